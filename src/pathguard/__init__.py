@@ -1,0 +1,32 @@
+"""Keeps an AI coding agent inside its project folder.
+
+The names in `__all__` are the public surface. Everything in the sub-packages may change.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathguard.guard.api import Guard
+    from pathguard.guard.refusal import Denied, Verdict
+    from pathguard.policy.model import Policy, PolicyError
+
+__version__ = "0.1.0"
+__all__ = ["Denied", "Guard", "Policy", "PolicyError", "Verdict"]
+
+# Imported on first use: the command line starts once per agent action, and pays for each import.
+_HOMES = {
+    "Denied": "guard.refusal",
+    "Guard": "guard.api",
+    "Policy": "policy.model",
+    "PolicyError": "policy.model",
+    "Verdict": "guard.refusal",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'pathguard' has no attribute {name!r}")
+        return getattr(__import__(f"pathguard.{_HOMES[name]}", fromlist=[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
