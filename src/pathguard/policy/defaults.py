@@ -1,0 +1,45 @@
+"""The built-in layer of the policy."""
+
+SOURCE = "built-in"
+PROJECT_FILE = "pathguard.toml"
+
+_TEMPLATES = ("example", "sample", "template", "dist")
+_SSH_KEYS = ("rsa", "dsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk")
+
+DENY = (
+    ".env",
+    ".env.*",
+    # A folder of this name is usually a virtualenv.
+    "!.env/",
+    "!.env.*/",
+    *(f"!.env.{kind}" for kind in (*_TEMPLATES, "test", "development")),
+    *(f"!.env.*.{kind}" for kind in _TEMPLATES),
+    ".netrc",
+    ".pypirc",
+    ".git-credentials",
+    ".ssh/",
+    ".aws/",
+    ".gnupg/",
+    *(f"id_{kind}" for kind in _SSH_KEYS),
+)
+
+# What runs outside the sandbox without anyone asking.
+PROTECT = (
+    ".git",
+    PROJECT_FILE,
+    "/.mcp.json",
+    "/.claude",
+    "/.codex",
+    "/.gemini",
+    "/.cursor",
+    "/.agents",
+    "/.vscode",
+    "/.husky",
+    "/.envrc",
+)
+
+# Claude Code keeps checkouts here, so the built-in rule on its parent does not reach in.
+OPEN_FOLDER = ".claude/worktrees"
+
+# Built-in rules stop at these, so that removing one works. Known by name: an agent can write a marker file.
+DEPENDENCY_TREES = frozenset({"node_modules", ".venv", "venv"})

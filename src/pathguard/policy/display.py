@@ -1,0 +1,49 @@
+"""Showing untrusted text, so that a terminal or a log takes it as text."""
+
+import sys
+
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_LONGEST_QUOTE = 300
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """Escape control characters, invisible ones and undecodable bytes, except those in `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in keep else _escape(char) for char in text)
+
+
+def _escape(char: str) -> str:
+    code = ord(char)
+    if 0xDC80 <= code <= 0xDCFF:  # a byte that is not UTF-8, as os.fsdecode keeps it
+        return f"\\x{code - 0xDC00:02x}"
+    if code < 0x80:
+        return _SHORT_ESCAPES.get(char, f"\\x{code:02x}")
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def quoted(text: str) -> str:
+    if len(text) > _LONGEST_QUOTE:
+        text = f"{text[: _LONGEST_QUOTE // 2]}...{text[-_LONGEST_QUOTE // 2 :]}"
+    return f"'{printable(text)}'"
+
+
+def shell_word(text: str) -> str:
+    """Quote `text` for a command line that a message invites the user to paste."""
+    import shlex
+
+    return printable(shlex.quote(text))
+
+
+def describe(error: Exception) -> str:
+    """An exception as one line, without Python's "[Errno 2]"."""
+    if not isinstance(error, OSError) or not error.strerror:
+        return printable(str(error), keep="\n")
+    names = [quoted(str(name)) for name in (error.filename, error.filename2) if name is not None]
+    if not names or names[0] in error.strerror:
+        return printable(error.strerror)
+    return f"{printable(error.strerror)}: {' -> '.join(names)}"
+
+
+def notify(message: str) -> None:
+    print(f"pathguard: {printable(message)}", file=sys.stderr, flush=True)

@@ -1,0 +1,73 @@
+"""Reading a policy file."""
+
+import codecs
+import os
+import stat
+
+from pathguard.policy.display import printable, quoted
+from pathguard.policy.model import TABLE_OF, TABLES, Policy, PolicyError, from_settings
+from pathguard.policy.values import nearest
+
+MAX_BYTES = 4 * 1024 * 1024
+
+
+def read_settings_file(path: str) -> bytes | None:
+    """The bytes of a small regular file, or None if there is no such name. Never blocks."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+    except (FileNotFoundError, NotADirectoryError):
+        if os.path.islink(path):
+            raise PolicyError(f"{printable(path)}: it is a link to a missing file") from None
+        return None
+    except OSError as error:
+        raise PolicyError(f"{printable(path)}: {error.strerror}") from None
+    try:
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise PolicyError(f"{printable(path)}: it is not a regular file")
+        with open(descriptor, "rb", closefd=False) as file:
+            data = file.read(MAX_BYTES + 1)
+    finally:
+        os.close(descriptor)
+    if len(data) > MAX_BYTES:
+        raise PolicyError(f"{printable(path)}: it is larger than {MAX_BYTES >> 20} MiB")
+    return data
+
+
+def parse(data: bytes, path: str) -> Policy:
+    import tomllib
+
+    try:
+        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if utf16 else "utf-8").removeprefix("\ufeff")
+        return from_settings(_flatten(tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        problem = f"line {line} is not UTF-8; save the file as UTF-8"
+    except tomllib.TOMLDecodeError as error:
+        problem = f"it is not valid TOML: {error}"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except ValueError as error:
+        problem = str(error)
+    raise PolicyError(f"{printable(path)}: {printable(problem)}")
+
+
+def _flatten(document: dict[str, object]) -> dict[str, object]:
+    found = {}
+    for table, keys in document.items():
+        if table not in TABLES:
+            if isinstance(keys, dict):
+                raise PolicyError(f"unknown table [{table}]; did you mean [{nearest(table, TABLES)}]?")
+            raise _unknown_key(table, "outside any table")
+        if not isinstance(keys, dict):
+            raise PolicyError(f"{quoted(table)} must be a table; write [{table}] on a line above its keys")
+        for key, value in keys.items():
+            if key not in TABLES[table]:
+                raise _unknown_key(key, f"in [{table}]")
+            found[key] = value
+    return found
+
+
+def _unknown_key(key: str, where: str) -> PolicyError:
+    meant = nearest(key, TABLE_OF)
+    return PolicyError(f"unknown key {quoted(key)} {where}; did you mean '{meant}' in [{TABLE_OF[meant]}]?")

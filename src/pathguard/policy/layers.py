@@ -1,0 +1,175 @@
+"""Gathering a project's layers: built-in, the user's file, the project's file, then the caller's."""
+
+import errno
+import os
+import stat
+from typing import NamedTuple
+
+from pathguard.policy import defaults, files, trust
+from pathguard.policy.display import printable, quoted
+from pathguard.policy.locations import config_file, upward
+from pathguard.policy.model import TABLE_OF, Policy, PolicyError, from_settings, settings
+
+# The keys that only ever grant. An untrusted file loses these, and its "!" lines.
+_WIDENING_KEYS = ("read", "write")
+_PATTERN_KEYS = ("deny", "protect")
+
+
+class Layer(NamedTuple):
+    source: str
+    policy: Policy
+
+
+class Root(NamedTuple):
+    path: str  # canonical
+    writable: bool
+    source: str
+
+
+class Layers(NamedTuple):
+    project: str
+    stack: list[Layer]  # a later layer's patterns override an earlier one's
+    above: dict[str, Layer]  # by folder: the policy files above the project, which only tighten
+    roots: list[Root]  # the project first
+    notices: list[str]
+
+    @property
+    def every(self) -> list[Layer]:
+        return [*self.above.values(), *self.stack]
+
+
+class ProjectFile(NamedTuple):
+    path: str
+    data: bytes
+    policy: Policy
+
+    @property
+    def roots(self) -> dict[str, str]:
+        folder = os.path.dirname(self.path)
+        return {given: _resolve_root(given, folder) for given in (*self.policy.read, *self.policy.write)}
+
+    @property
+    def widenings(self) -> dict[str, tuple[object, ...]]:
+        """What takes effect only once the file is trusted, by key."""
+        found = {key: getattr(self.policy, key) for key in _WIDENING_KEYS}
+        for key in _PATTERN_KEYS:
+            found[key] = tuple(line for line in getattr(self.policy, key) if line.startswith("!"))
+        return {key: entries for key, entries in found.items() if entries}
+
+    def without(self, left_out: dict[str, tuple[object, ...]]) -> Policy:
+        kept = settings(self.policy)
+        for key, entries in left_out.items():
+            kept[key] = [entry for entry in getattr(self.policy, key) if entry not in entries]
+        return from_settings(kept)
+
+
+def read_project_file(folder: str) -> ProjectFile | None:
+    path = os.path.join(folder, defaults.PROJECT_FILE)
+    data = files.read_settings_file(path)
+    return None if data is None else ProjectFile(path, data, files.parse(data, path))
+
+
+def canonical_project(root: str | os.PathLike[str]) -> str:
+    given = os.fsdecode(root)
+    path = os.path.expanduser(given)
+    try:
+        if not stat.S_ISDIR(os.stat(path).st_mode):
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot use the project root ({error.strerror})", given) from None
+    return os.path.realpath(path)
+
+
+def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bool = True) -> Layers:
+    project = canonical_project(root)
+    stack = [Layer(defaults.SOURCE, Policy(deny=defaults.DENY, protect=defaults.PROTECT))]
+    above: dict[str, Layer] = {}
+    notices: list[str] = []
+    if load:
+        stack += _user_layer()
+        for folder in upward(project):
+            if (file := read_project_file(folder)) is None:
+                continue
+            layer = _admit(file, notices, is_above=folder != project)
+            if folder == project:
+                stack.append(layer)
+            else:
+                above[folder] = layer
+    if extra is not None:
+        stack.append(extra)
+    layers = Layers(project, stack, above, [], notices)
+    notices += _absolute_patterns(layers)
+    return layers._replace(roots=_roots(layers))
+
+
+def _user_layer() -> list[Layer]:
+    path = config_file()
+    data = files.read_settings_file(path)
+    if data is None:
+        return []
+    policy = files.parse(data, path)
+    for key in ("read", "write"):
+        for given in getattr(policy, key):
+            # Relative to the project, a cloned repository could aim it anywhere with a link.
+            if not os.path.isabs(os.path.expanduser(given)):
+                raise PolicyError(
+                    f"{printable(path)}: files.{key}: {quoted(given)} must start with / or ~/ in this file"
+                )
+    return [Layer(path, policy)]
+
+
+def _admit(file: ProjectFile, notices: list[str], *, is_above: bool) -> Layer:
+    """The part of a project's file that takes effect."""
+    left_out = file.widenings
+    if left_out:
+        why = trust.doubt(file.path, file.data, file.roots)
+        cure = " Read it, then run `pathguard trust` in its folder."
+        if why is None:
+            # A trusted "!" line above the root may stay, since it reaches only its own file's lines.
+            left_out = {key: left_out[key] for key in _WIDENING_KEYS if is_above and key in left_out}
+        if is_above and not left_out.keys() & _PATTERN_KEYS:
+            why, cure = "lies above the project", ""
+        if left_out:
+            notices.append(f"{file.path} {why}, so it only tightens. Left out: {spell(left_out)}.{cure}")
+    return Layer(file.path, file.without(left_out))
+
+
+def spell(entries: dict[str, tuple[object, ...]]) -> str:
+    return "; ".join(f"{TABLE_OF[key]}.{key} {', '.join(map(str, found))}" for key, found in entries.items())
+
+
+def _absolute_patterns(layers: Layers) -> list[str]:
+    """Warn of a full path used as a pattern, which starts at the root and so misses its file."""
+    start = layers.project + "/"
+    return [
+        f"{layer.source}: the pattern {quoted(line)} starts at the project root, not at /; "
+        f"did you mean {quoted(line[len(start) - 1 :])}?"
+        for layer in layers.stack
+        for line in (*layer.policy.deny, *layer.policy.protect)
+        if line.startswith(start) and not os.path.isdir(layers.project + start)
+    ]
+
+
+def _resolve_root(given: str, folder: str) -> str:
+    return os.path.realpath(os.path.join(folder, os.path.expanduser(given)))
+
+
+def _roots(layers: Layers) -> list[Root]:
+    roots = {layers.project: Root(layers.project, True, "the project")}
+    for key in ("write", "read"):  # a folder that is listed both ways is read-only
+        for source, policy in layers.stack:
+            for given in getattr(policy, key):
+                path = _resolve_root(given, layers.project)
+                if not os.path.isdir(path):
+                    raise PolicyError(
+                        f"{printable(source)}: files.{key}: {quoted(given)} is not a folder "
+                        f"(looked for {printable(path)})"
+                    )
+                # A user-wide read root must not freeze that folder when it is the project itself.
+                if path != layers.project:
+                    roots[path] = Root(path, key == "write", source)
+    frozen_by = next((layer.source for layer in layers.every if layer.policy.read_only), None)
+    return [
+        Root(root.path, False, f"read_only in {frozen_by}") if frozen_by and root.writable else root
+        for root in roots.values()
+    ]

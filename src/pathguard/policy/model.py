@@ -1,0 +1,80 @@
+"""`Policy`: one layer of settings, checked and immutable."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import NoReturn
+
+from pathguard.policy import values
+
+Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Strings = str | Iterable[str]
+
+# Each table of the policy file, its keys, and their parsers.
+TABLES: dict[str, dict[str, Callable[[object], object]]] = {
+    "files": {
+        "read": values.strings,
+        "write": values.strings,
+        "deny": values.patterns,
+        "protect": values.patterns,
+        "read_only": values.flag,
+    },
+}
+TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
+
+
+class PolicyError(ValueError):
+    """A policy is wrong, or could not be read. Nothing looser is used in its place."""
+
+
+class Policy:
+    """Settings to add to the built-in rules and the policy files. The keywords are the file's keys."""
+
+    __slots__ = tuple(TABLE_OF)
+    read: tuple[str, ...]
+    write: tuple[str, ...]
+    deny: tuple[str, ...]
+    protect: tuple[str, ...]
+    read_only: bool
+
+    def __init__(
+        self,
+        *,
+        read: Folders = (),
+        write: Folders = (),
+        deny: Strings = (),
+        protect: Strings = (),
+        read_only: bool = False,
+    ) -> None:
+        given = locals()
+        for key, table in TABLE_OF.items():
+            try:
+                object.__setattr__(self, key, TABLES[table][key](given[key]))
+            except ValueError as error:
+                raise PolicyError(f"{table}.{key}: {error}") from None
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a Policy is immutable")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError("a Policy is immutable")
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Policy) and settings(self) == settings(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(settings(self).items()))
+
+    def __repr__(self) -> str:
+        return f"Policy({', '.join(f'{key}={value!r}' for key, value in settings(self).items())})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return from_settings, (settings(self),)
+
+
+def settings(policy: Policy) -> dict[str, object]:
+    """The keys that `policy` sets."""
+    return {key: value for key in TABLE_OF if (value := getattr(policy, key))}
+
+
+def from_settings(given: dict[str, object]) -> Policy:
+    return Policy(**given)  # type: ignore[arg-type]  # the constructor checks each value

@@ -1,0 +1,205 @@
+"""What the policy says about a canonical name. Plain data and no I/O."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from pathguard.policy import defaults, globs
+from pathguard.policy.layers import Layer, Layers, Root
+from pathguard.policy.locations import contains
+from pathguard.policy.patterns import Clues, Pattern, PatternList, fold
+
+OWN_FILES = "pathguard's own files"
+_CACHED_PLACES = 4096
+_CACHED_PATH_LENGTH = 512
+
+
+class Scope(NamedTuple):
+    """Patterns, and the folder that they start at."""
+
+    base: str
+    deny: PatternList
+    protect: PatternList
+    liftable: bool  # whether a later layer's "!" line can override them
+
+
+class Match(NamedTuple):
+    pattern: Pattern
+    scope: Scope
+    path: str  # the name that matched: the one asked about, or a parent of it
+
+    @property
+    def exception(self) -> str:
+        """The "!" line that lifts this match and no other."""
+        return "!" + globs.escape(self.path[len(self.scope.base.rstrip("/")) :])
+
+
+# A scope, the folded path from its base (empty, or ending in a slash), and whether built-in rules apply.
+_Standing = tuple[Scope, str, bool]
+
+
+class Place:
+    """A canonical name, and every rule that reaches it. Where scopes overlap, any match counts."""
+
+    __slots__ = ("_standings", "denied", "frozen", "path", "protected", "root", "rules")
+
+    def __init__(self, rules: "Rules", path: str, parent: "Place | None") -> None:
+        self.rules = rules
+        self._standings: list[_Standing] = []
+        self.path = path
+        self.root: Root | None = parent.root if parent else None
+        self.frozen: Root | None = parent.frozen if parent else None  # the read-only root that holds it
+        self.denied: Match | None = parent.denied if parent else None
+        self.protected: Match | None = parent.protected if parent else None
+
+    def child(self, name: str, is_folder: bool) -> "Place":
+        place = Place(self.rules, f"{self.path}/{name}" if self.path != "/" else "/" + name, self)
+        folded = fold(name)
+        for scope, folder, builtin in self._standings:
+            if is_folder and builtin and folder + folded == defaults.OPEN_FOLDER:
+                held = place.protected
+                if held and held.scope is scope and held.pattern.source == defaults.SOURCE:
+                    place.protected = None
+        for scope, folder, builtin in self._standings:
+            if not place.denied and (found := scope.deny.last_match(folder, folded, is_folder)):
+                place.denied = _match(found, scope, place.path, builtin)
+            if _is_replaceable(place.protected) and (
+                found := scope.protect.last_match(folder, folded, is_folder)
+            ):
+                place.protected = _stronger(place.protected, _match(found, scope, place.path, builtin))
+            if is_folder:
+                builtin = builtin and name not in defaults.DEPENDENCY_TREES
+                place._standings.append((scope, f"{folder}{folded}/", builtin))
+        place._enter()
+        return place
+
+    def _enter(self) -> None:
+        """Take on the root and the scopes that start here."""
+        rules = self.rules
+        if root := rules.roots.get(self.path):
+            self.root = root
+            self.frozen = None if root.writable else root
+        elif rules.frozen and self.root:
+            self.frozen = rules.frozen.get(fold(self.path), self.frozen)
+        if self.path in rules.scopes:
+            self._standings += [(scope, "", True) for scope in rules.scopes[self.path]]
+
+    def rule_below(self) -> Match | None:
+        """A rule for names below this folder, which a link put in its place would get around."""
+        for scope, folder, builtin in self._standings:
+            for patterns in (scope.deny, scope.protect) if folder else ():
+                pattern = patterns.reaching_below(folder[:-1])
+                if pattern and (found := _match(pattern, scope, self.path, builtin)):
+                    return found
+        return None
+
+
+def is_builtin(pattern: Pattern) -> bool:
+    return pattern.source.startswith(defaults.SOURCE)
+
+
+def _match(pattern: Pattern, scope: Scope, path: str, builtin_applies: bool) -> Match | None:
+    if pattern.negated or (not builtin_applies and is_builtin(pattern)):
+        return None
+    return Match(pattern, scope, path)
+
+
+def _is_replaceable(held: Match | None) -> bool:
+    return held is None or is_builtin(held.pattern)
+
+
+def _stronger(held: Match | None, found: Match | None) -> Match | None:
+    """The outermost match, except that the user's rule outranks a built-in one, which has exceptions."""
+    return found if held is None or (found and not is_builtin(found.pattern)) else held
+
+
+class Rules:
+    """The layers' patterns, compiled.
+
+    `own` and `pinned` are pathguard's own files and the links on the way to them. `pointed` holds what
+    protected names lead to, each with the name that leads there.
+    """
+
+    def __init__(
+        self,
+        layers: Layers,
+        *,
+        own: Iterable[str] = (),
+        pinned: Iterable[str] = (),
+        pointed: Mapping[str, str] | None = None,
+    ) -> None:
+        self.project = layers.project
+        self.roots = {root.path: root for root in layers.roots}
+        self.frozen = {fold(root.path): root for root in layers.roots if not root.writable}
+        self.scopes: dict[str, list[Scope]] = {}
+        deny = PatternList(_patterns(layers.stack, "deny"))
+        builtin, added = _patterns(layers.stack[:1], "protect"), _patterns(layers.stack[1:], "protect")
+        for root in self.roots:
+            targets = [
+                _literal(path, root, f"{defaults.SOURCE}, reached from {origin}")
+                for path, origin in (pointed or {}).items()
+                if path != root and contains(root, path)
+            ]
+            self._add(Scope(root, deny, PatternList([*builtin, *targets, *added]), liftable=True))
+        for folder, layer in layers.above.items():
+            lists = PatternList(_patterns([layer], "deny")), PatternList(_patterns([layer], "protect"))
+            for base in (folder, *(root for root in self.roots if not contains(folder, root))):
+                self._add(Scope(base, *lists, liftable=False))
+        own_lists = self._own_patterns(own), self._own_patterns(pinned)
+        if own_lists[0].patterns or own_lists[1].patterns:
+            self._add(Scope("/", *own_lists, liftable=False))
+        self._top = Place(self, "/", None)
+        self._top._enter()
+        self._folders: dict[str, Place] = {}
+
+    def _add(self, scope: Scope) -> None:
+        self.scopes.setdefault(scope.base, []).append(scope)
+
+    def _own_patterns(self, paths: Iterable[str]) -> PatternList:
+        return PatternList(
+            _literal(path, "/", OWN_FILES)
+            for path in paths
+            if any(contains(root, path) or contains(path, root) for root in self.roots)
+        )
+
+    def place(self, path: str, is_folder: bool) -> Place:
+        if path == "/":
+            return self._top
+        folder, _, name = path.rpartition("/")
+        parent = self._folders.get(folder)
+        if parent is None:
+            parent = self._top
+            for part in folder.split("/")[1:]:
+                parent = parent.child(part, True)
+            if len(self._folders) >= _CACHED_PLACES:
+                self._folders.clear()
+            if len(folder) <= _CACHED_PATH_LENGTH:
+                self._folders[folder] = parent
+        return parent.child(name, is_folder or path in self.roots)
+
+    def root_within(self, path: str) -> Root | None:
+        """A root that is `path` or lies below it."""
+        return next((root for root in self.roots.values() if contains(fold(path), fold(root.path))), None)
+
+    def deny_clues(self) -> Clues:
+        """A path below the project that holds none of these is not denied."""
+        scopes = [scope for starting in self.scopes.values() for scope in starting]
+        patterns = [pattern for scope in scopes for pattern in scope.deny.patterns]
+        outer = [
+            pattern
+            for scope in scopes
+            if scope.base != self.project and contains(scope.base, self.project)
+            for pattern in scope.deny.patterns
+            if not pattern.any_folder
+        ]
+        # A rule that starts above the project may find its telling part in the project's own path.
+        if self.place(self.project, True).denied or (outer and Clues(outer).found_in(fold(self.project))):
+            return Clues([Pattern("*", "")])
+        return Clues(patterns)
+
+
+def _patterns(layers: Iterable[Layer], key: str) -> list[Pattern]:
+    return [Pattern(line, source) for source, policy in layers for line in getattr(policy, key)]
+
+
+def _literal(path: str, base: str, source: str) -> Pattern:
+    return Pattern(globs.escape(path[len(base.rstrip("/")) :]), source)

@@ -1,0 +1,82 @@
+"""The kinds of value that a policy key takes. Each parser raises ValueError with the cure."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+
+from pathguard.policy.display import quoted
+from pathguard.policy.globs import GlobError
+from pathguard.policy.patterns import Pattern
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    return get_close_matches(word.lower().replace("-", "_"), list(choices), n=1, cutoff=0)[0]
+
+
+def items(value: object) -> tuple[object, ...]:
+    """A list, where one item alone means a list of one."""
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return tuple(value)
+    return (value,)
+
+
+def strings(value: object) -> tuple[str, ...]:
+    found = []
+    for item in items(value):
+        text = os.fspath(item) if isinstance(item, os.PathLike) else item
+        if not isinstance(text, str):
+            raise ValueError(f'expected a list of strings, such as ["a", "b"], but found {item!r:.80}')
+        if not text.strip():
+            raise ValueError("an entry is empty")
+        if "\0" in text:
+            raise ValueError(f"{quoted(text)} holds a NUL character")
+        found.append(text)
+    return tuple(found)
+
+
+def flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"expected true or false, without quotes, but found {value!r:.80}")
+    return value
+
+
+def patterns(value: object) -> tuple[str, ...]:
+    found = strings(value)
+    for text in found:
+        try:
+            _refuse_likely_mistake(text)
+            Pattern(text, "")
+        except GlobError as error:
+            raise ValueError(f"{quoted(text)} is not a valid pattern: {error}") from None
+    return found
+
+
+def _refuse_likely_mistake(text: str) -> None:
+    """Git takes all of these, and silently matches nothing, which in a deny list exposes the file."""
+    sign, body = ("!", text[1:]) if text.startswith("!") else ("", text)
+
+    def mistake(cause: str, cure: str) -> GlobError:
+        return GlobError(f"{cause}; did you mean {quoted(sign + cure)}?")
+
+    if not body.isprintable() and re.search(r"[\x00-\x1f]", body):
+        raise GlobError("it holds a control character; write one pattern a string, with / between folders")
+    if body != body.lstrip():
+        raise mistake("it starts with a space", body.lstrip())
+    if text.startswith("#"):
+        raise mistake("# starts a comment", "\\" + body)
+    if body.startswith("~/"):
+        raise mistake("patterns start at each root, not at the home folder", body[2:])
+    if ".." in body.split("/"):
+        raise GlobError("patterns start at each root, and cannot hold '..'")
+    if "." in body.split("/") or "//" in body:
+        cure = os.path.normpath("/" + body.lstrip("/")).rstrip("/") or "/*"
+        raise mistake("no path has '.' or '' as a name", cure + "/" * body.endswith("/"))
+    if body == "/":
+        raise mistake("it names the root itself", "/*")
+    if "\\" in body and re.search(r"\\\w", body.replace("\\\\", "")):
+        raise mistake("folders are separated by /", body.replace("\\", "/"))
+    if "{" in body and (braces := re.search(r"(?<!\\)\{([^{}]*,[^{}]*)\}", body)):
+        each = [sign + body[: braces.start()] + word + body[braces.end() :] for word in braces[1].split(",")]
+        raise GlobError(f"gitignore syntax has no braces; did you mean {', '.join(map(quoted, each))}?")
