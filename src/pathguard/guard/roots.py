@@ -1,0 +1,100 @@
+"""The roots' descriptors, and the locks that let threads share them."""
+
+import errno
+import os
+from _thread import allocate_lock
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from pathguard.guard import beneath
+from pathguard.policy.locations import contains
+
+
+class Roots:
+    """The one owner of the descriptors. They are valid inside `with roots:`, even if `close` is called.
+
+    Closing waits for the last operation, since a freed number may at once come to mean another file.
+    """
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self.descriptors: dict[str, int] = {}
+        self._in_flight: list[None] = []  # append and pop are atomic, and cheaper than a lock
+        self._closed = False
+        self._innermost_first = sorted(paths, key=len, reverse=True)
+        try:
+            for path in self._innermost_first:
+                self.descriptors[path] = _open_canonical(path)
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> None:
+        self._in_flight.append(None)
+        if self._closed:
+            self.__exit__()
+            raise ValueError("the guard is closed")
+
+    def __exit__(self, *_: object) -> None:
+        self._in_flight.pop()
+        if self._closed:
+            self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        if not self._in_flight:
+            for path in self._innermost_first:
+                if (descriptor := self.descriptors.pop(path, None)) is not None:
+                    os.close(descriptor)
+
+    __del__ = close
+
+    def locate(self, path: str) -> tuple[int, str] | None:
+        """The descriptor of the root that holds a canonical path, and the clean name below it."""
+        for root in self._innermost_first:
+            if contains(root, path):
+                return self.descriptors[root], path[len(root) :].lstrip("/") or "."
+        return None
+
+
+def _open_canonical(path: str) -> int:
+    """Open the folder that the rules were built for, not one that a link has put in its place since."""
+    folder = os.open("/", beneath.SEARCH)
+    try:
+        for name in filter(None, path.split("/")):
+            with beneath.Owned(folder) as parent:
+                folder = beneath.open_entry(parent, name, beneath.SEARCH)
+    except beneath.Changed:
+        raise OSError(errno.ELOOP, "The root became a link while it was being opened", path) from None
+    except OSError as error:
+        error.filename = path
+        raise
+    return folder
+
+
+class NameLock:
+    """Changes run side by side, but a move runs alone: it gives new names to what they have checked."""
+
+    def __init__(self) -> None:
+        self._queue = allocate_lock()  # held by a waiting move, so that changes cannot starve it
+        self._room = allocate_lock()
+        self._counting = allocate_lock()
+        self._sharers = 0
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        with self._queue, self._counting:
+            if not self._sharers:
+                self._room.acquire()
+            self._sharers += 1
+        try:
+            yield
+        finally:
+            with self._counting:
+                self._sharers -= 1
+                if not self._sharers:
+                    self._room.release()
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        with self._queue, self._room:
+            yield
