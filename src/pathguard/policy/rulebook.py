@@ -8,8 +8,8 @@ from pathguard.policy.rules import Rules
 class Rulebook:
     def __init__(self, layers: Layers) -> None:
         self.layers = layers
-        self._own, self._pinned = own_files()
-        self.for_reading = Rules(layers, own=self._own, pinned=self._pinned)
+        self.own, self._pinned = own_files()
+        self.for_reading = Rules(layers, own=self.own, pinned=self._pinned)
         self._latest: tuple[Pointers, Rules] | None = None
 
     def for_changing(self) -> Rules:
@@ -21,8 +21,12 @@ class Rulebook:
         if latest and latest[0].targets == pointers.targets:
             rules = latest[1]
         elif pointers.targets:
-            rules = Rules(self.layers, own=self._own, pinned=self._pinned, pointed=pointers.targets)
+            rules = Rules(self.layers, own=self.own, pinned=self._pinned, pointed=pointers.targets)
         else:
             rules = self.for_reading
         self._latest = pointers, rules
         return rules
+
+    def pointed(self) -> dict[str, str]:
+        """What protected names lead to now, each with the name that leads there."""
+        return Pointers(self.for_reading).targets

@@ -1,0 +1,5 @@
+import sys
+
+from pathguard.cli import main
+
+sys.exit(main())

@@ -1,0 +1,25 @@
+"""Arguments in, text out. Each command's module is imported only when that command runs."""
+
+import os
+import sys
+
+USAGE_ERROR = 2
+
+
+def main(argv: list[str] | None = None) -> int:
+    from pathguard.cli.arguments import parse
+    from pathguard.policy.display import describe, notify
+
+    options = parse(sys.argv[1:] if argv is None else argv)
+    try:
+        status: int = __import__(f"pathguard.cli.{options.command}", fromlist=["run"]).run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (OSError, ValueError) as error:
+        notify(describe(error))
+        return USAGE_ERROR
+    return status

@@ -1,0 +1,29 @@
+"""Colour, tables and JSON for the terminal. (`rich` would double the time that `check` takes.)"""
+
+import os
+import re
+import sys
+
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+
+
+def paint(text: str, style: str) -> str:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb" or not sys.stdout.isatty():
+        return text
+    return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
+
+
+def print_table(rows: list[list[str]], *, indent: int = 2) -> None:
+    def width(cell: str) -> int:
+        return len(re.sub("\x1b\\[[0-9]*m", "", cell))
+
+    widths = [max(map(width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell + " " * (full - width(cell)) for cell, full in zip(row, widths, strict=True))
+        print(" " * indent + "   ".join(cells).rstrip())
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value, indent=2))

@@ -1,0 +1,66 @@
+"""`pathguard policy`"""
+
+from argparse import Namespace
+from itertools import groupby
+
+from pathguard.cli.output import paint, print_json, print_table
+from pathguard.cli.project import layers_of
+from pathguard.policy.display import notify, printable
+from pathguard.policy.model import TABLE_OF, settings
+from pathguard.policy.rulebook import Rulebook
+from pathguard.policy.rules import OWN_FILES
+from pathguard.policy.values import items
+
+_SHOWN_AS_ROOTS = ("read", "write", "read_only")
+
+
+def run(options: Namespace) -> int:
+    layers = layers_of(options)
+    rulebook = Rulebook(layers)
+    entries: dict[str, list[tuple[object, str]]] = {key: [] for key in TABLE_OF if key not in _SHOWN_AS_ROOTS}
+    for source, policy in layers.every:
+        for key, value in settings(policy).items():
+            if key in entries:
+                entries[key] += [(item, source) for item in items(value)]
+    entries["deny"] += [(path, OWN_FILES) for path in (rulebook.own[0], rulebook.own[-1])]
+    entries["protect"] += [
+        (path, f"reached from {origin}")
+        for path, origin in rulebook.pointed().items()
+        if rulebook.for_changing().place(path, True).protected
+    ]
+    for notice in layers.notices:
+        notify(notice)
+    if options.json:
+        print_json(
+            {"project": layers.project, "roots": [root._asdict() for root in layers.roots]}
+            | {
+                key: [{"value": item, "source": source} for item, source in found]
+                for key, found in entries.items()
+            }
+            | {"notices": layers.notices}
+        )
+        return 0
+    print(paint("roots", "bold"))
+    print_table(
+        [
+            [printable(path), "read, write" if writable else "read", paint(printable(source), "dim")]
+            for path, writable, source in layers.roots
+        ]
+    )
+    for key, found in entries.items():
+        if found:
+            print(paint(f"\n{TABLE_OF[key]}.{key}", "bold"))
+        for source, group in groupby(found, key=lambda entry: entry[1]):
+            print(f"  {paint(printable(source), 'dim')}")
+            _print_wrapped([printable(str(item)) for item, _ in group])
+    return 0
+
+
+def _print_wrapped(words: list[str], width: int = 76) -> None:
+    line = ""
+    for word in words:
+        if line and len(line) + len(word) > width:
+            print(f"  {line}")
+            line = ""
+        line += f"  {word}"
+    print(f"  {line}")

@@ -1,0 +1,43 @@
+"""From the shared flags to a project's policy."""
+
+import os
+from argparse import Namespace
+
+from pathguard.policy.layers import Layer, Layers, gather
+from pathguard.policy.locations import find_root
+from pathguard.policy.model import PolicyError, from_settings
+
+FLAGS = "the command line"
+
+
+def root_of(options: Namespace) -> str:
+    if options.root is not None:
+        return str(options.root)
+    try:
+        return find_root(os.getcwd())
+    except FileNotFoundError:
+        raise PolicyError(
+            "the working directory no longer exists; name the project with --root DIR"
+        ) from None
+
+
+def layers_of(options: Namespace) -> Layers:
+    try:
+        policy = from_settings(
+            {
+                "read": _from_here(options.allow_read),
+                "write": _from_here(options.allow_write),
+                "deny": options.deny,
+                "protect": options.protect,
+                "read_only": options.read_only,
+            }
+        )
+    except PolicyError as error:
+        raise PolicyError(f"{FLAGS}: {error}") from None
+    return gather(root_of(options), Layer(FLAGS, policy))
+
+
+def _from_here(folders: list[str]) -> list[str]:
+    """A folder typed in a shell starts at the working directory. An empty one stays empty, and is refused."""
+    expanded = map(os.path.expanduser, folders)
+    return [path if os.path.isabs(path) or not path else os.path.join(os.getcwd(), path) for path in expanded]
