@@ -16,6 +16,16 @@ _ITEM = r"""(?xs)
 _ESCAPES = {"\n": "", "n": "\n", "t": "\t", "b": "\b"}
 _DEEPEST_INCLUDE = 10  # git's own limit
 
+# The names that git runs from its hooks folder.
+HOOKS = (
+    "applypatch-msg", "commit-msg", "fsmonitor-watchman", "p4-changelist", "p4-post-changelist",
+    "p4-pre-submit", "p4-prepare-changelist", "post-applypatch", "post-checkout", "post-commit",
+    "post-index-change", "post-merge", "post-receive", "post-rewrite", "post-update", "pre-applypatch",
+    "pre-auto-gc", "pre-commit", "pre-merge-commit", "pre-push", "pre-rebase", "pre-receive",
+    "prepare-commit-msg", "proc-receive", "push-to-checkout", "reference-transaction",
+    "sendemail-validate", "update",
+)  # fmt: skip
+
 
 class Setting(NamedTuple):
     name: str  # "section.key" or "section.subsection.key", with section and key in lower case
@@ -36,14 +46,23 @@ def parse(text: str, file: str) -> list[Setting]:
     prefix = ""
     for item in re.finditer(_ITEM, text) if text else ():
         if item["section"]:
-            prefix = item["section"].lower() + (
-                "" if item["subsection"] is None else "." + item["subsection"]
-            )
+            prefix = item["section"].lower()
+            if item["subsection"] is not None:
+                prefix += "." + re.sub(r"\\(.)", r"\1", item["subsection"])
         elif item["key"]:
-            raw = "true" if item["value"] is None else item["value"].strip()
-            value = re.sub(r'(?s)\\(.)|"', lambda match: _ESCAPES.get(match[1], match[1] or ""), raw)
+            value = "true" if item["value"] is None else _unquote(item["value"])
             found.append(Setting(f"{prefix}.{item['key'].lower()}", value.partition("\0")[0], file))
     return found
+
+
+def _unquote(raw: str) -> str:
+    """Unquoted blanks count only once the value has begun, and only if something follows them."""
+    value = ""
+    for blanks, piece in re.findall(r'(?s)([ \t\r]*+)(?:("(?:\\.|[^"\\])*+"|\\.|[^ \t\r"\\]+)|\Z)', raw):
+        if piece:
+            value += blanks if value else ""
+            value += re.sub(r'(?s)\\(.)|"', lambda match: _ESCAPES.get(match[1], match[1] or ""), piece)
+    return value
 
 
 def included_file(setting: Setting) -> str | None:

@@ -17,7 +17,8 @@ def fold(text: str) -> str:
         return text.lower()
     from unicodedata import normalize
 
-    return normalize("NFC", normalize("NFD", text.translate(_IGNORABLE)).casefold())
+    # An empty result would be no name at all, and wildcards would not match across it.
+    return normalize("NFC", normalize("NFD", text.translate(_IGNORABLE)).casefold()) or text
 
 
 class Pattern:
@@ -75,10 +76,18 @@ def _fold_outside_brackets(segment: str) -> str:
     done, run = "", ""
     for token in globs.tokens(segment):
         if token[0] == "[":
-            done, run = done + fold(run) + token, ""
+            done, run = done + fold(run) + _composed(token), ""
         else:
-            run += token
+            run += token if token.isascii() else token[-1]  # folding could drop what a backslash escapes
     return done + fold(run)
+
+
+def _composed(text: str) -> str:
+    if text.isascii():
+        return text
+    from unicodedata import normalize
+
+    return normalize("NFC", text)
 
 
 class _Wildcards:

@@ -28,7 +28,7 @@ def trail(path: str) -> list[str]:
             links.append(step)
             here = "/" if target.startswith("/") else here
             pending += target.split("/")[::-1]
-    return [*links, here]
+    return links if len(links) > MAX_LINKS else [*links, here]  # a loop ends at one of its links
 
 
 def own_files() -> tuple[list[str], list[str]]:
@@ -47,7 +47,7 @@ class Pointers:
         for root in rules.roots.values():
             if root.writable:
                 self._search_top(rules.place(root.path, True))
-                self._search_git(root.path)
+                self._search_git(root.path, rules)
 
     def is_current(self) -> bool:
         return all(
@@ -93,7 +93,7 @@ class Pointers:
                 if below and len(folders) < _MOST_FOLDERS:
                     folders.append((below, child))
 
-    def _search_git(self, root: str) -> None:
+    def _search_git(self, root: str, rules: Rules) -> None:
         work_tree = next((up for up in upward(root) if os.path.lexists(os.path.join(up, ".git"))), None)
         if work_tree is None:
             return
@@ -113,9 +113,13 @@ class Pointers:
                 self._follow(included, "git's include.path")
             elif setting.name == "core.hookspath" and setting.value:
                 origin = "git's core.hooksPath"
-                folder = self._follow(os.path.join(work_tree, os.path.expanduser(setting.value)), origin)
+                path = os.path.join(work_tree, os.path.expanduser(setting.value))
+                folder = self._follow(path, origin)
                 if folder and folder != work_tree:
                     self._search_links(folder, origin)
+                if (real := trail(path)[-1]) in rules.roots:  # which cannot be protected as a whole
+                    for hook in gitconfig.HOOKS:
+                        self._follow(os.path.join(real, hook), origin)
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
