@@ -77,6 +77,8 @@ def rename(gate: Gate, source: UntrustedPath, destination: UntrustedPath, *, ove
         old.require_same_kind(before.st_mode)
         if new.landing.mode and not overwrite:
             raise beneath.failure(errno.EEXIST)
+        if contains(new.place.path, os.path.dirname(old.place.path)):
+            raise beneath.failure(errno.ENOTEMPTY)
         if stat.S_ISDIR(before.st_mode):
             if not contains(old.place.path, new.place.path):  # which changes nothing, or fails
                 judge_tree(old, "delete", new)

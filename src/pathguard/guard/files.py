@@ -71,10 +71,10 @@ def open_permitted(permit: Permit, access: Access, flags: int) -> tuple[int, os.
 
 def _require_file_name(permit: Permit, access: Access, flags: int) -> None:
     """Fail as `open` would on what the resolver saw, before a device can notice being opened."""
-    permit.require_reachable()
     landing = permit.landing
-    if flags & os.O_CREAT and landing.must_be_folder and not landing.dots:
+    if flags & os.O_CREAT and landing.slash_reached:
         raise beneath.failure(errno.EISDIR)
+    permit.require_reachable()
     if flags & os.O_EXCL and landing.mode:
         raise beneath.failure(errno.EEXIST)
     if landing.must_be_folder and not stat.S_ISDIR(landing.mode):

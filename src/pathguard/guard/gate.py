@@ -108,7 +108,9 @@ class Gate:
         return self.judge(self.resolve(path, follow), access, is_folder=is_folder)
 
     def judge(self, landing: Landing, access: Access, *, is_folder: bool | None = None) -> Permit:
-        if is_folder is None:
+        if is_folder is None and (landing.lost_outside or not self.roots.locate(landing.path)):
+            is_folder = landing.given.endswith("/")  # what is really there must not shape the refusal
+        elif is_folder is None:
             is_folder = stat.S_ISDIR(landing.mode) if landing.mode else landing.must_be_folder
         rules = self.rulebook.for_reading if access == "read" else self.rulebook.for_changing()
         place = decide(rules, landing, access, is_folder)

@@ -168,7 +168,7 @@ def split_literal_start(pattern: str) -> tuple[str, str]:
 def glob(gate: Gate, pattern: str, path: str) -> list[str]:
     start, rest = split_literal_start(as_text(pattern))
     matcher = Glob(rest)
-    top = os.path.join("" if path == "." else path, start)
+    top = os.path.join("" if path == "." else as_text(path), start)
     found = [] if rest else [top.rstrip("/") or "/"]
     states = {"": matcher.start}
     try:

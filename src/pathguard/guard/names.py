@@ -54,7 +54,7 @@ def makedirs(gate: Gate, path: UntrustedPath, mode: int, *, exist_ok: bool) -> N
     try:
         make_parents(gate, path, made, is_folder=True)
         mkdir(gate, path, mode, exist_ok=exist_ok)
-    except OSError:
+    except Exception:
         remove_made(gate, made)
         raise
 

@@ -26,6 +26,7 @@ class Landing(NamedTuple):
     path: str  # canonical and absolute. Past a missing name, it is what the path would mean if that existed
     mode: int  # of what was there, or 0
     must_be_folder: bool  # a trailing slash, which is never passed to the kernel: it turns O_NOFOLLOW off
+    slash_reached: bool  # the walk got as far as that slash, where creating a file fails at once
     dots: str  # the last component, if that was "." or ".."
     error: int  # the errno at which the kernel would have stopped short, or 0
     lost_outside: bool  # it stopped outside the roots, so the errno would tell what exists there
@@ -70,13 +71,14 @@ class _Walker:
         self._apparent = _lexical(self._here, given)
 
     def run(self, follow: Follow) -> Landing:
-        mode, name = stat.S_IFDIR, ""
+        mode, name, slash_reached = stat.S_IFDIR, "", False
         while self._pending:
             name = self._pending.pop()
             if name in (".", ".."):
                 mode = self._dots(name)
                 continue
             mode = self._look(name)
+            slash_reached |= self._must_be_folder and not (self._pending or self._error)
             slash_follows = follow == "before a slash" and self._must_be_folder
             if stat.S_ISLNK(mode) and (self._pending or follow == "always" or slash_follows):
                 self._link(name)
@@ -89,6 +91,7 @@ class _Walker:
             self._here,
             0 if self._error else mode,
             self._must_be_folder or bool(dots),
+            slash_reached,
             dots,
             self._error,
             self._lost_outside,
