@@ -103,7 +103,7 @@ def admit_move(
 ) -> tuple[Permit, Permit]:
     old = gate.admit(source, "delete", "never")
     new = gate.admit(destination, "write", "never", is_folder=stat.S_ISDIR(old.landing.mode))
-    if new.landing.mode and overwrite:
+    if overwrite:
         gate.judge(new.landing, "delete")
     if stat.S_ISLNK(old.landing.mode):
         decide.check_new_link(new.place.rules.place(new.place.path, True), new.landing.given)

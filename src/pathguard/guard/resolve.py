@@ -164,8 +164,9 @@ class _Walker:
 
     def _stop(self, code: int) -> None:
         """Note where the kernel would give up. The walk goes on by name, so the rules get their say."""
-        self._error = self._error or code
-        self._lost_outside = self._lost_outside or not self._roots.locate(self._here)
+        if not self._error:
+            self._error = code
+            self._lost_outside = not self._roots.locate(self._here)
 
     def _name_below_root(self) -> str:
         inside = self._roots.locate(self._here)
