@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from pathguard.guard.api import Guard
     from pathguard.guard.refusal import Denied, Verdict
     from pathguard.policy.model import Policy, PolicyError
+    from pathguard.tools.api import Tools
+    from pathguard.tools.results import ToolResult
 
 __version__ = "0.1.0"
-__all__ = ["Denied", "Guard", "Policy", "PolicyError", "Verdict"]
+__all__ = ["Denied", "Guard", "Policy", "PolicyError", "ToolResult", "Tools", "Verdict"]
 
 # Imported on first use: the command line starts once per agent action, and pays for each import.
 _HOMES = {
@@ -18,6 +20,8 @@ _HOMES = {
     "Guard": "guard.api",
     "Policy": "policy.model",
     "PolicyError": "policy.model",
+    "ToolResult": "tools.results",
+    "Tools": "tools.api",
     "Verdict": "guard.refusal",
 }
 

@@ -88,6 +88,11 @@ def _demo(parser: argparse.ArgumentParser) -> None:
     _json(parser)
 
 
+def _serve(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folders", metavar="DIR", nargs="*", help="the project, then more writable roots")
+    _file_policy(parser)
+
+
 def _policy(parser: argparse.ArgumentParser) -> None:
     _json(parser)
     _file_policy(parser)
@@ -108,6 +113,11 @@ _COMMANDS = {
         "try three ways of checking a path, live, in a scratch folder",
         "Exits 0 if the guard held.",
         _demo,
+    ),
+    "serve": (
+        "offer the file tools to an MCP client, on standard input and output",
+        "Without a DIR, the folders are the client's roots, or else the project around this folder.",
+        _serve,
     ),
     "policy": ("show the merged policy, and where each rule was written", "", _policy),
     "trust": (

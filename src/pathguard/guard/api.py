@@ -209,26 +209,12 @@ class Guard:
     def rename(self, source: UntrustedPath, destination: UntrustedPath, *, overwrite: bool = False) -> None:
         """Move a file, a folder or a link itself. Every entry must be allowed under both of its names."""
         with self._gate.names.alone():
-            self._transfer(bulk.rename, source, destination, overwrite)
+            self._gate.run_pair(bulk.rename, source, destination, overwrite=overwrite)
 
     def copy(self, source: UntrustedPath, destination: UntrustedPath, *, overwrite: bool = False) -> None:
         """Copy a file or a whole folder, all or nothing. Links inside a folder stay links."""
         with self._gate.names.shared():
-            self._transfer(bulk.copy, source, destination, overwrite)
-
-    def _transfer(
-        self,
-        operation: Callable[..., None],
-        source: UntrustedPath,
-        destination: UntrustedPath,
-        overwrite: bool,
-    ) -> None:
-        try:
-            self._gate.run(operation, source, destination, overwrite=overwrite)
-        except OSError as error:
-            if not isinstance(error, Denied):
-                error.filename2 = os.fsdecode(destination)
-            raise
+            self._gate.run_pair(bulk.copy, source, destination, overwrite=overwrite)
 
 
 def guard_for(layers: Layers) -> Guard:

@@ -34,11 +34,12 @@ def put(
     old: os.stat_result | None,
     *,
     overwrite: bool,
-    new_mode: int | None,
+    mode: int | None = None,
+    last_check: Callable[[], None] | None = None,
 ) -> None:
-    """Write `name`. It takes after `old`; a new file gets `new_mode`, or else follows the umask."""
+    """Write `name`. It takes after `old`, or follows the umask, unless `mode` is given."""
     temporary = temporary_name()
-    first_mode = 0o666 if old is None and new_mode is None else 0o600
+    first_mode = 0o666 if old is None and mode is None else 0o600
     nameless = _open_nameless(folder, first_mode)
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     with Owned(
@@ -52,10 +53,12 @@ def put(
                 os.link(f"/proc/self/fd/{file}", temporary, dst_dir_fd=folder, follow_symlinks=True)
             if old is not None:
                 _take_after(file, folder, name, old)
-            elif new_mode is not None:
-                _if_permitted(os.fchmod, file, new_mode)
+            if mode is not None:
+                _if_permitted(os.fchmod, file, mode)
             if nameless is None:
                 os.fsync(file)
+            if last_check:
+                last_check()
             beneath.rename_entry(folder, temporary, folder, name, overwrite=overwrite)
         except BaseException:
             try:

@@ -121,6 +121,18 @@ def lstat_entry(folder: int, name: str) -> os.stat_result | None:
         return None
 
 
+def birth_time(folder: int, name: str) -> float | None:
+    """When an entry was made, if the system knows. `os.stat` does not ask Linux for that."""
+    import ctypes
+    import struct
+
+    no_follow, wanted, offset = 0x100, 0x800, 80  # AT_SYMLINK_NOFOLLOW, STATX_BTIME, stx_btime
+    statx, found = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
+    if statx is None or statx(folder, os.fsencode(name), no_follow, wanted, found):
+        return None
+    return struct.unpack_from("q", found, offset)[0] if struct.unpack_from("I", found)[0] & wanted else None
+
+
 def rename_entry(folder: int, name: str, new_folder: int, new_name: str, *, overwrite: bool) -> None:
     if overwrite:
         os.rename(name, new_name, src_dir_fd=folder, dst_dir_fd=new_folder)

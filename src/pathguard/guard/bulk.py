@@ -119,7 +119,8 @@ def copy(gate: Gate, source: UntrustedPath, destination: UntrustedPath, *, overw
         return
     descriptor, status = files.open_permitted(old, "read", os.O_RDONLY)
     with Owned(descriptor):
-        files.write_permitted(new, files.chunks(descriptor), overwrite=overwrite, new_mode=_rights(status))
+        mode = None if new.landing.mode else _rights(status)
+        files.write_permitted(new, files.chunks(descriptor), overwrite=overwrite, mode=mode)
 
 
 def _rights(status: os.stat_result) -> int:

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pathguard.guard import atomic, beneath, decide
 from pathguard.guard.beneath import READ, Changed, Owned
@@ -117,7 +117,8 @@ def write_permitted(
     content: Iterable[bytes | memoryview],
     *,
     overwrite: bool = True,
-    new_mode: int | None = None,
+    mode: int | None = None,
+    last_check: Callable[[], None] | None = None,
 ) -> None:
     _require_file_name(permit, "write", os.O_CREAT if overwrite else os.O_CREAT | os.O_EXCL)
     with permit.open_parent() as parent:
@@ -130,7 +131,7 @@ def write_permitted(
             if not os.access(permit.name, os.W_OK, dir_fd=parent, effective_ids=True):
                 is_read_only_disk = os.fstatvfs(parent).f_flag & os.ST_RDONLY
                 raise beneath.failure(errno.EROFS if is_read_only_disk else errno.EACCES)
-        atomic.put(parent, permit.name, content, old, overwrite=overwrite, new_mode=new_mode)
+        atomic.put(parent, permit.name, content, old, overwrite=overwrite, mode=mode, last_check=last_check)
 
 
 def chmod(gate: Gate, path: UntrustedPath, mode: int) -> None:

@@ -98,6 +98,21 @@ class Gate:
                     raise OSError(error.errno, error.strerror, os.fsdecode(path)) from None
         raise OSError(errno.EBUSY, "The path kept changing while it was being opened", os.fsdecode(path))
 
+    def run_pair(
+        self,
+        operation: Callable[..., None],
+        source: UntrustedPath,
+        destination: UntrustedPath,
+        *,
+        overwrite: bool,
+    ) -> None:
+        try:
+            self.run(operation, source, destination, overwrite=overwrite)
+        except OSError as error:
+            if not isinstance(error, Denied):
+                error.filename2 = os.fsdecode(destination)
+            raise
+
     def resolve(self, path: UntrustedPath, follow: Follow) -> Landing:
         return resolve(self.roots, self.project, path, follow)
 

@@ -15,6 +15,13 @@ def status(gate: Gate, path: UntrustedPath, follow: Follow) -> os.stat_result:
         return permit.lstat(parent)
 
 
+def birth_time(gate: Gate, path: UntrustedPath) -> float | None:
+    permit = gate.admit(path, "read", "always")
+    with permit.open_parent() as parent:
+        permit.lstat(parent)
+        return beneath.birth_time(parent, permit.name)
+
+
 def readlink(gate: Gate, path: UntrustedPath) -> str:
     permit = gate.admit(path, "read", "before a slash")
     with permit.open_parent() as parent:

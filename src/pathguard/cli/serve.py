@@ -1,0 +1,58 @@
+"""`pathguard serve`"""
+
+import asyncio
+import os
+import signal
+from argparse import Namespace
+from importlib.util import find_spec
+
+from pathguard.cli import USAGE_ERROR
+from pathguard.cli.project import layers_of
+from pathguard.guard.api import guard_for
+from pathguard.policy.display import notify, quoted
+from pathguard.policy.locations import contains, home_folder
+from pathguard.policy.model import PolicyError
+from pathguard.tools.api import Tools, offered
+
+
+def run(options: Namespace) -> int:
+    if find_spec("mcp") is None or find_spec("mcp_types") is None:
+        notify("serve needs the `mcp` extra. In pathguard's source folder, run: pip install '.[mcp]'")
+        return USAGE_ERROR
+    tools = None
+    if options.root is not None:
+        tools = _tools(options, [options.root, *_usable(options.folders)])
+    elif options.folders:
+        tools = _tools(options, _usable(options.folders, required=True))
+
+    def for_roots(roots: list[str]) -> Tools:
+        wide = [root for root in roots if contains(os.path.realpath(root), home_folder())]
+        for root in wide:
+            notify(f"skipped the client's root {quoted(root)}: it holds the whole home folder")
+        return _tools(options, _usable([root for root in roots if root not in wide], required=bool(roots)))
+
+    from pathguard.agents.mcp_server import ToolServer
+
+    # The SDK reads standard input in a thread that Ctrl-C cannot interrupt.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    table = tools.table if tools else offered(writing=not options.read_only)
+    asyncio.run(ToolServer(table, tools, for_roots).serve())
+    return 0
+
+
+def _usable(folders: list[str], *, required: bool = False) -> list[str]:
+    """A missing folder, such as an unplugged disk, does not take the others down."""
+    usable = []
+    for folder in folders:
+        if os.path.isdir(os.path.expanduser(folder)):
+            usable.append(folder)
+        else:
+            notify(f"skipped {quoted(folder)}: it is not a folder")
+    if required and not usable:
+        raise PolicyError("none of the folders can be used; name one, as in: pathguard serve DIR")
+    return usable
+
+
+def _tools(options: Namespace, folders: list[str]) -> Tools:
+    roots = {"root": folders[0] if folders else None, "allow_write": [*folders[1:], *options.allow_write]}
+    return Tools(guard_for(layers_of(Namespace(**vars(options) | roots))))

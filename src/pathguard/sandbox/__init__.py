@@ -1,0 +1,1 @@
+"""Three walls around a command: files, process and network."""

@@ -1,0 +1,1 @@
+"""What a model calls, as one table."""

@@ -1,0 +1,72 @@
+"""`Tools`: calling the table's tools by name."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import replace
+
+from pathguard.guard.api import Guard, gate_of
+from pathguard.policy.display import quoted
+from pathguard.policy.values import nearest
+from pathguard.tools import arguments as checking
+from pathguard.tools import failures
+from pathguard.tools.context import Call
+from pathguard.tools.results import ToolError, ToolResult, noted
+from pathguard.tools.spelling import meant
+from pathguard.tools.table import TABLE, Tool
+from pathguard.tools.text import readable
+from pathguard.tools.versions import Versions
+
+_PATH_ARGUMENTS = ("path", "source", "destination")
+
+
+def offered(*, writing: bool) -> tuple[Tool, ...]:
+    return tuple(tool for tool in TABLE if writing or tool.annotations["readOnlyHint"])
+
+
+class Tools:
+    """File tools for a model, all on one guard. Threads may share it.
+
+    Use one for each conversation: it remembers what the model has read, to refuse a stale overwrite.
+    """
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._versions = Versions()
+        self._table = offered(writing=any(root.writable for root in gate_of(guard).layers.roots))
+
+    @property
+    def table(self) -> tuple[Tool, ...]:
+        """The tools on offer, each with `name`, `description`, `schema` and `annotations`."""
+        return self._table
+
+    def call(self, name: str, arguments: Mapping[str, object] | None = None) -> ToolResult:
+        """Run a tool. A refusal or a mistake of the model's comes back as a result, not as an exception."""
+        return self._call(name, arguments, threading.Event())
+
+    async def acall(self, name: str, arguments: Mapping[str, object] | None = None) -> ToolResult:
+        """`call` in a thread. Cancelling stops it; a change that is under way is finished or taken back."""
+        from pathguard.sandbox.threads import in_thread
+
+        cancelled = threading.Event()
+        return await in_thread(lambda: self._call(name, arguments, cancelled), cancel=cancelled.set)
+
+    def _call(self, name: str, arguments: object, cancelled: threading.Event) -> ToolResult:
+        notes: list[str] = []
+        try:
+            tool = self._find(name)
+            keywords = checking.keywords(tool.schema, arguments, notes)
+            keywords |= {key: meant(keywords[key]) for key in _PATH_ARGUMENTS if key in keywords}
+            answer = tool._function(Call(self._guard, self._versions, cancelled), **keywords)
+        except failures.EXPECTED as error:
+            answer = ToolResult(failures.explain(self._guard, error), is_error=True)
+        result = ToolResult(answer) if isinstance(answer, str) else answer
+        return replace(result, text=readable(noted(result.text, *notes)))
+
+    def _find(self, name: str) -> Tool:
+        for tool in self._table:
+            if tool.name == name:
+                return tool
+        if any(tool.name == name for tool in TABLE):
+            raise ToolError(f"Access denied - {name} is not on offer, since the policy is read-only.")
+        names = [tool.name for tool in self._table]
+        raise ToolError(f"Unknown tool {quoted(str(name))}. Did you mean {nearest(str(name)[:80], names)}?")
