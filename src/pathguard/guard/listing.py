@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from pathguard.guard import names
 from pathguard.guard.beneath import LIST, Owned
@@ -80,7 +80,9 @@ def scandir(gate: Gate, path: UntrustedPath) -> Entries:
     return Entries(Entry(gate, os.fsdecode(path), name, kind) for name, kind in folder.entries())
 
 
-def folders(gate: Gate, path: UntrustedPath, on_error: Callable[[OSError], object]) -> Iterator[Folder]:
+def folders(
+    gate: Gate, path: UntrustedPath, on_error: Callable[[OSError], object]
+) -> Generator[Folder, None, None]:
     """`traverse`, from an untrusted path. It stops with an error if the guard is closed meanwhile."""
     descriptor, place = gate.run(open_folder, path)
     with Descent(descriptor) as descent:
