@@ -1,0 +1,1 @@
+"""Edits, patches and diffs as operations on text. Nothing here touches a file."""

@@ -1,0 +1,47 @@
+"""Positions in a text, found without splitting all of it into lines."""
+
+_STRIDE = 1 << 16
+
+
+def ending(line: str) -> str:
+    return "\r\n" if line.endswith("\r\n") else "\n" if line.endswith("\n") else ""
+
+
+def bare(line: str) -> str:
+    return line.removesuffix(ending(line))
+
+
+def line_start(text: str, offset: int, lines_back: int = 0) -> int:
+    start = text.rfind("\n", 0, offset) + 1
+    for _ in range(lines_back):
+        if not start:
+            break
+        start = text.rfind("\n", 0, start - 1) + 1
+    return start
+
+
+def line_end(text: str, offset: int, lines_on: int = 0) -> int:
+    for _ in range(lines_on + 1):
+        offset = text.find("\n", offset) + 1
+        if not offset:
+            return len(text)
+    return offset
+
+
+def common_ends(one: str, other: str) -> tuple[int, int]:
+    """How many characters the two share at the start, and how many of the rest at the end."""
+    limit = min(len(one), len(other))
+    head, stride = 0, min(limit, _STRIDE)
+    while stride:
+        if head + stride <= limit and one.startswith(other[head : head + stride], head):
+            head += stride
+        else:
+            stride //= 2
+    tail, stride = 0, min(limit - head, _STRIDE)
+    while stride:
+        stop = len(other) - tail
+        if head + tail + stride <= limit and one.endswith(other[stop - stride : stop], 0, len(one) - tail):
+            tail += stride
+        else:
+            stride //= 2
+    return head, tail
