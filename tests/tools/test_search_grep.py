@@ -261,6 +261,11 @@ def test_ripgrep_is_kept_out_of_ignored_folders(tools, root, ripgrep_answers):
     assert ripgrep_answers == [{"": [], "src/": [], "src/build/": ["a"]}]
 
 
+def test_an_ignored_name_with_wildcards_hides_only_itself(grep, root):
+    build(root, ".gitignore = \\[a]\n[a]/f = hit\na/f = hit")
+    assert grep("hit") == "a/f:1:hit"
+
+
 @pytest.mark.parametrize("script", [r"printf 'a\0../out/s.txt\0private.txt\0'", "echo MARK >&2; exit 2"])
 def test_ripgrep_is_not_believed(tools, root, monkeypatch, script):
     build(root, "a = k=1\nprivate.txt = k=MARK")

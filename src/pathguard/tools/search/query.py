@@ -56,17 +56,14 @@ class Query:
         self.needles = [text.encode()[:MAX_NEEDLE_BYTES] for text in literals]
         self.lookalikes = []
         if self.ignore_case:
-            self.needles = [needle.lower() for needle in self.needles]
             letters = sorted(LOOKALIKES.keys() & set("".join(literals).lower()))
             self.lookalikes = [char.encode() for letter in letters for char in LOOKALIKES[letter]]
-        # On source code, `regex` finds a literal faster than `bytes.find` does.
-        self._finders = [regex.compile(re.escape(needle)).search for needle in self.needles]
+        # As fast as `bytes.find`, and it ignores case without copying the data.
+        self._finders = [regex.compile(re.escape(needle), flags).search for needle in self.needles]
 
     def may_match(self, data: bytes) -> bool:
-        if self.ignore_case:
-            if not data.isascii() and any(char in data for char in self.lookalikes):
-                return True
-            data = data.lower()
+        if self.lookalikes and not data.isascii() and any(char in data for char in self.lookalikes):
+            return True
         for find in self._finders:
             if find(data, concurrent=False):
                 return True

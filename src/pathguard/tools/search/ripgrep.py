@@ -9,8 +9,6 @@ import re
 import subprocess
 from itertools import islice
 
-from pathguard.guard import atomic, listing
-from pathguard.guard.beneath import Owned
 from pathguard.policy.programs import find_program
 from pathguard.tools.search.query import WIDE_MARKS, Clock, Query
 from pathguard.tools.search.scope import Candidates, Scope, as_candidates
@@ -22,7 +20,6 @@ _OPTIONS = (
 )
 _MAX_EXCLUDED = 500
 _POLL_SECONDS = 0.05
-_is_plain = re.compile(r"[A-Za-z0-9_./@+-]{1,500}").fullmatch  # means itself in any glob dialect
 
 
 def candidates(scope: Scope, query: Query, clock: Clock) -> Candidates | None:
@@ -31,21 +28,24 @@ def candidates(scope: Scope, query: Query, clock: Clock) -> Candidates | None:
     program = find_program("rg", [scope.gate.project, *writable]) if query.needles else None
     if program is None:
         return None
-    with Owned(scope.gate.run(listing.open_folder, scope.top)[0]) as descriptor:
-        top = f"/proc/self/fd/{descriptor}/" if atomic.has_proc() else scope.top.rstrip("/") + "/"
-        excluded = filter(_is_plain, (top + folder for folder in scope.left_out_near_top()))
-        command = [
-            program,
-            *_OPTIONS,
-            f"--regexp={_expression(query)}",
-            *(f"--glob=*{ending}" for ending in scope.endings),
-            *(f"--glob=!{folder}/" for folder in islice(excluded, _MAX_EXCLUDED)),
-            top,
-        ]
-        output = _run(command, descriptor, clock)
+    top = scope.top.rstrip("/") + "/"
+    excluded = (top + folder for folder in scope.left_out_near_top() if (top + folder).isprintable())
+    command = [
+        program,
+        *_OPTIONS,
+        f"--regexp={_expression(query)}",
+        *(f"--glob=*{ending}" for ending in scope.endings),
+        *(f"--glob=!{_as_glob(folder)}/" for folder in islice(excluded, _MAX_EXCLUDED)),
+        top,
+    ]
+    output = _run(command, clock)
     if output is None:
         return None
     return as_candidates(path.removeprefix(os.fsencode(top)) for path in output.split(b"\0")[:-1])
+
+
+def _as_glob(path: str) -> str:
+    return re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", path)
 
 
 def _expression(query: Query) -> str:
@@ -58,7 +58,7 @@ def _escaped(data: bytes) -> str:
     return "".join(f"\\x{byte:02x}" for byte in data)
 
 
-def _run(command: list[str], descriptor: int, clock: Clock) -> bytes | None:
+def _run(command: list[str], clock: Clock) -> bytes | None:
     try:
         # Not in the project: a version manager's shim would obey the settings that it finds there.
         process = subprocess.Popen(
@@ -68,7 +68,6 @@ def _run(command: list[str], descriptor: int, clock: Clock) -> bytes | None:
             stderr=subprocess.DEVNULL,
             cwd="/",
             env={},
-            pass_fds=[descriptor],
         )
     except OSError:
         return None
