@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lock
+.PHONY: demo test lint lock peers
 
 demo: $(VENV)/.product
 	@$(BIN)/pathguard demo
@@ -20,6 +20,11 @@ lock: $(VENV)/.product
 	$(BIN)/pip install -q uv
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		--all-extras --group dev pyproject.toml -o requirements-dev.txt
+
+peers: peers/node_modules/.package-lock.json
+
+peers/node_modules/.package-lock.json: peers/package.json peers/package-lock.json
+	cd peers && npm ci --ignore-scripts --no-audit --no-fund
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -40,6 +40,7 @@ def locked(gate: Gate, paths: Iterable[str], checkpoint: Callable[[], None]) -> 
             is_partial |= not _lock(folder, deadline, checkpoint)
         if is_partial:
             held.enter_context(_threads_only)
+        checkpoint()  # a call that was cancelled while it waited must not go ahead now
         yield
 
 

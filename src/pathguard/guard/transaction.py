@@ -102,9 +102,15 @@ class Transaction:
                     )
 
         spare = self._keep(permit) if replacing and self._reversible else None
-        files.write_permitted(
-            permit, content, overwrite=replacing is not None, mode=mode, last_check=require_unchanged
-        )
+        try:
+            files.write_permitted(
+                permit, content, overwrite=replacing is not None, mode=mode, last_check=require_unchanged
+            )
+        except BaseException:
+            if spare:  # now, or it would keep a folder that was made for it from being removed
+                with suppress(OSError, beneath.Changed):
+                    _unlink(permit, spare)
+            raise
         if self._reversible:
             self._back.append(
                 partial(_put_back, permit, spare) if spare else partial(_unlink, permit, permit.name)

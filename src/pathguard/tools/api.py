@@ -10,7 +10,7 @@ from pathguard.policy.values import nearest
 from pathguard.tools import arguments as checking
 from pathguard.tools import failures
 from pathguard.tools.context import Call
-from pathguard.tools.results import ToolError, ToolResult, noted
+from pathguard.tools.results import ToolError, ToolResult, bounded, noted
 from pathguard.tools.spelling import meant
 from pathguard.tools.table import TABLE, Tool
 from pathguard.tools.text import readable
@@ -60,7 +60,7 @@ class Tools:
         except failures.EXPECTED as error:
             answer = ToolResult(failures.explain(self._guard, error), is_error=True)
         result = ToolResult(answer) if isinstance(answer, str) else answer
-        return replace(result, text=readable(noted(result.text, *notes)))
+        return replace(result, text=readable(bounded(noted(result.text, *notes))))
 
     def _find(self, name: str) -> Tool:
         for tool in self._table:

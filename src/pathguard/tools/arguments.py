@@ -74,12 +74,12 @@ def _check_object(
         if key not in given:
             instead = f" (found {', '.join(map(_brief, unknown[:5]))})" if unknown else ""
             raise _invalid(prefix + key, f"is required{instead}")
-    for key in unknown[:5]:
+    for key in unknown:
         # Ignoring a misspelt dryRun would make the very change that it was meant to hold back.
         if twin := next((name for name in known if _letters(name) == _letters(str(key))), None):
             raise _invalid(f"{prefix}{key}", f"is spelt `{twin}`")
-        hint = f" The nearest is `{nearest(str(key)[:80], known)}`." if known else ""
         if len(notes) < 5:
+            hint = f" The nearest is `{nearest(str(key)[:80], known)}`." if known else ""
             notes.append(f"The unknown argument {_brief(key)} was ignored.{hint}")
     return {
         re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), key): _check(
@@ -97,9 +97,10 @@ def _letters(name: str) -> str:
 def _brief(value: object) -> str:
     if isinstance(value, str):
         return ascii(value[:80])
-    return (
-        json.dumps(value) if value is None or isinstance(value, bool | float) else f"a {type(value).__name__}"
-    )
+    if value is None or isinstance(value, bool | float):
+        return json.dumps(value)
+    kinds: dict[type, str] = {int: "a number", list: "an array", dict: "an object"}
+    return kinds.get(type(value), type(value).__name__)
 
 
 def _invalid(where: str, problem: str) -> ToolError:

@@ -75,6 +75,8 @@ def write_file(call: Call, *, path: str, content: str, encoding: str | None = No
 def _format_to_keep(descriptor: int, content: str, encoding: str | None) -> Format:
     head = os.pread(descriptor, SNIFFED_BYTES, 0)
     form = sniff(head, encoding)
+    if encoding and not form.bom and b"\0" not in head:
+        return sniff(b"", encoding)  # a change of encoding: without its BOM, UTF-16 could not be read back
     if encoding is None and not form.bom and not content.isascii() and not form.is_binary(head):
         encode_new(content, form)
         old = os.pread(descriptor, MAX_EDITED_BYTES, 0)

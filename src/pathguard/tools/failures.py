@@ -18,6 +18,7 @@ _ADVICE = {
     errno.EEXIST: "Nothing was overwritten. Choose another name, or delete it first.",
     errno.ELOOP: "The links on this path form a loop.",
     errno.ENOSPC: "The disk is full. Nothing was changed.",
+    errno.EDQUOT: "The disk quota is used up. Nothing was changed.",
 }
 
 
@@ -49,7 +50,7 @@ def _near_name(guard: Guard, path: str) -> str | None:
             return None
         else:
             break
-    if name in present:
+    if name in present or len(name) > 255:
         return None
     by_looks = {_looks(other): other for other in present}
     candidates = [_looks(name)] if _looks(name) in by_looks else list(by_looks)[:_COMPARED_NAMES]

@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Callable
+from functools import partial
 
 from pathguard.guard import bulk
 from pathguard.guard.gate import Gate
@@ -27,7 +28,7 @@ class _Plan:
         self._encoding = encoding
         self._contents: dict[str, bytes | None] = {}  # by canonical path; None once removed
         self.steps: list[Callable[[], object]] = []
-        self.edits: list[tuple[str, bytes, bytes]] = []
+        self.records: list[Callable[[], object]] = []  # of versions, kept only if every step succeeds
         self.summary: list[str] = []
         self.notes: list[str] = []
 
@@ -84,9 +85,9 @@ class _Plan:
             self._change.write(path, [data], replacing=None, mode=mode)
             if patch.executable and mode is None:  # only now is it known what the umask allows
                 self._call.guard.chmod(path, _with_execution(self._call.guard.stat(path).st_mode, True))
-            self._call.versions.set(name, None)
 
         self.steps.append(step)
+        self.records.append(partial(self._call.versions.set, name, None))
         self.summary.append(f"A {shown(path)}")
 
     def _update(self, path: str, patch: FilePatch) -> None:
@@ -107,7 +108,7 @@ class _Plan:
             self.notes += split_notes(path, old.status)
 
         self.steps.append(step)
-        self.edits.append((name, before, after))
+        self.records.append(partial(record_edit, self._call, name, before, after))
 
     def _move(self, source: str, destination: str) -> None:
         old, new = self._call.gate.run(bulk.admit_move, source, destination, overwrite=False)
@@ -115,6 +116,7 @@ class _Plan:
         self._contents[new.place.path] = self._current(source)
         self._contents[old.place.path] = None
         self.steps.append(lambda: self._change.rename(source, destination))
+        self.records.append(partial(self._call.versions.move, old.place.path, new.place.path))
 
     def _delete(self, path: str, patch: FilePatch) -> None:
         landing = self._call.gate.run(Gate.admit, path, "delete", "never").landing
@@ -151,8 +153,8 @@ def apply_patch(call: Call, *, patch: str, dry_run: bool = False, encoding: str 
             for step in plan.steps:
                 call.checkpoint()
                 step()
-            for edit in plan.edits:
-                record_edit(call, *edit)
+            for record in plan.records:
+                record()
     title = "Dry run. The patch would update" if dry_run else "Success. Updated"
     unlisted = len(plan.summary) - _LISTED_FILES
     notes = few(plan.notes) + [f"And {unlisted:,} more files."] * (unlisted > 0)

@@ -121,8 +121,9 @@ def read_text_file(
         )
     if stop:
         column = f" and startColumn={stop[1]}" if stop[1] > 1 else ""
+        end = f", endLine={last}" if last else ""
         notes.append(
-            f"Cut to fit the reply. For the rest, call read_text_file with startLine={stop[0]}{column}."
+            f"Cut to fit the reply. For the rest, call read_text_file with startLine={stop[0]}{end}{column}."
         )
     return noted(visible.removesuffix("\n") if head else visible, *notes)
 

@@ -26,6 +26,16 @@ class ToolError(Exception):
     """A call cannot be carried out. The message is for the model, and says what it can do about that."""
 
 
+def bounded(text: str) -> str:
+    """The backstop behind each tool's own cap. The end is kept, since the notes are there."""
+    if len(text) <= MAX_REPLY_CHARS:
+        return text
+    start, end = text[: MAX_REPLY_CHARS - 3100], text[-3000:]
+    return (
+        f"{start}\n[{len(text) - len(start) - len(end):,} characters are cut here to fit the reply.]\n{end}"
+    )
+
+
 def noted(text: str, *notes: str) -> str:
     """`text`, then each note about what was cut or skipped, in brackets on a line of its own."""
     if not notes:

@@ -52,7 +52,9 @@ def _codec(encoding: str) -> str:
             return codecs.lookup(encoding).name
     except (LookupError, ValueError):
         pass
-    raise ToolError(f"{encoding!r} is not a known text encoding. Examples: utf-8, utf-16, cp1252, shift_jis.")
+    raise ToolError(
+        f"{encoding[:80]!r} is not a known text encoding. Examples: utf-8, utf-16, cp1252, shift_jis."
+    )
 
 
 def split_lines(text: str) -> list[str]:

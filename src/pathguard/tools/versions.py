@@ -53,5 +53,6 @@ class Versions:
     def move(self, old_path: str, new_path: str) -> None:
         """Carry what is known of a file, or of a folder's files, to the new name."""
         with self._lock:
+            self._seen.pop(new_path, None)
             for path in [path for path in self._seen if path == old_path or path.startswith(old_path + "/")]:
                 self._seen[new_path + path[len(old_path) :]] = self._seen.pop(path)
