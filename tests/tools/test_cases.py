@@ -142,3 +142,10 @@ def test_read_only_offers_no_writing_tool(project):
     project.open(read_only=True)
     assert all(tool.annotations["readOnlyHint"] for tool in project.tools.table)
     assert "read-only" in project.refused("write_file", path="a", content="")
+
+
+def test_the_root_can_be_the_whole_file_system(project):
+    project.open("/")
+    project.ok("write_file", path=f"{project.root}/new/a", content="x")
+    project.ok("edit_file", path=f"{project.root}/new/a".lstrip("/"), edits=edits("x", "y"))
+    assert project.get("new/a") == b"y"
