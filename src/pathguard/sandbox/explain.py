@@ -1,0 +1,165 @@
+"""Which of the paths that a failed command complained of are refused by the policy.
+
+The kernel tells a command only "Permission denied" or "No such file", so the rule is found afterwards, from
+the command's output. That output is untrusted: no answer depends on what exists outside the roots.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from pathguard.guard import advice
+from pathguard.guard.gate import Gate
+from pathguard.guard.refusal import Access, Denied, Verdict
+from pathguard.policy.display import quoted, shell_word
+from pathguard.policy.locations import contains, home_folder, upward
+
+TAIL_BYTES = 32 * 1024
+MAX_DENIALS = 5
+_MAX_COMPLAINTS = 100
+_LONGEST_LINE = 2000
+
+Symptom = Literal["missing", "forbidden", "frozen", "pinned"]
+
+# Left uncompiled, since most commands succeed.
+_SYMPTOMS: dict[Symptom, str] = {
+    "frozen": r"read-only file ?system|\bEROFS\b",
+    "pinned": r"resource busy|\bEBUSY\b",
+    "forbidden": r"permission denied|operation not permitted|\bEACCES\b|\bEPERM\b|unsupported file type",
+    "missing": r"no such file|directory nonexistent|\bENOENT\b|cannot find module|(?<=: )not found$",
+}
+_ESCAPE_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]"
+_QUOTED = r"""(?<!\w)(?:['`]([^']+)'|"([^"]+)"|\u2018([^\u2019]+)\u2019)"""
+_WORDS_BEFORE_PATH = (
+    r"(?:cannot|can't|could not|couldn't|unable to|failed to) \w+ "
+    r"(?:(?:to|config|regular|output|temporary|file|directory) )*"
+    r"|(?:open|mkdir|remove|l?stat|chdir) "
+    r"|[^/]* (?=/)"
+)
+_WRITING = r"(?i)\b(?:create|touch|mkdir|write|writing|remove|unlink|rename|move|lock|output file)\b"
+_GIT_PREFIXES = ("error: ", "fatal: ", "warning: ")
+_RUNS_PROGRAMS_FOR_GIT = r"/\.git(?:/(?:.+/)?(?:config(?:\.worktree)?(?:\.lock)?|commondir|hooks(?:/.*)?))?$"
+_KERNEL_FOLDERS = ("/proc", "/dev", "/sys")
+
+
+class _Complaint(NamedTuple):
+    path: str
+    symptom: Symptom
+    access: Access
+    from_git: bool
+
+
+def denials(gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: bytes) -> list[Verdict]:
+    """The refusals behind the errors at the end of `output`, from a command that started in `cwd`."""
+    folder = os.path.normpath(os.path.join(gate.project, cwd))
+    found: dict[str, Verdict] = {}
+    for complaint in list(dict.fromkeys(_complaints(output)))[-_MAX_COMPLAINTS:]:
+        try:
+            verdict = _explain(gate, is_visible, folder, complaint)
+        except (OSError, ValueError):  # not a path after all
+            continue
+        if verdict is not None:
+            found.setdefault(verdict.path, verdict)
+        if len(found) == MAX_DENIALS:
+            break
+    return list(found.values())
+
+
+def _complaints(output: bytes) -> Iterator[_Complaint]:
+    text = re.sub(_ESCAPE_SEQUENCE, "", os.fsdecode(output[-TAIL_BYTES:]))
+    error = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _SYMPTOMS.items()), re.IGNORECASE)
+    for line in text.splitlines():
+        line = re.sub(r"can't cd to (.*)", r"\1: No such file", line.strip())  # dash gives no cause
+        match = error.search(line) if len(line) <= _LONGEST_LINE else None
+        if match is None or (match[0].lower() == "not found" and not re.match(r"\S+: \d+: ", line)):
+            continue
+        symptom = next(name for name in _SYMPTOMS if match[name])
+        for path in _paths(line, match.start()):
+            if not error.search(path):
+                access = _access(symptom, line.replace(path, ""))
+                yield _Complaint(path, symptom, access, line.startswith(_GIT_PREFIXES))
+
+
+def _paths(line: str, error_at: int) -> list[str]:
+    """What the line quotes, or else the field before the error, as in `cat: PATH: Permission denied`."""
+    if in_quotes := re.findall(_QUOTED, line):
+        return ["".join(groups) for groups in in_quotes[:2]]
+    before, after = line[:error_at], line[error_at:]
+    if before.endswith(": ") and re.fullmatch(r"[a-z -]+: .+", after):  # zsh puts the path last
+        return [after.partition(": ")[2]]
+    if not before.endswith(": "):
+        return []
+    field = before[:-2].rpartition(": ")[2]
+    words = re.match(_WORDS_BEFORE_PATH, field)
+    return [field[words.end() :] if words else field]
+
+
+def _access(symptom: Symptom, words: str) -> Access:
+    if symptom == "pinned":
+        return "delete"
+    return "write" if symptom == "frozen" or re.search(_WRITING, words) else "read"
+
+
+def _explain(
+    gate: Gate, is_visible: Callable[[str], bool], cwd: str, complaint: _Complaint
+) -> Verdict | None:
+    start = _top_of_repository(gate, cwd) if complaint.from_git else cwd
+    path = complaint.path if start == gate.project else os.path.join(start, complaint.path)
+    verdict = gate.run(_verdict, path, complaint.access)
+    if verdict.allowed or verdict.reason == "special":
+        return None
+    is_locked = complaint.symptom in ("frozen", "pinned")
+    if is_locked and verdict.reason != "read-only" and re.search(_RUNS_PROGRAMS_FOR_GIT, verdict.path):
+        message = (
+            f"Refused to change {quoted(path)}: git's settings and hooks can run programs on the host, so "
+            "they are locked. The user can run that git command outside the sandbox."
+        )
+        return verdict._replace(reason="protected", message=message)
+    if verdict.reason == "outside":
+        return _explain_outside(verdict, complaint, is_visible)
+    if complaint.symptom == "missing":
+        # A name is hidden only by a denied folder above it. Any other is plainly not there.
+        folder = gate.run(_verdict, os.path.dirname(verdict.path), "read")
+        return verdict if folder.reason == "denied" else None
+    if verdict.reason == "protected" and "/.git/" in verdict.path and not is_locked:
+        return None  # unlike the guard, commands may write git's data
+    if verdict.reason == "denied" and complaint.from_git:
+        cure = f"git update-index --skip-worktree {shell_word(complaint.path)}"
+        return _adding(verdict, f"If git tracks it, `{cure}` makes git pass over it, and it stays denied.")
+    return verdict
+
+
+def _verdict(gate: Gate, path: str, access: Access) -> Verdict:
+    """`advice.explain`, as if nothing outside the roots were a link."""
+    landing = gate.resolve(path, "never" if access == "delete" else "always")
+    if not gate.roots.locate(landing.apparent):
+        try:
+            gate.judge(landing._replace(path=landing.apparent, lost_outside=True), access)
+        except Denied as refusal:
+            return Verdict(False, refusal.reason, landing.apparent, refusal.rule, str(refusal))
+    verdict, _ = advice.explain(gate, path, access)
+    return verdict if gate.roots.locate(verdict.path) else verdict._replace(path=landing.apparent)
+
+
+def _explain_outside(
+    verdict: Verdict, complaint: _Complaint, is_visible: Callable[[str], bool]
+) -> Verdict | None:
+    if any(contains(folder, verdict.path) for folder in _KERNEL_FOLDERS):
+        return None
+    if is_visible(verdict.path):
+        return None if complaint.symptom == "missing" or complaint.access == "read" else verdict
+    for folder, name in ((home_folder(), "home folder"), ("/tmp", "/tmp")):
+        if folder != "/" and contains(folder, verdict.path):
+            return _adding(verdict, f"Commands have their own {name}, without the user's files.")
+    return verdict
+
+
+def _top_of_repository(gate: Gate, cwd: str) -> str:
+    """Git names files from there, wherever it was started."""
+    inside = (folder for folder in upward(cwd) if gate.roots.locate(folder))
+    return next((folder for folder in inside if os.path.lexists(os.path.join(folder, ".git"))), cwd)
+
+
+def _adding(verdict: Verdict, sentence: str) -> Verdict:
+    return verdict._replace(message=f"{verdict.message} {sentence}")
