@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from pathguard.guard import advice
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
+from pathguard.guard.resolve import UntrustedPath
 from pathguard.policy.display import quoted, shell_word
 from pathguard.policy.locations import contains, home_folder, upward
 
@@ -25,7 +26,7 @@ Symptom = Literal["missing", "forbidden", "frozen", "pinned"]
 # Left uncompiled, since most commands succeed.
 _SYMPTOMS: dict[Symptom, str] = {
     "frozen": r"read-only file ?system|\bEROFS\b",
-    "pinned": r"resource busy|\bEBUSY\b",
+    "pinned": r"(?:device or )?resource busy|\bEBUSY\b",
     "forbidden": r"permission denied|operation not permitted|\bEACCES\b|\bEPERM\b|unsupported file type",
     "missing": r"no such file|directory nonexistent|\bENOENT\b|cannot find module|(?<=: )not found$",
 }
@@ -120,7 +121,7 @@ def _explain(
         return _explain_outside(verdict, complaint, is_visible)
     if complaint.symptom == "missing":
         # A name is hidden only by a denied folder above it. Any other is plainly not there.
-        folder = gate.run(_verdict, os.path.dirname(verdict.path), "read")
+        folder = gate.run(_verdict, os.path.dirname(verdict.path) + "/", "read")
         return verdict if folder.reason == "denied" else None
     if verdict.reason == "protected" and "/.git/" in verdict.path and not is_locked:
         return None  # unlike the guard, commands may write git's data
@@ -130,7 +131,7 @@ def _explain(
     return verdict
 
 
-def _verdict(gate: Gate, path: str, access: Access) -> Verdict:
+def _verdict(gate: Gate, path: UntrustedPath, access: Access) -> Verdict:
     """`advice.explain`, as if nothing outside the roots were a link."""
     landing = gate.resolve(path, "never" if access == "delete" else "always")
     if not gate.roots.locate(landing.apparent):
