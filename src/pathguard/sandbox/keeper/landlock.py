@@ -8,7 +8,7 @@ import struct
 from pathguard.sandbox.keeper.syscalls import libc, syscall
 
 MINIMUM_ABI = 3  # Linux 6.2. Before it, any file could be truncated.
-_DEVICE_IOCTL_ABI, _SCOPES_ABI = 5, 6
+_DEVICE_IOCTL_ABI, SCOPES_ABI = 5, 6
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _PATH_BENEATH = 1, 1
@@ -84,7 +84,7 @@ def unenforced() -> list[str]:
         "no local sockets or new terminals",
     ]
     version = abi()
-    if version < _SCOPES_ABI:
+    if version < SCOPES_ABI:
         gaps.append("the host's processes can be signalled (before Linux 6.12)")
     if version < _DEVICE_IOCTL_ABI:
         gaps.append("a device inside a root takes ioctls (before Linux 6.10)")
@@ -99,7 +99,7 @@ class _Rules:
                 errno.ENOTSUP, "the Landlock backend needs Linux 6.2 or later with Landlock enabled"
             )
         self._handled = _EVERYTHING if version >= _DEVICE_IOCTL_ABI else _EVERYTHING & ~_DEVICE_IOCTL
-        scopes = _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS if version >= _SCOPES_ABI else 0
+        scopes = _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS if version >= SCOPES_ABI else 0
         attributes = struct.pack("QQQ", self._handled, 0, scopes)  # older kernels accept a tail of zeros
         self.descriptor = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
 

@@ -1,0 +1,200 @@
+"""Both machines' programs in an interpreter, and this machine's in the kernel."""
+
+import errno
+import re
+import socket
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from pathguard.sandbox.keeper import seccomp
+
+ALLOW, KILL, FAIL = 0x7FFF0000, 0x80000000, 0x50000
+ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
+HEADERS = {
+    "x86_64": ["/usr/include/x86_64-linux-gnu/asm/unistd_64.h", "/usr/include/asm/unistd_64.h"],
+    "aarch64": ["/usr/include/asm-generic/unistd.h"],
+}
+each_machine = pytest.mark.parametrize("machine", ARCHITECTURES)
+
+
+def interpret(program, architecture, number, *arguments):
+    data = struct.pack("<IIQ6Q", number, architecture, 0, *(*arguments, 0, 0, 0, 0, 0, 0)[:6])
+    word = position = 0
+    while True:
+        code, if_true, if_false, constant = struct.unpack_from("<HBBI", program, position * 8)
+        position += 1
+        if code == 0x06:
+            return constant
+        if code == 0x20:
+            (word,) = struct.unpack_from("<I", data, constant)
+        elif code == 0x54:
+            word &= constant
+        else:
+            taken = {0x15: word == constant, 0x25: word > constant, 0x45: word & constant}[code]
+            position += if_true if taken else if_false
+
+
+def number_of(name, machine):
+    return seccomp.NUMBERS[name][seccomp.MACHINES[machine][0]]
+
+
+@each_machine
+def test_numbers_are_the_kernels(machine):
+    header = next((path for path in map(Path, HEADERS[machine]) if path.exists()), None)
+    if header is None:
+        pytest.skip(f"no kernel headers for {machine}")
+    known = {
+        name: int(number) for name, number in re.findall(r"#define __NR_(\w+)\s+(\d+)", header.read_text())
+    }
+    assert {name: number_of(name, machine) for name in seccomp.NUMBERS} == {
+        name: known.get(name) for name in seccomp.NUMBERS
+    }
+
+
+HIGH = 1 << 32
+PERM, NOSYS, ACCES = FAIL | errno.EPERM, FAIL | errno.ENOSYS, FAIL | errno.EACCES
+FAMILY, PROTOCOL, IGNORED = FAIL | errno.EAFNOSUPPORT, FAIL | errno.EPROTONOSUPPORT, FAIL
+NAMESPACES = (0x20000, 0x2000000, 0x4000000, 0x8000000, 0x10000000, 0x20000000, 0x40000000)
+# The call, its arguments, the answer inside namespaces, and the answer on a shared host.
+ANSWERS = [
+    ("clone", (0x3D0F00,), ALLOW, ALLOW),  # a thread
+    ("clone", (0x4111,), ALLOW, ALLOW),  # vfork
+    *((name, (flag | 0x400,), PERM, PERM) for name in ("clone", "unshare") for flag in NAMESPACES),
+    ("unshare", (0x80,), PERM, PERM),
+    ("unshare", (0x400,), ALLOW, ALLOW),
+    *((name, (), NOSYS, NOSYS) for name in ("clone3", "io_uring_setup", "keyctl", "fsopen", "open_tree")),
+    *((name, (), PERM, PERM) for name in ("setns", "mount", "chroot", "bpf", "userfaultfd", "reboot")),
+    ("ioctl", (0, 0x5401), ALLOW, ALLOW),
+    *(("ioctl", (0, request), PERM, PERM) for request in (0x5412, 0x541C, 0x5423, HIGH | 0x5412)),
+    ("socket", (1, 1), ALLOW, ACCES),
+    ("socket", (HIGH | 1, 1), ALLOW, ACCES),
+    ("socket", (2, 1 | 0x80800, 6), ALLOW, ALLOW),
+    ("socket", (10, 2), ALLOW, ALLOW),
+    ("socket", (2, 1, 132), PROTOCOL, PROTOCOL),  # SCTP, by name and by default
+    ("socket", (2, 5), PROTOCOL, PROTOCOL),
+    ("socket", (16, 3, 0), ALLOW, ACCES),
+    ("socket", (16, 3, 12), PROTOCOL, ACCES),
+    *(("socket", (family, 1), FAMILY, FAMILY) for family in (17, 38, 40)),  # packet, crypto, vsock
+    ("socketpair", (1, 1 | 0x80000), ALLOW, ALLOW),
+    ("socketpair", (1, 5), ALLOW, ALLOW),
+    ("socketpair", (1, 2), ALLOW, ACCES),
+    ("socketpair", (1, 3), ALLOW, ACCES),  # the kernel makes a raw pair a datagram one
+    ("socketpair", (30, 1), FAMILY, FAMILY),
+    *((name, (), ALLOW, NOSYS) for name in ("shmget", "shmat", "semop", "msgsnd", "mq_open")),
+    ("prlimit64", (0, 7, 4096), ALLOW, ALLOW),
+    ("prlimit64", (99, 7, 0, 4096), ALLOW, ALLOW),
+    ("prlimit64", (99, 7, 4096), ALLOW, PERM),
+    ("prlimit64", (99, 7, HIGH), ALLOW, PERM),
+    ("setpriority", (0, 0), ALLOW, ALLOW),
+    ("setpriority", (0, 99), ALLOW, PERM),
+    ("setpriority", (2, 0), ALLOW, PERM),  # all of this user's processes
+    ("ioprio_set", (1, 0), ALLOW, ALLOW),
+    ("ioprio_set", (1, 99), ALLOW, PERM),
+    ("ioprio_set", (3, 0), ALLOW, PERM),
+    ("sched_setaffinity", (0,), ALLOW, ALLOW),
+    ("sched_setaffinity", (99,), ALLOW, IGNORED),
+    ("sched_setscheduler", (99,), ALLOW, IGNORED),
+    ("sched_setattr", (99,), ALLOW, PERM),
+]
+
+
+@each_machine
+@pytest.mark.parametrize("shared_host", [False, True])
+def test_answers(machine, shared_host):
+    program = seccomp.program(machine=machine, shared_host=shared_host)
+    for name, arguments, *expected in ANSWERS:
+        answer = interpret(program, ARCHITECTURES[machine], number_of(name, machine), *arguments)
+        assert answer == expected[shared_host], (name, arguments)
+
+
+@each_machine
+def test_only_the_listed_calls_are_touched(machine):
+    program = seccomp.program(machine=machine, shared_host=True, network=False)
+    touched = {
+        number
+        for number in range(467)
+        if interpret(program, ARCHITECTURES[machine], number, *[2**32 - 1] * 6) != ALLOW
+    }
+    assert touched == {number_of(name, machine) for name in seccomp.NUMBERS if name != "ioctl"} - {None}
+
+
+@each_machine
+def test_foreign_and_newer_calls_fail(machine):
+    program = seccomp.program(machine=machine)
+    assert [interpret(program, foreign, 1) for foreign in (0x40000003, 0x40000028)] == [KILL, KILL]
+    assert [interpret(program, ARCHITECTURES[machine], number) for number in (467, 0x40000001)] == [NOSYS] * 2
+
+
+def test_another_machine_is_an_error():
+    with pytest.raises(OSError, match="riscv64"):
+        seccomp.program(machine="riscv64")
+
+
+def attempt(probe, **options):
+    """The probe's errno name, or "ok". Without options there is no filter. `other` is a child of its own."""
+    script = f"""
+import errno, fcntl, os, resource, socket, termios
+from pathguard.sandbox.keeper import seccomp
+from pathguard.sandbox.keeper.syscalls import checked, libc, prctl
+lifeline, held = os.pipe()
+if not (other := os.fork()):
+    os.close(held); os.read(lifeline, 1); os._exit(0)
+if options := {options!r}:
+    prctl(38, 1)
+    seccomp.install(seccomp.program(**options))
+try:
+    {probe}
+    print("ok")
+except OSError as error:
+    print(errno.errorcode[error.errno])
+"""
+    return subprocess.check_output([sys.executable, "-I", "-c", script], text=True).strip()
+
+
+@pytest.mark.parametrize(
+    ("probe", "options", "error"),
+    [
+        ("checked(libc.unshare(0x10000000))", {"shared_host": False}, "EPERM"),
+        ("socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15)", {"shared_host": False}, "EPROTONOSUPPORT"),
+        ("socket.socketpair(type=socket.SOCK_DGRAM)", {"shared_host": True}, "EACCES"),
+        ("socket.socket(type=socket.SOCK_DGRAM)", {"shared_host": True, "network": False}, "EACCES"),
+        ("libc.shmctl(checked(libc.shmget(0, 4096, 0o600)), 0, None)", {"shared_host": True}, "ENOSYS"),
+        ("resource.prlimit(other, resource.RLIMIT_CORE, (0, 0))", {"shared_host": True}, "EPERM"),
+        ("os.setpriority(os.PRIO_PROCESS, other, 19)", {"shared_host": True}, "EPERM"),
+    ],
+)
+def test_the_kernel_refuses(probe, options, error):
+    if (unfiltered := attempt(probe)) != "ok":
+        pytest.skip(f"this machine refuses it already ({unfiltered})")
+    assert attempt(probe, **options) == error
+
+
+def test_typing_into_a_terminal_never_reaches_the_driver():
+    probe = "fcntl.ioctl(held, termios.TIOCSTI, b'x')"
+    assert (attempt(probe), attempt(probe, shared_host=False)) == ("ENOTTY", "EPERM")
+
+
+def test_a_listening_unix_socket_is_out_of_reach(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("socket")
+        server.listen()
+        probe = "socket.socket(socket.AF_UNIX).connect('socket')"
+        assert (attempt(probe), attempt(probe, shared_host=True)) == ("ok", "EACCES")
+
+
+def test_ordinary_work_goes_on():
+    work = [
+        "import asyncio, subprocess, threading",
+        "pin = lambda: os.sched_setaffinity(threading.get_native_id(), os.sched_getaffinity(0))",
+        "asyncio.run(asyncio.to_thread(pin))",
+        "os.nice(1)",
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))",
+        "subprocess.run(['true'], check=True)",
+        "seccomp.install(seccomp.program())",
+    ]
+    assert attempt("; ".join(work), shared_host=True, network=False) == "ok"
