@@ -1,0 +1,89 @@
+import json
+import os
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+
+from pathguard.cli import doctor
+from pathguard.sandbox.keeper import landlock
+from support.command import pathguard
+
+needs_landlock = pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    return (tmp_path / "project").resolve()
+
+
+@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+def test_every_wall_holds_with_namespaces():
+    report = doctor.examine("namespaces", [])
+    assert report.works, report
+    assert set(report.walls.values()) <= {"holds", "untested"}
+    assert report.walls["reading a denied file"] == report.walls["outliving the command"] == "holds"
+
+
+@needs_landlock
+def test_without_bubblewrap_landlock_is_chosen_and_nothing_is_left(project, home, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    planted = project / "bwrap"
+    planted.write_text(f"#!/bin/sh\n: > {project}/ran\n")
+    planted.chmod(0o755)
+    environment = {**os.environ, "PATH": str(project), "TMPDIR": str(tmp_path / "temporary")}
+    result = pathguard("doctor", "--json", "--root", project, env=environment)
+    found = json.loads(result.stdout)
+    assert (result.returncode, found["backend"]) == (0, "landlock")
+    assert "install bubblewrap" in found["backends"]["namespaces"]["fixes"][0]
+    assert found["backends"]["landlock"]["walls"]["reading outside the roots"] == "holds"
+    assert found["backends"]["landlock"]["walls"]["reading a denied file"] == "known gap"
+    assert [*home.iterdir(), *(tmp_path / "temporary").iterdir(), *project.iterdir()] == [planted]
+
+
+def test_a_sandbox_that_confines_nothing_is_found_out(monkeypatch, capsys, home):
+    def unconfined(_, project, command):
+        result = subprocess.run(command, cwd=project, capture_output=True, text=True)
+        return doctor._got_through(project, result.stdout, result.stderr), []
+
+    monkeypatch.setattr(doctor, "_run_confined", unconfined)
+    monkeypatch.chdir(home)
+    assert doctor.run(SimpleNamespace(root=None, json=False)) == 1
+    output = capsys.readouterr().out
+    assert "OPEN" in output and "No backend works" in output
+    assert "holds" not in output
+
+
+@pytest.mark.parametrize(("name", "value"), [setting[:2] for setting in doctor._SETTINGS])
+def test_a_forbidding_setting_is_named(monkeypatch, name, value):
+    monkeypatch.setattr(doctor, "_kernel_setting", {name: value}.get)
+    (fix,) = [fix for fix in doctor.fixes_for("namespaces", []) if "sysctl" in fix]
+    assert name.replace("/", ".") in fix
+
+
+def test_a_container_and_an_old_kernel_are_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(doctor, "_CONTAINER_MARKERS", [tmp_path])
+    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    assert "Containers" in doctor.fixes_for("namespaces", [])[-1]
+    assert "Linux 6.2" in doctor.fixes_for("landlock", [])[0]
+
+
+def test_hard_links_count_only_if_they_lead_outside(project, tmp_path):
+    for index, name in enumerate([".venv/lib/a.py", ".venv/lib/b.py", "web/node_modules/c.js"]):
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).touch()
+        os.link(project / name, tmp_path / f"store-{index}")
+    (project / "inside").touch()
+    os.link(project / "inside", project / "twin")
+    (project / "link").symlink_to(tmp_path)
+    uv, pnpm = doctor.find_hard_links([str(project)])
+    assert (uv.folder, uv.files, "UV_LINK_MODE" in uv.cure) == (f"{project}/.venv", 2, True)
+    assert (pnpm.folder, pnpm.files, "pnpm" in pnpm.cure) == (f"{project}/web/node_modules", 1, True)
+
+
+@pytest.mark.parametrize(("value", "advised"), [("all", True), ("explicit", False)])
+def test_bare_repository_advice(home, value, advised):
+    (home / ".gitconfig").write_text(f"[safe]\n\tbareRepository = {value}\n")
+    assert bool(doctor._git_advice()) == advised
