@@ -8,18 +8,36 @@ if TYPE_CHECKING:
     from pathguard.guard.api import Guard
     from pathguard.guard.refusal import Denied, Verdict
     from pathguard.policy.model import Policy, PolicyError
+    from pathguard.sandbox.api import Completed, Process, Sandbox
+    from pathguard.sandbox.errors import SandboxError
     from pathguard.tools.api import Tools
     from pathguard.tools.results import ToolResult
 
 __version__ = "0.1.0"
-__all__ = ["Denied", "Guard", "Policy", "PolicyError", "ToolResult", "Tools", "Verdict"]
+__all__ = [
+    "Completed",
+    "Denied",
+    "Guard",
+    "Policy",
+    "PolicyError",
+    "Process",
+    "Sandbox",
+    "SandboxError",
+    "ToolResult",
+    "Tools",
+    "Verdict",
+]
 
 # Imported on first use: the command line starts once per agent action, and pays for each import.
 _HOMES = {
+    "Completed": "sandbox.api",
     "Denied": "guard.refusal",
     "Guard": "guard.api",
     "Policy": "policy.model",
     "PolicyError": "policy.model",
+    "Process": "sandbox.api",
+    "Sandbox": "sandbox.api",
+    "SandboxError": "sandbox.errors",
     "ToolResult": "tools.results",
     "Tools": "tools.api",
     "Verdict": "guard.refusal",

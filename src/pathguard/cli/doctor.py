@@ -21,7 +21,8 @@ from pathguard.policy import gitconfig
 from pathguard.policy.display import printable
 from pathguard.policy.model import Policy, PolicyError
 from pathguard.policy.programs import find_program
-from pathguard.sandbox.api import Sandbox, SandboxError
+from pathguard.sandbox.api import Sandbox
+from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper import landlock
 
 Backend = Literal["namespaces", "landlock"]

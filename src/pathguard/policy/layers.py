@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pathguard.policy import defaults, files, trust
 from pathguard.policy.display import printable, quoted
@@ -11,7 +11,7 @@ from pathguard.policy.locations import config_file, upward
 from pathguard.policy.model import TABLE_OF, Policy, PolicyError, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
-_WIDENING_KEYS = ("read", "write")
+_WIDENING_KEYS = ("read", "write", "env")
 _PATTERN_KEYS = ("deny", "protect")
 
 
@@ -32,10 +32,20 @@ class Layers(NamedTuple):
     above: dict[str, Layer]  # by folder: the policy files above the project, which only tighten
     roots: list[Root]  # the project first
     notices: list[str]
+    caller: Layer | None = None  # the flags or the Policy, which is also the last of the stack
 
     @property
     def every(self) -> list[Layer]:
         return [*self.above.values(), *self.stack]
+
+    def listed(self, key: str) -> list[Any]:
+        return [item for layer in self.stack for item in getattr(layer.policy, key)]
+
+    def limit(self, key: str) -> Any:
+        """The caller's value for a limit, or else the lowest that any file sets, or else None."""
+        if self.caller and (value := getattr(self.caller.policy, key)):
+            return value
+        return min(filter(None, (getattr(layer.policy, key) for layer in self.every)), default=None)
 
 
 class ProjectFile(NamedTuple):
@@ -97,7 +107,7 @@ def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bo
                 above[folder] = layer
     if extra is not None:
         stack.append(extra)
-    layers = Layers(project, stack, above, [], notices)
+    layers = Layers(project, stack, above, [], notices, extra)
     notices += _absolute_patterns(layers)
     return layers._replace(roots=_roots(layers))
 

@@ -18,6 +18,13 @@ TABLES: dict[str, dict[str, Callable[[object], object]]] = {
         "protect": values.patterns,
         "read_only": values.flag,
     },
+    "process": {
+        "env": values.variable_names,
+        "timeout": values.duration,
+        "memory": values.size,
+        "processes": values.count,
+        "file_size": values.size,
+    },
 }
 TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
 
@@ -35,6 +42,11 @@ class Policy:
     deny: tuple[str, ...]
     protect: tuple[str, ...]
     read_only: bool
+    env: tuple[str, ...]
+    timeout: float | None  # seconds
+    memory: int | None  # bytes
+    processes: int | None
+    file_size: int | None
 
     def __init__(
         self,
@@ -44,6 +56,11 @@ class Policy:
         deny: Strings = (),
         protect: Strings = (),
         read_only: bool = False,
+        env: Strings = (),
+        timeout: str | float | None = None,
+        memory: str | int | None = None,
+        processes: int | None = None,
+        file_size: str | int | None = None,
     ) -> None:
         given = locals()
         for key, table in TABLE_OF.items():

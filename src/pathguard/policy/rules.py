@@ -1,6 +1,6 @@
 """What the policy says about a canonical name. Plain data and no I/O."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from pathguard.policy import defaults, globs
@@ -108,8 +108,16 @@ def _is_replaceable(held: Match | None) -> bool:
 
 
 def _stronger(held: Match | None, found: Match | None) -> Match | None:
-    """The outermost match, except that the user's rule outranks a built-in one, which has exceptions."""
-    return found if held is None or (found and not is_builtin(found.pattern)) else held
+    """The outermost match, except that a built-in rule, which has exceptions, gives way to a stricter one."""
+    if held is None or found is None:
+        return held or found
+    return found if not is_builtin(found.pattern) or (is_git_rule(held) and not is_git_rule(found)) else held
+
+
+def is_git_rule(match: Match) -> bool:
+    """Whether this guards git's data, which commands may write though the file tools may not."""
+    pattern = match.pattern
+    return is_builtin(pattern) and (pattern.text == ".git" or pattern.source.endswith(" from .git"))
 
 
 class Rules:
@@ -123,10 +131,12 @@ class Rules:
         self,
         layers: Layers,
         *,
-        own: Iterable[str] = (),
-        pinned: Iterable[str] = (),
+        own: Collection[str] = (),
+        pinned: Collection[str] = (),
         pointed: Mapping[str, str] | None = None,
     ) -> None:
+        self.layers = layers
+        self.extras = {"own": list(own), "pinned": list(pinned), "pointed": dict(pointed or {})}
         self.project = layers.project
         self.roots = {root.path: root for root in layers.roots}
         self.frozen = {fold(root.path): root for root in layers.roots if not root.writable}

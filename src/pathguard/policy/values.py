@@ -42,6 +42,51 @@ def flag(value: object) -> bool:
     return value
 
 
+def variable_names(value: object) -> tuple[str, ...]:
+    found = strings(value)
+    for name in found:
+        if not re.fullmatch(r"[\w*]+", name):
+            # What follows "=" may be a secret.
+            shown = quoted(name.partition("=")[0] + "=..." * ("=" in name))
+            raise ValueError(f'{shown} is not a variable\'s name, such as "DATABASE_URL" or "NODE_*"')
+    return found
+
+
+def duration(value: object) -> float | None:
+    units = {"": 1, "s": 1, "sec": 1, "ms": 0.001, "m": 60, "min": 60, "h": 3600, "d": 86400}
+    return _quantity(value, units, 'a time above zero, such as 30, "90s", "10m" or "2h"')
+
+
+def size(value: object) -> int | None:
+    units = {
+        letter + ending: 1024.0**power for power, letter in enumerate("kmgt", 1) for ending in ("", "b", "ib")
+    }
+    number = _quantity(value, units | {"": 1, "b": 1}, 'a size above zero, such as "512M" or "4G"')
+    return None if number is None else max(1, int(number))
+
+
+def count(value: object) -> int | None:
+    number = _quantity(value, {"": 1}, "a whole number above zero")
+    if number is not None and not number.is_integer():
+        raise ValueError(f"expected a whole number, but found {value!r}")
+    return None if number is None else int(number)
+
+
+def _quantity(value: object, units: Mapping[str, float], expected: str) -> float | None:
+    if value is None:
+        return None
+    number = 0.0
+    if isinstance(value, int | float) and not isinstance(value, bool) and value < 2**62:
+        number = float(value)
+    elif isinstance(value, str) and (
+        match := re.fullmatch(r"\s*([0-9]*\.?[0-9]+)\s*([a-z]*)\s*", value.lower())
+    ):
+        number = float(match[1]) * units.get(match[2], 0)
+    if not 0 < number < 2**62:
+        raise ValueError(f"expected {expected}, but found {value!r:.80}")
+    return number
+
+
 def patterns(value: object) -> tuple[str, ...]:
     found = strings(value)
     for text in found:

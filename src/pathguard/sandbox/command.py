@@ -1,0 +1,248 @@
+"""One command, from planning its walls to reviewing what it left."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from select import POLLIN, poll
+from typing import Any, NamedTuple
+
+from pathguard.guard import listing
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.display import describe, printable, quoted
+from pathguard.sandbox import environment, plan, records, survey
+from pathguard.sandbox.backends import Landlock, Namespaces, bubblewrap_command
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.git.repositories import Repositories, outside_git_folder
+from pathguard.sandbox.git.settings import CONFIG, git_files
+from pathguard.sandbox.sentinel import POLL_SECONDS, Sentinel
+from pathguard.sandbox.site import Site
+
+GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL, so that git can take its lock files away
+_ATTEMPTS = 5
+_MOST_REPORTS = 50
+_LONGEST_POLL_SECONDS = 3600
+
+
+class Ending(NamedTuple):
+    returncode: int  # negative for a signal
+    timed_out: bool
+    denials: list[Verdict]
+
+
+class Command:
+    """Starts at once. `wait` must then be called, once: it does the watching.
+
+    The descriptors in `stdio` stay the caller's. `terminal` becomes the controlling terminal.
+    """
+
+    def __init__(
+        self,
+        site: Site,
+        argv: list[str],
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        stdio: tuple[int, int, int],
+        terminal: int | None = None,
+        timeout: float | None = None,
+        on_notice: Callable[[str], None] | None = None,
+        on_stop: Callable[[], None] | None = None,
+    ) -> None:
+        if not argv or any("\0" in word for word in argv):
+            raise ValueError("a command needs a program to run, and cannot hold a NUL character")
+        descriptor, place = site.gate.run(listing.open_folder, cwd)
+        os.close(descriptor)
+        self.cwd = place.path
+        self._site = site
+        self._argv = argv
+        self._env = environment.checked(env or {})
+        self._stdio, self._terminal = stdio, terminal
+        self._on_notice, self._on_stop = on_notice, on_stop
+        self._denials: list[Verdict] = []
+        self._is_over = False
+        self._kill_at: float | None = None
+        self._start()
+        self._timeout: float | None = timeout or site.gate.layers.limit("timeout")
+        self._deadline = self._timeout and time.monotonic() + self._timeout
+
+    def _start(self) -> None:
+        site = self._site
+        for _ in range(_ATTEMPTS):
+            with ExitStack() as self._held:
+                verb, *details = self._attempt()
+                if verb == "started":
+                    site.may_fall_back = False  # a later failure may be the agent's doing
+                    self._held = self._held.pop_all()
+                    return
+                self._record.close(is_reviewed=True)
+            if verb == "no room" and site.may_fall_back:
+                site.bubblewrap, site.why_landlock = None, f"bubblewrap failed ({printable(details[0])})"
+            elif verb != "changed":
+                hint = " `pathguard doctor` tells more." * (verb == "no room")
+                raise SandboxError(f"The sandbox could not be set up, so nothing was run: {details[0]}{hint}")
+        raise SandboxError(
+            "The project kept changing while the sandbox was being set up, so nothing was run."
+        )
+
+    def _attempt(self) -> tuple[Any, ...]:
+        site, layers = self._site, self._site.gate.layers
+        bubblewrap = site.bubblewrap
+        self._channel = site.launcher.start()
+        self._held.callback(self._channel.close)
+        self._send("prepare", bubblewrap and bubblewrap_command(bubblewrap, site.system, site.system_links))
+        records.finish_abandoned(site.state, self._report)
+        for private in ("tmp", "cache"):
+            os.chmod(f"{site.state}/{private}", 0o700)  # an earlier command may have closed it
+
+        rules = site.gate.rulebook.for_changing()
+        git_folders = [outside_git_folder(root, site.roots) for root in site.writable_roots]
+        tops = plan.tops_of(rules, list(filter(None, git_folders)))
+        if denied := next((root for root in site.roots if rules.place(root, True).denied), None):
+            raise SandboxError(f"The root {quoted(denied)} is itself denied, so no command can run in it.")
+        self._sentinel = sentinel = Sentinel(rules, tops, self._report)
+        self._held.callback(sentinel.inotify.close)
+        site.bring_up_to_date(sentinel.survey)
+        found = sentinel.survey.found
+        self._repositories = Repositories(path for path, kind in found.items() if kind != survey.UNLOCKED)
+        the_plan = plan.Plan(
+            site.system, *site.surroundings(), tops, plan.covers_for(tops, found, self._repositories)
+        )
+
+        backend = (
+            Namespaces(the_plan, site.home, site.state)
+            if bubblewrap
+            else Landlock(the_plan, site.state, found, site.waived, site.why_landlock)
+        )
+        self._held.callback(backend.close)
+        slow = [f"inotify is used up, so new protected files are looked for every {POLL_SECONDS} s"]
+        self.unenforced = tuple(backend.unenforced + slow * (not sentinel.inotify.is_complete))
+        folders = backend.folders
+        masked = [
+            self._repositories.names[path][1]
+            for path in plan.masked(found)
+            if path in self._repositories.names
+        ]
+        files = git_files(layers.project, site.writable_roots, masked, folders.settings)
+        terminal_name = None if self._terminal is None else os.ttyname(self._terminal)
+        variables = environment.environment(
+            layers.listed("env"),
+            real_home=site.home,
+            home=folders.home,
+            tmp=folders.tmp,
+            cache=folders.cache,
+            git_settings=f"{folders.settings}/{CONFIG}",
+        )
+        order = backend.order(files, terminal_name, layers.limit("memory")) | {
+            "argv": self._argv,
+            "cwd": self.cwd,
+            "environment": variables | self._env,
+            "has_terminal": self._terminal is not None,
+            **{key: layers.limit(key) for key in ("memory", "processes", "file_size")},
+        }
+        baseline = backend.baseline(found)
+        sentinel.begin(baseline, backend.covers, site.state, lambda covers: self._send("cover", covers))
+        self._record = records.Record(site.state, rules, tops, baseline)
+        # The keeper holds the record's lock until the command is surely dead. It also gets to close
+        # inotify last, which takes the kernel longer than a whole start.
+        held = [self._terminal, self._record.descriptor, sentinel.inotify.descriptor]
+        try:
+            self._channel.send(
+                "launch", order, descriptors=[*self._stdio, *(fd for fd in held if fd and fd > 0)]
+            )
+        except BrokenPipeError:
+            pass  # the keeper has given up, and has said why
+        return self._receive()
+
+    def _send(self, *message: object) -> None:
+        try:
+            if not self._is_over:
+                self._channel.send(*message)
+        except OSError:
+            pass  # the keeper is gone, which `wait` is about to hear
+
+    def _receive(self) -> tuple[Any, ...]:
+        try:
+            return self._channel.receive()[0]
+        except EOFError:
+            return "failed", "its helper process died"
+
+    def _report(self, denial: Verdict) -> None:
+        if len(self._denials) < _MOST_REPORTS and denial not in self._denials:
+            self._denials.append(denial)
+            if self._on_notice:
+                self._on_notice(denial.message)
+
+    def send_signal(self, number: int) -> None:
+        """Signal the command's process group."""
+        self._send("signal", int(number))
+
+    def kill(self) -> None:
+        self._send("kill")
+
+    def wait(self) -> Ending:
+        is_reviewed = False
+        try:
+            try:
+                verb, *details = self._watch()
+            except BaseException:
+                self.kill()
+                while self._receive()[0] == "stopped":
+                    pass
+                raise
+            finally:
+                self._is_over = True
+                self._sentinel.finish()
+                is_reviewed = True
+            for path, message in self._repositories.left_behind():
+                self._report(Verdict(False, "protected", path, None, message))
+        finally:
+            self._record.close(is_reviewed=is_reviewed)
+            self._held.close()
+        if verb != "ended":
+            raise SandboxError(f"The command was ended, since the sandbox failed: {details[0]}")
+        cause, returncode = details
+        if cause in ("memory", "processes"):
+            limit = self._site.gate.layers.limit(cause)
+            rule = f"process.{cause} = {limit:,}"
+            message = (
+                f"The command was ended: it went past the limit {rule}. The user can raise it in the policy."
+            )
+            self._report(Verdict(False, "limit", "", rule, message))
+        return Ending(
+            -signal.SIGKILL if returncode is None else returncode, self._kill_at is not None, self._denials
+        )
+
+    def _watch(self) -> tuple[Any, ...]:
+        waiting = poll()
+        for descriptor in (self._channel.fileno(), self._sentinel.inotify.descriptor):
+            if descriptor >= 0:
+                waiting.register(descriptor, POLLIN)
+        while True:
+            waits = [self._enforce_timeout(), self._sentinel.patience, _LONGEST_POLL_SECONDS]
+            ready = dict(waiting.poll(1000 * min(wait for wait in waits if wait is not None)))
+            if self._channel.fileno() in ready:
+                if (message := self._receive()) != ("stopped",):
+                    return message
+                if self._on_stop:
+                    self._on_stop()
+            try:
+                self._sentinel.attend()
+            except SandboxError:
+                raise
+            except OSError as error:
+                raise SandboxError(
+                    f"The command was ended, since watching it failed: {describe(error)}"
+                ) from None
+
+    def _enforce_timeout(self) -> float | None:
+        """Returns the time until there is more to do about it."""
+        now = time.monotonic()
+        if self._deadline and now >= self._deadline and self._kill_at is None:
+            self._kill_at = now + GRACE_SECONDS
+            self.send_signal(signal.SIGTERM)
+        if self._kill_at is not None and now >= self._kill_at:
+            self.kill()
+            return None
+        return (self._kill_at or self._deadline) - now if self._deadline else None

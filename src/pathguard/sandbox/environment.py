@@ -1,0 +1,60 @@
+"""A command's environment: an allow-list, so that tokens stay behind."""
+
+import os
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from pathguard.sandbox.toolchains import CERTIFICATE_VARIABLES, VARIABLES
+
+_HARMLESS = frozenset((
+    "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "CI", "SOURCE_DATE_EPOCH",
+    "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES",
+    "EDITOR", "VISUAL", "PAGER", "LESS", "CC", "CXX", "NODE_ENV", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE",
+    "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_DEFAULT_ENV", "CONDA_EXE", "EMAIL",
+    "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+    *VARIABLES, *CERTIFICATE_VARIABLES,
+))  # fmt: skip
+# The package caches that do not follow XDG_CACHE_HOME by themselves.
+_CACHES = {
+    "npm_config_cache": "npm",
+    "YARN_GLOBAL_FOLDER": "yarn-berry",
+    "BUN_INSTALL_CACHE_DIR": "bun",
+    "CARGO_HOME": "cargo",
+    "GOMODCACHE": "go-mod",
+    "GRADLE_USER_HOME": "gradle",
+    "XDG_DATA_HOME": "data",
+}
+# A hard link from a cache into the project would carry a later write from one to the other.
+_COPY_INSTEAD_OF_LINKING = {"UV_LINK_MODE": "copy", "npm_config_package_import_method": "clone-or-copy"}
+
+
+def environment(
+    passed: Iterable[str], *, real_home: str, home: str, tmp: str, cache: str, git_settings: str
+) -> dict[str, str]:
+    patterns = list(passed)
+    host = dict(os.environ)
+    chosen = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+    # Where HOME is another folder than the real one, these managers must still find their toolchains.
+    for name, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
+        if home != real_home and os.path.isdir(f"{real_home}/{folder}"):
+            chosen[name] = f"{real_home}/{folder}"
+    chosen |= {name: value for name, value in host.items() if name in _HARMLESS or name.startswith("LC_")}
+    chosen |= {name: value for name, value in host.items() if any(fnmatchcase(name, one) for one in patterns)}
+    # These come last: a wide pattern must not bring back folders that the command cannot see.
+    chosen |= {name: f"{cache}/{folder}" for name, folder in _CACHES.items()} | _COPY_INSTEAD_OF_LINKING
+    return chosen | {
+        "HOME": home,
+        "TMPDIR": tmp,
+        "XDG_CACHE_HOME": cache,
+        "GIT_CONFIG_SYSTEM": git_settings,
+        "PATHGUARD_SANDBOX": "1",
+    }
+
+
+def checked(given: Mapping[str, str]) -> dict[str, str]:
+    for name, value in given.items():
+        if not isinstance(name, str) or not isinstance(value, str):
+            raise TypeError("env must map strings to strings")
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(f"{name!r} cannot be set: a variable needs a name without '=', and no NUL")
+    return dict(given)

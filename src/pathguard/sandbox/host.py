@@ -1,0 +1,86 @@
+"""The project as pathguard itself handles it: no rule applies, and still no link is followed."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pathguard.guard import beneath
+from pathguard.guard.beneath import SEARCH, Owned
+
+
+def open_canonical(path: str, flags: int) -> int:
+    with Owned(os.open("/", SEARCH)) as top:
+        return beneath.open_name(top, os.fsencode(path[1:] or "."), flags)
+
+
+class Access:
+    """Lends the user back the rights on their own folders, which a command can take away to hide things.
+
+    A context manager: the modes are restored at the end.
+    """
+
+    def __init__(self) -> None:
+        self._lent: list[tuple[str, int]] = []
+
+    def __enter__(self) -> "Access":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for path, mode in reversed(self._lent):
+            try:
+                with Owned(open_canonical(path, SEARCH)) as folder:
+                    os.chmod(f"/proc/self/fd/{folder}", mode)
+            except (OSError, beneath.Changed):
+                pass  # it has been moved or removed
+
+    def lend(self, path: str, rights: int) -> None:
+        with Owned(open_canonical(path, SEARCH)) as folder:
+            status = os.fstat(folder)
+            if status.st_uid == os.geteuid() != 0 and status.st_mode & rights != rights:
+                self._lent.append((path, stat.S_IMODE(status.st_mode)))
+                os.chmod(f"/proc/self/fd/{folder}", stat.S_IMODE(status.st_mode) | rights)
+
+
+@contextmanager
+def parent_of(path: str, *, changing: bool = False) -> Iterator[tuple[int, str]]:
+    """The folder that holds a canonical path, and the name in it. With `changing`, it is made if missing."""
+    folder, _, name = path.rpartition("/")
+    with Access() as access:
+        try:
+            if changing:
+                access.lend(folder, stat.S_IRWXU)
+            descriptor = open_canonical(folder + "/.", SEARCH)
+        except (PermissionError, FileNotFoundError) as error:
+            if isinstance(error, FileNotFoundError) and not changing:
+                raise
+            descriptor = _force_way(folder, access, changing)
+        with Owned(descriptor):
+            yield descriptor, name
+
+
+def _force_way(folder: str, access: Access, changing: bool) -> int:
+    way = ""
+    for name in folder.split("/")[1:]:
+        if changing and not os.path.lexists(f"{way}/{name}"):
+            access.lend(way or "/", stat.S_IRWXU)
+            with Owned(open_canonical(way, SEARCH)) as above:
+                os.mkdir(name, dir_fd=above)
+        way += "/" + name
+        access.lend(way, stat.S_IRWXU if changing and way == folder else stat.S_IXUSR)
+    return open_canonical(folder, SEARCH)
+
+
+def read_entry(path: str, most: int) -> tuple[os.stat_result, bytes | None]:
+    """An entry's status, with a link's target or a small regular file's bytes."""
+    with parent_of(path) as (parent, name):
+        status = os.lstat(name, dir_fd=parent)
+        if stat.S_ISLNK(status.st_mode):
+            return status, os.fsencode(os.readlink(name, dir_fd=parent))
+        if not stat.S_ISREG(status.st_mode) or status.st_size > most:
+            return status, None
+        try:
+            with Owned(beneath.open_entry(parent, name, beneath.READ)) as file:
+                return status, os.read(file, most)
+        except PermissionError:
+            return status, None

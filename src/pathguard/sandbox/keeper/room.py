@@ -1,0 +1,109 @@
+"""The namespaces backend: bubblewrap builds an empty room, and the keeper joins it and furnishes it.
+
+bubblewrap never sees the command. So if anything fails on the way, there is nothing that could run.
+"""
+
+import fcntl
+import os
+import select
+import signal
+import struct
+from _socket import AF_UNIX, CMSG_SPACE, SO_PASSCRED, SOL_SOCKET, socketpair
+
+from pathguard.guard.beneath import SEARCH, Owned
+from pathguard.sandbox.keeper import mounts
+from pathguard.sandbox.keeper.syscalls import checked, libc
+
+_NEW_MOUNT_NAMESPACE = 0x20000
+_GET_OWNER = 0xB701  # NS_GET_USERNS
+# Process 1 of the room. It reaps orphans while it waits, and exits when the keeper's socket closes;
+# the kernel then kills everything else. Only that ends it: a command may well kill its child.
+_FIRST_PROCESS = "echo; until (read -r line; exit 7); [ $? = 7 ]; do :; done"
+
+
+class NoRoom(Exception):
+    """bubblewrap cannot make namespaces here."""
+
+
+class Room:
+    def __init__(self, bubblewrap: list[str], seccomp_program: bytes) -> None:
+        """Start bubblewrap, which works while pathguard is still making the plan."""
+        self._lifeline, theirs = socketpair(AF_UNIX)
+        self._lifeline.setsockopt(SOL_SOCKET, SO_PASSCRED, 1)
+        self._complaints, complaints = os.pipe()
+        self._first: int | None = None
+        with Owned(complaints), Owned(os.memfd_create("seccomp")) as program:
+            os.pwrite(program, seccomp_program, 0)
+            descriptors = (theirs.fileno(), theirs.fileno(), complaints, program)
+            try:
+                self._bubblewrap = os.posix_spawn(
+                    bubblewrap[0],
+                    [*bubblewrap, "--seccomp", "3", "--as-pid-1", "/bin/sh", "-c", _FIRST_PROCESS],
+                    {},
+                    file_actions=[(os.POSIX_SPAWN_DUP2, old, new) for new, old in enumerate(descriptors)],
+                )
+            except OSError as error:
+                raise NoRoom(f"{bubblewrap[0]}: {error.strerror}") from None
+            finally:
+                theirs.close()
+
+    def await_walls(self) -> None:
+        greeting, extras, _, _ = self._lifeline.recvmsg(1, CMSG_SPACE(12))
+        if not greeting:
+            raise NoRoom(os.fsdecode(os.read(self._complaints, 2000)).strip() or "bubblewrap failed")
+        first = struct.unpack_from("i", extras[0][2])[0]  # the kernel gives the number that it has out here
+        self._first = os.pidfd_open(first)
+        kinds = ("user", "mnt", "net", "pid", "ipc", "uts")
+        self._namespaces = {kind: os.open(f"/proc/{first}/ns/{kind}", os.O_RDONLY) for kind in kinds}
+
+    def furnish(
+        self, layout: list[tuple[str, str, str]], files: dict[str, bytes], covers: list[tuple[str, str]]
+    ) -> None:
+        """Join the room, and mount each `(path, how, source)` in order. The keeper never leaves again."""
+        with Owned(fcntl.ioctl(self._namespaces["mnt"], _GET_OWNER)) as owner:
+            checked(libc.setns(owner, 0))
+            self._command_has_own_user = not os.path.sameopenfile(owner, self._namespaces["user"])
+        # Mounts can be copied only from a namespace of one's own, so first take a copy of the host's.
+        checked(libc.unshare(_NEW_MOUNT_NAMESPACE))
+        with Owned(os.open("/", SEARCH)) as host:
+            trees = {
+                path: mounts.take_from_host(host, source, how)
+                for path, how, source in layout
+                if how in ("read", "write", "root", "device")
+            }
+        for kind in ("mnt", "net", "pid", "ipc", "uts"):
+            checked(libc.setns(self._namespaces[kind], 0))
+        self.mounts = mounts.Mounts()
+        for path, how, source in layout:
+            if how == "link":
+                self.mounts.add_link(path, source)
+            elif how in ("memory", "scaffold"):
+                self.mounts.add_memory_disk(path, "700", source)
+            elif how == "root":
+                self.mounts.add_root(trees[path], path)
+            else:
+                with Owned(trees[path]) as tree:
+                    self.mounts.add(tree, path)
+        self.mounts.add_own_folder(files)
+        self.mounts.seal([path for path, how, _ in layout if how == "scaffold"])
+        self.mounts.cover(covers)
+
+    def admit_command(self) -> None:
+        """In the command's process: become the user again, where bubblewrap had to pose as root."""
+        if self._command_has_own_user:
+            checked(libc.setns(self._namespaces["user"], 0))
+
+    def close(self) -> None:
+        """End every process in the room, and wait until that is done."""
+        self._lifeline.close()
+        if self._first is not None:
+            try:
+                signal.pidfd_send_signal(self._first, signal.SIGKILL)
+            except ProcessLookupError:
+                pass
+        # The room is empty only once the command, whose parent is out here, has been reaped.
+        while self._first is None or not select.select([self._first], [], [], 0)[0]:
+            try:
+                os.wait()
+            except ChildProcessError:
+                return

@@ -1,0 +1,87 @@
+"""Starting keepers."""
+
+import os
+import sys
+from _thread import allocate_lock
+
+import pathguard
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.keeper.channel import Channel
+
+# -I and -S keep out the working directory, PYTHON* variables and every other installed package.
+_SERVER = (
+    "import sys, os; os.closerange(3, 1 << 20); sys.path.append(sys.argv[1]); "
+    "from pathguard.sandbox.keeper.main import serve; serve()"
+)
+
+
+class Launcher:
+    """Forking is safe only without threads. So keepers are forked from a small server process, unless
+    `fork_here` says that this process has no threads and starts one command."""
+
+    def __init__(self, *, fork_here: bool) -> None:
+        self._fork_here = fork_here
+        self._lock = allocate_lock()
+        self._server: Channel | None = None
+        self._children: list[int] = []
+
+    def start(self) -> Channel:
+        ours, theirs = Channel.pair()
+        try:
+            with self._lock:
+                self._hand_over(theirs)
+        except BaseException:
+            ours.close()
+            raise
+        finally:
+            theirs.close()
+        return ours
+
+    def _hand_over(self, channel: Channel) -> None:
+        if self._fork_here:
+            from pathguard.sandbox.keeper.main import fork_keeper
+
+            self._children.append(fork_keeper(channel))
+            return
+        if self._server:
+            try:
+                self._server.send(descriptors=[channel.fileno()])
+                return
+            except OSError:  # it has been killed
+                self._stop()
+        self._server = self._start_server()
+        self._server.send(descriptors=[channel.fileno()])
+
+    def _start_server(self) -> Channel:
+        ours, theirs = Channel.pair()
+        packages = os.path.dirname(os.path.dirname(os.path.abspath(pathguard.__file__)))
+        try:
+            # By its real path: a virtualenv in the project, which the agent can rewrite, has no say.
+            python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+            options = ["-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
+            kept = {
+                name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")
+            }
+            actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
+            argv = [python, *options, "-c", _SERVER, packages]
+            self._children.append(os.posix_spawn(python, argv, kept, file_actions=actions, setsid=True))
+        except OSError as error:
+            ours.close()
+            raise SandboxError(f"Could not start the sandbox's helper process: {error}") from None
+        finally:
+            theirs.close()
+        return ours
+
+    def close(self) -> None:
+        with self._lock:
+            self._stop()
+
+    def _stop(self) -> None:
+        if self._server:
+            self._server.close()
+            self._server = None
+        while self._children:
+            try:
+                os.waitpid(self._children.pop(), 0)
+            except ChildProcessError:
+                pass

@@ -1,0 +1,108 @@
+"""What the commands of one project share."""
+
+import os
+import sys
+from collections.abc import Iterable
+
+from pathguard.guard.gate import Gate
+from pathguard.policy.display import describe, quoted
+from pathguard.policy.locations import config_folder, contains, home_folder, state_folder
+from pathguard.policy.programs import find_program
+from pathguard.sandbox import state
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.survey import Node, Survey
+from pathguard.sandbox.system import system_folders, system_secrets
+from pathguard.sandbox.toolchains import find_toolchains
+
+BACKENDS = ("namespaces", "landlock")
+WAIVERS = ("deny", "hosts")
+_KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run/pathguard")
+# Below this many folders, a new survey is quicker than a stored one.
+_WORTH_STORING = 100
+
+
+class Site:
+    def __init__(
+        self,
+        gate: Gate,
+        *,
+        backend: str | None = None,
+        waive: str | Iterable[str] = (),
+        fork_here: bool = False,
+    ) -> None:
+        if sys.platform != "linux":
+            raise SandboxError(
+                "The sandbox needs Linux (WSL2 will do). The guard and the file tools work here."
+            )
+        from pathguard.sandbox.launcher import Launcher
+
+        self.waived = frozenset([waive] if isinstance(waive, str) else waive)
+        if backend is not None and backend not in BACKENDS:
+            raise ValueError(f"backend must be 'namespaces' or 'landlock', not {backend!r}")
+        if unknown := self.waived.difference(WAIVERS):
+            raise ValueError(f"only 'deny' and 'hosts' can be waived, not {min(unknown)!r}")
+        self.gate = gate
+        self.roots = [root.path for root in gate.layers.roots]
+        self.writable_roots = [root.path for root in gate.layers.roots if root.writable]
+        for root in self.roots:
+            if any(contains(root, folder) for folder in _KERNEL_FOLDERS) or contains("/proc", root):
+                raise SandboxError(
+                    f"{quoted(root)} cannot be a root for commands: it holds the system's own folders."
+                )
+        self.home = home_folder()
+        self.system, self.system_links = system_folders()
+        self.bubblewrap = None if backend == "landlock" else find_program("bwrap", self.writable_roots)
+        self.may_fall_back = backend is None
+        self.why_landlock = "it was asked for" if backend == "landlock" else "bubblewrap is not installed"
+        if backend == "namespaces" and self.bubblewrap is None:
+            raise SandboxError("The namespaces backend needs bubblewrap, installed outside the project.")
+        self.state = self._prepare_state()
+        self.launcher = Launcher(fork_here=fork_here)
+        self._visible = self.system
+        self._surveyed: tuple[object, dict[str, Node]] = None, {}
+
+    def __enter__(self) -> "Site":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.launcher.close()
+
+    def _prepare_state(self) -> str:
+        try:
+            folder = state.project_state(self.gate.project)
+            for name in ("runs", "tmp", "cache"):
+                os.makedirs(f"{folder}/{name}", exist_ok=True)
+            # Only what exists can be masked, and a command must not be the one to make this.
+            if any(contains(root, os.path.realpath(config_folder())) for root in self.writable_roots):
+                os.makedirs(config_folder(), exist_ok=True)
+        except OSError as error:
+            cure = "Set XDG_STATE_HOME to a folder that you can write."
+            raise SandboxError(f"The sandbox cannot keep its state ({describe(error)}). {cure}") from None
+        return folder
+
+    def surroundings(self) -> tuple[list[str], list[tuple[str, str]], list[str]]:
+        """The toolchains, the links on the way to them, and the secrets in those and the system folders."""
+        toolchains = find_toolchains(self.gate.project, self.home, self.roots, self.system)
+        self._visible = [*self.system, *toolchains.paths]
+        own = map(os.path.realpath, (config_folder(), state_folder()))
+        secrets = [*toolchains.credentials, *(path for path in own if os.path.exists(path))]
+        secrets = [path for path in secrets if self.is_visible(path)]
+        return toolchains.paths, toolchains.links, [*system_secrets([*self.roots, self.home]), *secrets]
+
+    def is_visible(self, path: str) -> bool:
+        """Whether commands can read `path` though it is in no root."""
+        return any(contains(folder, path) for folder in (*self._visible, "/proc", "/dev"))
+
+    def bring_up_to_date(self, survey: Survey) -> None:
+        key, file = survey.key, f"{self.state}/survey"
+        if self._surveyed[0] != key and isinstance(stored := state.load(file), tuple):
+            self._surveyed = stored if stored[0] == key else self._surveyed
+        known_key, nodes = self._surveyed
+        survey.nodes = nodes if known_key == key else {}
+        survey.refresh()
+        self._surveyed = key, survey.nodes
+        if survey.rescanned >= _WORTH_STORING:
+            try:
+                state.store(file, self._surveyed)
+            except OSError:
+                pass  # the next start is slower, and no less safe

@@ -1,0 +1,217 @@
+"""Finding the denied and protected names that exist in the roots.
+
+Each folder's result is kept with its ctime, which every change to its entries moves and no command can set.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Callable, Collection
+
+from pathguard.guard.beneath import LIST, Changed, Owned
+from pathguard.guard.tree import Folder
+from pathguard.policy import defaults, globs
+from pathguard.policy.patterns import Clues, fold
+from pathguard.policy.pointers import CLOCK_TICK_NS
+from pathguard.policy.rules import Match, Place, Rules, is_builtin, is_git_rule
+from pathguard.sandbox.host import Access, open_canonical
+
+# What a folder is, which decides how its entries are judged.
+WORK, FROZEN = "work", "frozen"
+GIT, STORE, WORKTREES, HOOKS, GIT_DATA = "git", "store of git folders", "worktrees", "hooks", "git data"
+# What is found.
+DENIED, UNREADABLE, LOCKED, UNLOCKED = "denied", "unreadable", "locked", "unlocked"
+GIT_CONFIG, GIT_HOOKS, GIT_HOOK = "git config", "git hooks", "git hook"
+GIT_POINTER, GIT_COMMON, GIT_BACK = "git pointer", "git commondir", "git back pointer"
+
+_GIT_FILES = {
+    "config": GIT_CONFIG,
+    "config.worktree": GIT_CONFIG,
+    "commondir": GIT_COMMON,
+    "gitdir": GIT_BACK,
+}
+_GIT_FOLDERS = {"hooks": HOOKS, "modules": STORE, "worktrees": WORKTREES}
+# Large, and named by git and by branch names, which a user's `logs/` or `*.lock` does not mean.
+_GIT_BULK = frozenset({"objects", "refs", "logs", "lfs", "annex", "rr-cache", "reftable"})
+_SECOND_NS = 1_000_000_000
+
+# Inode, ctime, the role it was given, the role it has, subfolders with their roles, and names found.
+Node = tuple[int, int, str, str, dict[str, str], dict[str, str]]
+
+
+class Survey:
+    def __init__(
+        self, rules: Rules, tops: dict[str, str], known: dict[str, Node], watch: Callable[[str], object]
+    ) -> None:
+        self.nodes = known
+        self.found: dict[str, str] = {}
+        self.rescanned = 0
+        self._rules = rules
+        self._tops = tops
+        self._watch = watch
+        self._patterns = [
+            pattern
+            for scopes in rules.scopes.values()
+            for scope in scopes
+            for pattern in (*scope.deny.patterns, *scope.protect.patterns)
+        ]
+        self._clues = Clues(self._patterns)
+        self._added = [pattern for pattern in self._patterns if not (is_builtin(pattern) or pattern.negated)]
+        self._has_deep_rules = any(
+            len(pattern.segments) > 1 + pattern.any_folder for pattern in self._patterns
+        )
+
+    @property
+    def key(self) -> object:
+        """What the nodes depend on besides the disk."""
+        patterns = [(pattern.text, pattern.source) for pattern in self._patterns]
+        return (
+            patterns,
+            list(self._rules.scopes),
+            [root[:2] for root in self._rules.roots.values()],
+            os.geteuid(),
+        )
+
+    def role_of(self, path: str) -> str | None:
+        return self.nodes[path][3] if path in self.nodes else None
+
+    def may_matter(self, folder: str, name: str) -> bool:
+        """False only if a file or link of this name cannot be guarded."""
+        path = f"{folder}/{name}"
+        if self.role_of(folder) != WORK or self._clues.found_in(fold(path)):
+            return True
+        return self._has_deep_rules and self._rules.place(path, True).rule_below() is not None
+
+    def refresh(self, changed: Collection[str] | None = None) -> None:
+        """Look again at the `changed` folders and what is new below them, or else at every folder."""
+        nodes: dict[str, Node] = {}
+        found: dict[str, str] = {}
+        pending = [(path, role, changed is None) for path, role in self._tops.items()]
+        with Access() as access:
+            for path, role, is_suspect in pending:
+                node = old = self.nodes.get(path)
+                if (
+                    node is None
+                    or node[2] != role
+                    or (changed and path in changed)
+                    or (is_suspect and not self._is_current(path, node))
+                ):
+                    node = self._scan(path, role, access)
+                if node is None:
+                    continue
+                nodes[path] = node
+                if node[3] == UNREADABLE:
+                    found[path] = UNREADABLE
+                for name, kind in node[5].items():
+                    found[f"{path}/{name}"] = kind
+                for name, inner in node[4].items():
+                    pending.append((f"{path}/{name}", inner, changed is None or node is not old))
+        self.nodes, self.found = nodes, found
+
+    def _is_current(self, path: str, node: Node) -> bool:
+        self._watch(path)  # first, so that no change falls between the look and the watch
+        try:
+            status = os.lstat(path)
+        except OSError:
+            return False
+        return status.st_ctime_ns == node[1] and status.st_ino == node[0]
+
+    def _scan(self, path: str, role: str, access: Access) -> Node | None:
+        self.rescanned += 1
+        try:
+            try:
+                descriptor = open_canonical(path + "/.", LIST)
+            except PermissionError:
+                access.lend(path, stat.S_IRUSR | stat.S_IXUSR)
+                descriptor = open_canonical(path + "/.", LIST)
+            with Owned(descriptor):
+                self._watch(path)
+                status, now = os.fstat(descriptor), time.time_ns()
+                folder = Folder(descriptor, self._rules.place(path, True))
+        except (FileNotFoundError, NotADirectoryError, Changed):
+            return None
+        except OSError:  # someone else's, or too deep: what it holds is unknown
+            return 0, -1, role, UNREADABLE, {}, {}
+        actual = GIT if role == STORE and "HEAD" in (*folder.files, *folder.links) else role
+        subfolders, found = {}, {}
+        for name, mode in self._worth_judging(folder, actual):
+            kind, inner = self._judge(folder.place, actual, name, mode)
+            if kind:
+                found[name] = kind
+            if inner and stat.S_ISDIR(mode):
+                subfolders[name] = inner
+        # A change within the same tick of the disk's clock would not move the ctime.
+        tick = CLOCK_TICK_NS if status.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
+        ctime = status.st_ctime_ns if status.st_ctime_ns < now - tick else -1
+        return status.st_ino, ctime, role, actual, subfolders, found
+
+    def _worth_judging(self, folder: Folder, role: str) -> list[tuple[str, int]]:
+        if role in (WORK, FROZEN) and not self._clues.found_in(fold(folder.place.path)):
+            if self._clues.found_in(fold("/".join(folder.files))):
+                folder.files = [name for name in folder.files if self._clues.found_in(fold(name))]
+            else:
+                folder.files = []
+        return list(folder.entries())
+
+    def _judge(self, folder: Place, role: str, name: str, mode: int) -> tuple[str | None, str | None]:
+        """What an entry counts as, and the role with which to search it if it is a folder."""
+        place = folder.child(name, stat.S_ISDIR(mode))
+        # A link may stand for a file or for a folder.
+        places = (place, folder.child(name, True)) if stat.S_ISLNK(mode) else (place,)
+        denied = next((each.denied for each in places if each.denied), None)
+        protected = next((each.protected for each in places if each.protected), None)
+        if stat.S_ISLNK(mode) and not place.denied and not _leads_to_folder(place.path):
+            denied = None
+        if role not in (WORK, FROZEN):
+            return _judge_in_git(role, name, mode, denied, protected)
+        if denied:
+            return DENIED, None
+        inner = None if self._is_out_of_reach(name, place) else WORK
+        if place.frozen or (protected and not is_git_rule(protected)):
+            return LOCKED if role == WORK else None, inner and FROZEN
+        if protected and role == FROZEN:
+            return None, FROZEN
+        if protected and stat.S_ISDIR(mode) and (name == ".git" or os.path.lexists(f"{place.path}/HEAD")):
+            return None, GIT
+        if protected:
+            return GIT_POINTER if name == ".git" and stat.S_ISREG(mode) else LOCKED, FROZEN
+        if role == FROZEN:
+            return UNLOCKED if stat.S_ISDIR(mode) else None, inner
+        return LOCKED if stat.S_ISLNK(mode) and places[-1].rule_below() else None, inner
+
+    def _is_out_of_reach(self, name: str, place: Place) -> bool:
+        """Whether this is a dependency tree that no rule can see into. Those hold most of a project's files."""
+        if name not in defaults.DEPENDENCY_TREES or self._rules.root_within(place.path):
+            return False
+        way = fold(place.path).split("/")
+        return all(globs.is_literal(each.segments[0]) and each.segments[0] not in way for each in self._added)
+
+
+def _leads_to_folder(link: str) -> bool:
+    """A dangling link counts, since a command could make the folder."""
+    return os.path.isdir(link) or not os.path.exists(link)
+
+
+def _judge_in_git(
+    role: str, name: str, mode: int, denied: Match | None, protected: Match | None
+) -> tuple[str | None, str | None]:
+    is_bulk = role == GIT and name in _GIT_BULK
+    if denied and (not is_bulk or _means_git(denied)):
+        return DENIED, None
+    if protected and not is_git_rule(protected) and _means_git(protected):
+        return LOCKED, FROZEN
+    folded = fold(name)
+    if role == GIT and folded in _GIT_FILES:
+        return _GIT_FILES[folded] if stat.S_ISREG(mode) else LOCKED, None
+    if role == GIT and folded in _GIT_FOLDERS:
+        kind = LOCKED if not stat.S_ISDIR(mode) else GIT_HOOKS if folded == "hooks" else None
+        return kind, _GIT_FOLDERS[folded]
+    if role in (STORE, WORKTREES):
+        return LOCKED if stat.S_ISLNK(mode) else None, GIT if role == WORKTREES else STORE
+    if role == HOOKS:
+        return None if name.endswith(".sample") and stat.S_ISREG(mode) else GIT_HOOK, GIT_DATA
+    return None, None if is_bulk else GIT_DATA
+
+
+def _means_git(match: Match) -> bool:
+    return ".git" in match.pattern.segments or "reached from" in match.pattern.source
