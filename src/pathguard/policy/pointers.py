@@ -9,8 +9,15 @@ from pathguard.policy.rules import Place, Rules
 
 MAX_LINKS = 40  # as in Linux
 _MOST_FOLDERS = 500  # searched for links below each protected top-level name
-# A change within one tick of the disk's clock leaves a timestamp as it was.
-CLOCK_TICK_NS = 20_000_000
+_CLOCK_TICK_NS = 20_000_000
+_SECOND_NS = 1_000_000_000
+UNSETTLED = -1
+
+
+def settled_ctime(status: os.stat_result) -> int:
+    """A ctime to compare with later, or UNSETTLED: a change in the same tick of the disk's clock keeps it."""
+    tick = _CLOCK_TICK_NS if status.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
+    return status.st_ctime_ns if status.st_ctime_ns < time.time_ns() - tick else UNSETTLED
 
 
 def trail(path: str) -> list[str]:
@@ -43,7 +50,6 @@ class Pointers:
     def __init__(self, rules: Rules) -> None:
         self.targets: dict[str, str] = {}  # each with the protected name that leads to it
         self._stamps: dict[str, tuple[int, int] | None] = {}
-        self._settled = time.time_ns() - CLOCK_TICK_NS
         for root in rules.roots.values():
             if root.writable:
                 self._search_top(rules.place(root.path, True))
@@ -51,7 +57,7 @@ class Pointers:
 
     def is_current(self) -> bool:
         return all(
-            _stamp(path) == stamp and (stamp is None or stamp[1] < self._settled)
+            _stamp(path) == stamp and (stamp is None or stamp[1] != UNSETTLED)
             for path, stamp in self._stamps.items()
         )
 
@@ -127,4 +133,4 @@ def _stamp(path: str) -> tuple[int, int] | None:
         status = os.stat(path)
     except OSError:
         return None
-    return status.st_ino, status.st_ctime_ns
+    return status.st_ino, settled_ctime(status)

@@ -120,9 +120,9 @@ class Landlock:
         if exposed and "deny" not in waived:
             more = f" and {len(exposed) - 1:,} more" * (len(exposed) > 1)
             raise SandboxError(
-                f"{quoted(exposed[0])}{more} would be readable: the Landlock backend cannot hide a file inside a "
-                f"root. It is in use since {why}. Nothing was run. Move it out of the project, make bubblewrap work "
-                "(see `pathguard doctor`), or accept this with --waive deny."
+                f"{quoted(exposed[0])}{more} would be readable: the Landlock backend cannot hide a file "
+                f"inside a root. It is in use since {why}. Nothing was run. Move it out of the project, "
+                "make bubblewrap work (see `pathguard doctor`), or accept this with --waive deny."
             )
         self._hidden = [*plan.secrets, *(path for path in denied if not self._is_writable(path))]
         self._scratch = f"{state}/runs/{os.urandom(8).hex()}"

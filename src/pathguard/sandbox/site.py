@@ -11,7 +11,7 @@ from pathguard.policy.programs import find_program
 from pathguard.sandbox import state
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.survey import Node, Survey
-from pathguard.sandbox.system import system_folders, system_secrets
+from pathguard.sandbox.system import SystemSecrets, system_folders
 from pathguard.sandbox.toolchains import find_toolchains
 
 BACKENDS = ("namespaces", "landlock")
@@ -59,6 +59,7 @@ class Site:
         self.state = self._prepare_state()
         self.launcher = Launcher(fork_here=fork_here)
         self._visible = self.system
+        self._system_secrets = SystemSecrets([*self.roots, self.home])
         self._surveyed: tuple[object, dict[str, Node]] = None, {}
 
     def __enter__(self) -> "Site":
@@ -87,7 +88,7 @@ class Site:
         own = map(os.path.realpath, (config_folder(), state_folder()))
         secrets = [*toolchains.credentials, *(path for path in own if os.path.exists(path))]
         secrets = [path for path in secrets if self.is_visible(path)]
-        return toolchains.paths, toolchains.links, [*system_secrets([*self.roots, self.home]), *secrets]
+        return toolchains.paths, toolchains.links, [*self._system_secrets.find(), *secrets]
 
     def is_visible(self, path: str) -> bool:
         """Whether commands can read `path` though it is in no root."""

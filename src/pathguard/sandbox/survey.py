@@ -5,14 +5,13 @@ Each folder's result is kept with its ctime, which every change to its entries m
 
 import os
 import stat
-import time
 from collections.abc import Callable, Collection
 
 from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.guard.tree import Folder
 from pathguard.policy import defaults, globs
 from pathguard.policy.patterns import Clues, fold
-from pathguard.policy.pointers import CLOCK_TICK_NS
+from pathguard.policy.pointers import UNSETTLED, settled_ctime
 from pathguard.policy.rules import Match, Place, Rules, is_builtin, is_git_rule
 from pathguard.sandbox.host import Access, open_canonical
 
@@ -33,7 +32,6 @@ _GIT_FILES = {
 _GIT_FOLDERS = {"hooks": HOOKS, "modules": STORE, "worktrees": WORKTREES}
 # Large, and named by git and by branch names, which a user's `logs/` or `*.lock` does not mean.
 _GIT_BULK = frozenset({"objects", "refs", "logs", "lfs", "annex", "rr-cache", "reftable"})
-_SECOND_NS = 1_000_000_000
 
 # Inode, ctime, the role it was given, the role it has, subfolders with their roles, and names found.
 Node = tuple[int, int, str, str, dict[str, str], dict[str, str]]
@@ -126,12 +124,13 @@ class Survey:
                 descriptor = open_canonical(path + "/.", LIST)
             with Owned(descriptor):
                 self._watch(path)
-                status, now = os.fstat(descriptor), time.time_ns()
+                status = os.fstat(descriptor)
+                ctime = settled_ctime(status)
                 folder = Folder(descriptor, self._rules.place(path, True))
         except (FileNotFoundError, NotADirectoryError, Changed):
             return None
         except OSError:  # someone else's, or too deep: what it holds is unknown
-            return 0, -1, role, UNREADABLE, {}, {}
+            return 0, UNSETTLED, role, UNREADABLE, {}, {}
         actual = GIT if role == STORE and "HEAD" in (*folder.files, *folder.links) else role
         subfolders, found = {}, {}
         for name, mode in self._worth_judging(folder, actual):
@@ -140,9 +139,6 @@ class Survey:
                 found[name] = kind
             if inner and stat.S_ISDIR(mode):
                 subfolders[name] = inner
-        # A change within the same tick of the disk's clock would not move the ctime.
-        tick = CLOCK_TICK_NS if status.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
-        ctime = status.st_ctime_ns if status.st_ctime_ns < now - tick else -1
         return status.st_ino, ctime, role, actual, subfolders, found
 
     def _worth_judging(self, folder: Folder, role: str) -> list[tuple[str, int]]:
@@ -180,7 +176,7 @@ class Survey:
         return LOCKED if stat.S_ISLNK(mode) and places[-1].rule_below() else None, inner
 
     def _is_out_of_reach(self, name: str, place: Place) -> bool:
-        """Whether this is a dependency tree that no rule can see into. Those hold most of a project's files."""
+        """Whether this is a dependency tree, with most of a project's files, that no rule sees into."""
         if name not in defaults.DEPENDENCY_TREES or self._rules.root_within(place.path):
             return False
         way = fold(place.path).split("/")

@@ -4,6 +4,7 @@ import os
 import stat
 
 from pathguard.policy.locations import contains
+from pathguard.policy.pointers import settled_ctime
 
 _FOLDERS = (
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
@@ -13,6 +14,8 @@ _FOLDERS = (
 _SEARCHED = {"/etc": 32, "/usr/local/etc": 32, "/opt": 2}
 # Readable by all, but this is where the variables that the allow-list leaves out are often set.
 _ALWAYS_SECRET = ("/etc/environment",)
+_KIND_AND_READABLE = 0o170000 | stat.S_IROTH
+_PUBLIC_FILE = stat.S_IFREG | stat.S_IROTH
 
 
 def system_folders() -> tuple[list[str], list[tuple[str, str]]]:
@@ -26,32 +29,44 @@ def system_folders() -> tuple[list[str], list[tuple[str, str]]]:
     return folders, links
 
 
-def system_secrets(skipped: list[str]) -> list[str]:
-    """What this user can read there and others cannot. Root in the sandbox still owns those files."""
-    secrets = [path for path in _ALWAYS_SECRET if os.path.isfile(path) and os.path.getsize(path)]
-    pending = [(os.path.realpath(top), levels) for top, levels in _SEARCHED.items() if os.path.isdir(top)]
-    for folder, levels in pending:
-        if any(contains(other, folder) for other in skipped):
-            continue
-        try:
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-        except OSError:
-            continue
-        with os.scandir(descriptor) as entries:
-            for entry in entries:
-                if entry.is_symlink():
-                    continue
+class SystemSecrets:
+    """What this user can read in the system folders and others cannot. Root in a sandbox still owns those.
+
+    Only the listings are remembered. A chmod leaves the folder's ctime alone, so each mode is read anew.
+    """
+
+    def __init__(self, skipped: list[str]) -> None:
+        self._skipped = skipped
+        self._listings: dict[str, tuple[int, list[str]]] = {}
+
+    def find(self) -> list[str]:
+        secrets = [path for path in _ALWAYS_SECRET if os.path.isfile(path) and os.path.getsize(path)]
+        tops = [(os.path.realpath(top), levels) for top, levels in _SEARCHED.items() if os.path.isdir(top)]
+        pending = [(top, os.lstat(top), levels) for top, levels in tops]
+        for folder, folder_status, levels in pending:
+            for path in self._listing(folder, folder_status):
                 try:
-                    mode = entry.stat(follow_symlinks=False).st_mode
+                    status = os.lstat(path)
                 except OSError:
                     continue
+                mode = status.st_mode
+                if mode & _KIND_AND_READABLE == _PUBLIC_FILE:
+                    continue
                 if stat.S_ISDIR(mode) and mode & stat.S_IXOTH:
-                    if levels > 1:
-                        pending.append((f"{folder}/{entry.name}", levels - 1))
-                elif stat.S_ISDIR(mode) or not mode & stat.S_IROTH or stat.S_ISSOCK(mode):
-                    path = f"{folder}/{entry.name}"
-                    needed = os.X_OK if stat.S_ISDIR(mode) else os.R_OK
-                    if os.access(path, needed) and not any(contains(path, other) for other in skipped):
-                        secrets.append(path)
-        os.close(descriptor)
-    return secrets
+                    pending += [(path, status, levels - 1)] if levels > 1 else []
+                elif os.access(path, os.X_OK if stat.S_ISDIR(mode) else os.R_OK) and not stat.S_ISLNK(mode):
+                    secrets.append(path)
+        return [path for path in secrets if not any(contains(path, other) for other in self._skipped)]
+
+    def _listing(self, folder: str, status: os.stat_result) -> list[str]:
+        ctime, paths = self._listings.get(folder, (0, []))
+        if ctime != status.st_ctime_ns:
+            ctime = settled_ctime(status)
+            try:
+                with os.scandir(folder) as entries:
+                    paths = [entry.path for entry in entries if not entry.is_symlink()]
+            except OSError:
+                paths = []
+            paths = [path for path in paths if path not in self._skipped]
+            self._listings[folder] = ctime, paths
+        return paths

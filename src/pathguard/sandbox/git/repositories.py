@@ -81,7 +81,8 @@ class Repository:
                 yield (
                     path,
                     (
-                        f"WARNING: git could not update {quoted(name)}, which is guarded, so it no longer matches "
+                        f"WARNING: git could not update {quoted(name)}, which is guarded, "
+                        "so it no longer matches "
                         f"git's index and the next commit could record the wrong version. "
                         f"To mend that, run outside the sandbox: {cure}"
                     ),

@@ -17,7 +17,7 @@ def take_stdio(stdio: list[int], terminal: int | None) -> None:
         os.tcsetpgrp(terminal, os.getpid())
     for number, descriptor in enumerate(stdio):
         os.dup2(descriptor, number)
-    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+    for number in range(1, signal.NSIG):
         libc.signal(number, None)  # the default: what Python ignores would stay ignored across exec
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SET_NAME, _BECOME_REAPER = 15, 36
+_FILTER = seccomp.program()
 
 
 def fork_keeper(channel: Channel) -> int:
@@ -101,7 +102,7 @@ class _Keeper:
     def _keep(self) -> str | None:
         (_, bubblewrap), _ = self._channel.receive()
         if bubblewrap:
-            self._room = Room(bubblewrap, seccomp.program())
+            self._room = Room(bubblewrap, _FILTER)
         # The descriptors are standard input, output and error, the terminal, then some to hold until the end.
         (_, order), descriptors = self._channel.receive()
         if self._room:
@@ -143,7 +144,7 @@ class _Keeper:
         child.drop_privileges()
         os.chdir(order["cwd"])
         if self._room:
-            seccomp.install(seccomp.program())
+            seccomp.install(_FILTER)
         else:
             landlock.restrict(ruleset)
             seccomp.install(seccomp.program(shared_host=True, network=order["open_network"]))
