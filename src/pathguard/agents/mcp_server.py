@@ -24,7 +24,7 @@ Context = ServerRequestContext[Any]
 
 _ROOTS_SECONDS = 10
 _INSTRUCTIONS = (
-    "File tools that are confined to the project. Relative paths start at the project root. "
+    "Tools that are confined to the project. Relative paths start at the project root. "
     "A refusal is the user's policy: tell the user what it says instead of looking for a way around it."
 )
 _TEXT_OUTPUT = {"type": "object", "properties": {"content": {"type": "string"}}, "required": ["content"]}
@@ -32,15 +32,24 @@ _MEDIA_OUTPUT = _TEXT_OUTPUT | {"properties": {"content": {"type": "array", "ite
 
 
 class ToolServer:
-    """Serves `tools`. Without them it asks the client for its roots, and gets tools from `for_roots`."""
+    """Serves `tools`. Without them it asks the client for its roots, and gets tools from `for_roots`.
+
+    `on_forget` is called when those roots change, to end the commands that run in the old ones.
+    """
 
     def __init__(
-        self, table: tuple[Tool, ...], tools: Tools | None, for_roots: Callable[[list[str]], Tools]
+        self,
+        table: tuple[Tool, ...],
+        tools: Tools | None,
+        for_roots: Callable[[list[str]], Tools],
+        *,
+        on_forget: Callable[[], None],
     ) -> None:
         self._table = table
         self._tools = tools
         self._is_fixed = tools is not None
         self._for_roots = for_roots
+        self._on_forget = on_forget
         self._asking = asyncio.Lock()
 
     async def serve(self) -> None:
@@ -64,6 +73,7 @@ class ToolServer:
         async with self._asking:
             if not self._is_fixed:
                 self._tools = None
+                await asyncio.to_thread(self._on_forget)
 
     async def _call_tool(
         self, context: Context, params: types.CallToolRequestParams

@@ -4,13 +4,19 @@ import os
 import sys
 
 USAGE_ERROR = 2
+RUN_FAILED = 125  # under `run`, 2 could be the command's own status
+
+
+def failure_status(argv: list[str]) -> int:
+    return RUN_FAILED if argv[:1] == ["run"] else USAGE_ERROR
 
 
 def main(argv: list[str] | None = None) -> int:
     from pathguard.cli.arguments import parse
     from pathguard.policy.display import describe, notify
 
-    options = parse(sys.argv[1:] if argv is None else argv)
+    argv = sys.argv[1:] if argv is None else argv
+    options = parse(argv)
     try:
         status: int = __import__(f"pathguard.cli.{options.command}", fromlist=["run"]).run(options)
         sys.stdout.flush()
@@ -21,5 +27,5 @@ def main(argv: list[str] | None = None) -> int:
         return 130
     except (OSError, ValueError) as error:
         notify(describe(error))
-        return USAGE_ERROR
+        return failure_status(argv)
     return status

@@ -5,17 +5,16 @@ import sys
 from typing import NoReturn
 
 from pathguard import __version__
-from pathguard.cli import USAGE_ERROR
+from pathguard.cli import USAGE_ERROR, failure_status
 from pathguard.policy.display import printable
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(USAGE_ERROR, f"{self.prog}: {printable(message)}\nTry '{self.prog} --help'.\n")
-
-
 def parse(argv: list[str]) -> argparse.Namespace:
-    parser = _Parser(
+    class Parser(argparse.ArgumentParser):
+        def error(self, message: str) -> NoReturn:
+            self.exit(failure_status(argv), f"{self.prog}: {printable(message)}\nTry '{self.prog} --help'.\n")
+
+    parser = Parser(
         prog="pathguard",
         description="Keep an AI coding agent inside its project folder.",
         epilog="Start with 'pathguard demo'. 'pathguard COMMAND --help' tells more of each command.",
@@ -55,6 +54,28 @@ def _file_policy(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--read-only", action="store_true", help="change nothing, in any root")
 
 
+def _sandbox(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("commands")
+    group.add_argument(
+        "--env",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="pass a variable in: a name, a pattern such as 'NODE_*', or NAME=VALUE",
+    )
+    group.add_argument("--timeout", metavar="TIME", help="end a command after this long, such as 90 or 10m")
+    group.add_argument(
+        "--backend", choices=("namespaces", "landlock"), help="default: the first of these that works here"
+    )
+    group.add_argument(
+        "--waive",
+        choices=("deny", "hosts"),
+        action="append",
+        default=[],
+        help="run even if the backend cannot enforce this part of the policy",
+    )
+
+
 def _json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -90,7 +111,16 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 
 def _serve(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="*", help="the project, then more writable roots")
+    parser.add_argument("--shell", action="store_true", help="also offer run_command, in the sandbox")
     _file_policy(parser)
+    _sandbox(parser)
+
+
+def _run(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] [--] CMD [ARG ...]"
+    parser.add_argument("argv", metavar="CMD", nargs=argparse.REMAINDER, help="a program and its arguments")
+    _file_policy(parser)
+    _sandbox(parser)
 
 
 def _policy(parser: argparse.ArgumentParser) -> None:
@@ -118,6 +148,16 @@ _COMMANDS = {
         "offer the file tools to an MCP client, on standard input and output",
         "Without a DIR, the folders are the client's roots, or else the project around this folder.",
         _serve,
+    ),
+    "run": (
+        "run a command in the sandbox",
+        "Exits as the command does, or 124 if it timed out, or 125 if pathguard failed.",
+        _run,
+    ),
+    "doctor": (
+        "try each wall of the sandbox on this machine",
+        "Says what holds, and gives the fix for what does not.",
+        _policy,
     ),
     "policy": ("show the merged policy, and where each rule was written", "", _policy),
     "trust": (

@@ -31,10 +31,23 @@ def layers_of(options: Namespace) -> Layers:
                 "protect": options.protect,
                 "read_only": options.read_only,
             }
+            | (_process_settings(options) if "env" in options else {})
         )
     except PolicyError as error:
         raise PolicyError(f"{FLAGS}: {error}") from None
     return gather(root_of(options), Layer(FLAGS, policy))
+
+
+def assigned_variables(options: Namespace) -> dict[str, str]:
+    """Each `--env NAME=VALUE`. A name alone is part of the policy instead."""
+    assigned = dict(entry.split("=", 1) for entry in options.env if "=" in entry)
+    if "" in assigned:
+        raise PolicyError(f"{FLAGS}: --env needs a name before the =")
+    return assigned
+
+
+def _process_settings(options: Namespace) -> dict[str, object]:
+    return {"env": [entry for entry in options.env if "=" not in entry], "timeout": options.timeout}
 
 
 def _from_here(folders: list[str]) -> list[str]:

@@ -4,14 +4,16 @@ import asyncio
 import os
 import signal
 from argparse import Namespace
+from contextlib import ExitStack
 from importlib.util import find_spec
 
 from pathguard.cli import USAGE_ERROR
-from pathguard.cli.project import layers_of
+from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.guard.api import guard_for
 from pathguard.policy.display import notify, quoted
 from pathguard.policy.locations import contains, home_folder
 from pathguard.policy.model import PolicyError
+from pathguard.sandbox.api import Sandbox
 from pathguard.tools.api import Tools, offered
 
 
@@ -19,25 +21,34 @@ def run(options: Namespace) -> int:
     if find_spec("mcp") is None or find_spec("mcp_types") is None:
         notify("serve needs the `mcp` extra. In pathguard's source folder, run: pip install '.[mcp]'")
         return USAGE_ERROR
+    if not options.shell and (options.env or options.timeout or options.backend or options.waive):
+        notify("--env, --timeout, --backend and --waive are about commands, so they need --shell")
+        return USAGE_ERROR
+    with ExitStack() as sandboxes:
+        _serve(options, sandboxes)
+    return 0
+
+
+def _serve(options: Namespace, sandboxes: ExitStack) -> None:
     tools = None
     if options.root is not None:
-        tools = _tools(options, [options.root, *_usable(options.folders)])
+        tools = _tools(options, sandboxes, [options.root, *_usable(options.folders)])
     elif options.folders:
-        tools = _tools(options, _usable(options.folders, required=True))
+        tools = _tools(options, sandboxes, _usable(options.folders, required=True))
 
     def for_roots(roots: list[str]) -> Tools:
         wide = [root for root in roots if contains(os.path.realpath(root), home_folder())]
         for root in wide:
             notify(f"skipped the client's root {quoted(root)}: it holds the whole home folder")
-        return _tools(options, _usable([root for root in roots if root not in wide], required=bool(roots)))
+        folders = _usable([root for root in roots if root not in wide], required=bool(roots))
+        return _tools(options, sandboxes, folders)
 
     from pathguard.agents.mcp_server import ToolServer
 
     # The SDK reads standard input in a thread that Ctrl-C cannot interrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    table = tools.table if tools else offered(writing=not options.read_only)
-    asyncio.run(ToolServer(table, tools, for_roots).serve())
-    return 0
+    table = tools.table if tools else offered(writing=not options.read_only, commands=options.shell)
+    asyncio.run(ToolServer(table, tools, for_roots, on_forget=sandboxes.close).serve())
 
 
 def _usable(folders: list[str], *, required: bool = False) -> list[str]:
@@ -53,6 +64,10 @@ def _usable(folders: list[str], *, required: bool = False) -> list[str]:
     return usable
 
 
-def _tools(options: Namespace, folders: list[str]) -> Tools:
+def _tools(options: Namespace, sandboxes: ExitStack, folders: list[str]) -> Tools:
     roots = {"root": folders[0] if folders else None, "allow_write": [*folders[1:], *options.allow_write]}
-    return Tools(guard_for(layers_of(Namespace(**vars(options) | roots))))
+    guard = guard_for(layers_of(Namespace(**vars(options) | roots)))
+    if not options.shell:
+        return Tools(guard)
+    sandbox = sandboxes.enter_context(Sandbox(guard, backend=options.backend, waive=options.waive))
+    return Tools(guard, sandbox=sandbox, env=assigned_variables(options))

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from pathguard.guard.api import Guard, gate_of
 from pathguard.policy.display import quoted
@@ -10,29 +11,39 @@ from pathguard.policy.values import nearest
 from pathguard.tools import arguments as checking
 from pathguard.tools import failures
 from pathguard.tools.context import Call
+from pathguard.tools.jobs import Jobs
 from pathguard.tools.results import ToolError, ToolResult, bounded, noted
 from pathguard.tools.spelling import meant
-from pathguard.tools.table import TABLE, Tool
+from pathguard.tools.table import COMMAND_TABLE, TABLE, Tool
 from pathguard.tools.text import readable
 from pathguard.tools.versions import Versions
 
-_PATH_ARGUMENTS = ("path", "source", "destination")
+if TYPE_CHECKING:
+    from pathguard.sandbox.api import Sandbox
+
+_PATH_ARGUMENTS = ("path", "source", "destination", "cwd")
 
 
-def offered(*, writing: bool) -> tuple[Tool, ...]:
-    return tuple(tool for tool in TABLE if writing or tool.annotations["readOnlyHint"])
+def offered(*, writing: bool, commands: bool = False) -> tuple[Tool, ...]:
+    for_files = tuple(tool for tool in TABLE if writing or tool.annotations["readOnlyHint"])
+    return for_files + COMMAND_TABLE if commands else for_files
 
 
 class Tools:
     """File tools for a model, all on one guard. Threads may share it.
 
     Use one for each conversation: it remembers what the model has read, to refuse a stale overwrite.
+    With a `sandbox` the model can run commands too, with `env` set in each. Closing the sandbox ends them.
     """
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(
+        self, guard: Guard, *, sandbox: "Sandbox | None" = None, env: Mapping[str, str] | None = None
+    ) -> None:
         self._guard = guard
         self._versions = Versions()
-        self._table = offered(writing=any(root.writable for root in gate_of(guard).layers.roots))
+        self._jobs = None if sandbox is None else Jobs(sandbox, env or {})
+        writing = any(root.writable for root in gate_of(guard).layers.roots)
+        self._table = offered(writing=writing, commands=sandbox is not None)
 
     @property
     def table(self) -> tuple[Tool, ...]:
@@ -56,7 +67,7 @@ class Tools:
             tool = self._find(name)
             keywords = checking.keywords(tool.schema, arguments, notes)
             keywords |= {key: meant(keywords[key]) for key in _PATH_ARGUMENTS if key in keywords}
-            answer = tool._function(Call(self._guard, self._versions, cancelled), **keywords)
+            answer = tool._function(Call(self._guard, self._versions, cancelled, self._jobs), **keywords)
         except failures.EXPECTED as error:
             answer = ToolResult(failures.explain(self._guard, error), is_error=True)
         result = ToolResult(answer) if isinstance(answer, str) else answer
@@ -68,5 +79,7 @@ class Tools:
                 return tool
         if any(tool.name == name for tool in TABLE):
             raise ToolError(f"Access denied - {name} is not on offer, since the policy is read-only.")
+        if any(tool.name == name for tool in COMMAND_TABLE):
+            raise ToolError(f"{name} is not on offer. The user can turn it on: pathguard serve --shell")
         names = [tool.name for tool in self._table]
         raise ToolError(f"Unknown tool {quoted(str(name))}. Did you mean {nearest(str(name)[:80], names)}?")

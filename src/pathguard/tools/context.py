@@ -10,6 +10,7 @@ from pathguard.guard.gate import Gate
 from pathguard.guard.locks import locked
 from pathguard.guard.resolve import Follow
 from pathguard.guard.transaction import Transaction
+from pathguard.tools.jobs import Jobs
 from pathguard.tools.results import ToolError
 from pathguard.tools.versions import Versions
 
@@ -19,6 +20,7 @@ class Call:
     guard: Guard
     versions: Versions
     cancelled: threading.Event
+    jobs: Jobs | None = None  # None without a sandbox
 
     @property
     def gate(self) -> Gate:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from pathguard.tools import browsing, changing, patching, reading
+from pathguard.tools import browsing, changing, commands, patching, reading
 from pathguard.tools.results import MAX_REPLY_CHARS, ToolResult
 from pathguard.tools.search import finding, grep, tree
 
@@ -212,5 +212,43 @@ TABLE = (
         _object({}),
         _READS,
         browsing.list_allowed_directories,
+    ),
+)
+
+_JOB = {"id": _integer("The number that run_command gave")}
+
+# Offered only with a sandbox.
+COMMAND_TABLE = (
+    Tool(
+        "run_command",
+        "Run a shell command in a sandbox that reaches only what the file tools do, and get its exit status "
+        "and output. It has no input, and its own /tmp and home folder. Whatever it starts ends with it, so "
+        f"use `background` for a server. Past {commands.MAX_OUTPUT_CHARS:,} characters the middle is cut.",
+        _object(
+            {"command": _string("The command line")},
+            cwd=_string("The folder to start in", default="."),
+            timeout=_integer(
+                f"Seconds until it is killed: by default {commands.DEFAULT_SECONDS}, or none in the "
+                "background. The policy's limit always applies",
+                maximum=7 * 24 * 3600,
+            ),
+            background=_flag("Leave it running, and get an id for read_command_output and stop_command"),
+        ),
+        _changes(idempotent=False, destructive=True),
+        commands.run_command,
+    ),
+    Tool(
+        "read_command_output",
+        "Get a background command's output since the last read, and its exit status once it has ended.",
+        _object(_JOB, wait=_integer("First wait up to this many seconds for it to end", 0, maximum=600)),
+        _READS,
+        commands.read_command_output,
+    ),
+    Tool(
+        "stop_command",
+        "End a background command and all that it started, and get the rest of its output.",
+        _object(_JOB),
+        _changes(idempotent=True, destructive=True),
+        commands.stop_command,
     ),
 )

@@ -1,0 +1,75 @@
+"""`pathguard run`"""
+
+import os
+from argparse import Namespace
+
+from pathguard.cli import RUN_FAILED
+from pathguard.cli.job import Job
+from pathguard.cli.project import assigned_variables, layers_of
+from pathguard.cli.streams import Streams, fill_closed_descriptors
+from pathguard.guard.api import gate_of, guard_for
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.display import describe, notify
+from pathguard.sandbox.command import Command
+from pathguard.sandbox.site import Site
+
+TIMED_OUT = 124
+
+
+def run(options: Namespace) -> int:
+    fill_closed_descriptors()
+    argv = options.argv[1:] if options.argv[:1] == ["--"] else options.argv
+    if not argv:
+        notify("run needs a command, as in: pathguard run -- make test")
+        return RUN_FAILED
+    env = assigned_variables(options)
+    with (
+        guard_for(layers_of(options)) as guard,
+        Site(gate_of(guard), backend=options.backend, waive=options.waive, fork_here=True) as site,
+    ):
+        cwd = _starting_folder(site)
+        streams = Streams()
+        job = Job(streams)
+        command = Command(
+            site,
+            argv,
+            cwd=cwd,
+            env=env,
+            stdio=streams.stdio,
+            terminal=streams.terminal.slave if streams.terminal else None,
+            on_notice=streams.say,
+            on_stop=job.suspend,
+        )
+        if command.unenforced:
+            streams.say(f"not enforced here: {'; '.join(command.unenforced)}")
+        ending = job.wait(command)
+        streams.finish()
+        if ending.returncode > 0:
+            for verdict in _denials(site, cwd, streams):
+                streams.say(verdict.message)
+    if streams.failure:
+        streams.say(f"the command's output was lost: {describe(streams.failure)}")
+        return RUN_FAILED
+    if ending.timed_out:
+        limit = site.gate.layers.limit("timeout")
+        streams.say(f"the command was ended at its time limit of {limit:g} s (--timeout or process.timeout)")
+        return TIMED_OUT
+    if ending.returncode < 0:
+        job.die_by(-ending.returncode)
+        return 128 - ending.returncode  # a container's first process outlives its own signals
+    return ending.returncode
+
+
+def _starting_folder(site: Site) -> str:
+    try:
+        here = os.getcwd()
+    except FileNotFoundError:
+        return site.gate.project
+    return here if site.gate.roots.locate(here) else site.gate.project
+
+
+def _denials(site: Site, cwd: str, streams: Streams) -> list[Verdict]:
+    from pathguard.sandbox.explain import denials
+
+    found = (denials(site.gate, site.is_visible, cwd, tail) for tail in streams.tails)
+    return list({verdict.path: verdict for verdicts in found for verdict in verdicts}.values())

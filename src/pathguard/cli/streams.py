@@ -1,0 +1,91 @@
+"""What a command gets in place of pathguard's standard input, output and error.
+
+Only pipes and /dev/null are handed over as they are. Through /proc/self/fd a file could be opened again with
+more rights, a socket can lead anywhere, and a terminal takes forged keystrokes.
+"""
+
+import os
+import stat
+import sys
+from functools import partial
+
+from pathguard.cli.relay import Drain, Feed, write_all
+from pathguard.policy.display import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathguard.cli.terminal import Terminal
+
+
+def fill_closed_descriptors() -> None:
+    """Otherwise the next file opened, such as a root, would take the number and be handed to the command."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        name = ("stdin", "stdout", "stderr")[descriptor]
+        setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
+    os.close(descriptor)
+
+
+class Streams:
+    """Makes the descriptors. No thread runs until `start`, since starting the command forks."""
+
+    def __init__(self) -> None:
+        self.terminal: Terminal | None = None
+        if any(map(os.isatty, (0, 1, 2))):
+            from pathguard.cli import terminal
+
+            self.terminal = terminal.Terminal()
+        self._input_pipe: tuple[int, int] | None = None
+        self._output_pipes: dict[int, tuple[int, int]] = {}
+        self._feed: Feed | None = None
+        self._drains: list[Drain] = []
+        errors = self._stand_in(2)
+        # One pipe for both keeps their order.
+        output = errors if os.path.sameopenfile(1, 2) else self._stand_in(1)
+        self.stdio = (self._stand_in(0), output, errors)
+
+    def _stand_in(self, number: int) -> int:
+        if self.terminal and os.isatty(number):
+            return self.terminal.slave
+        status = os.fstat(number)
+        is_null = stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev
+        if is_null or (stat.S_ISFIFO(status.st_mode) and number != 2):  # errors are read, to explain them
+            return number
+        pipe = os.pipe()
+        if number == 0:
+            self._input_pipe = pipe
+            return pipe[0]
+        self._output_pipes[number] = pipe
+        return pipe[1]
+
+    def start(self) -> None:
+        if self.terminal:
+            self._drains.append(self.terminal.start())
+        if self._input_pipe:
+            self._feed = Feed(self._input_pipe)
+        for number, (source, commands_end) in self._output_pipes.items():
+            os.close(commands_end)
+            self._drains.append(Drain(source, partial(write_all, number)))
+
+    def finish(self) -> None:
+        """Deliver the rest of the output of a command that has ended."""
+        if self._feed:
+            self._feed.finish()
+        for drain in self._drains:
+            drain.finish()
+
+    @property
+    def tails(self) -> list[bytes]:
+        return [drain.tail for drain in self._drains]
+
+    @property
+    def failure(self) -> OSError | None:
+        """Why output was lost, if it was."""
+        return next((drain.failure for drain in self._drains if drain.failure), None)
+
+    def say(self, message: str) -> None:
+        """`notify`, for when the terminal may be raw or the reader gone."""
+        end = "\r\n" if self.terminal and self.terminal.is_raw and os.isatty(2) else "\n"
+        try:
+            write_all(2, os.fsencode(f"pathguard: {printable(message)}{end}"))
+        except OSError:
+            pass

@@ -1,0 +1,48 @@
+"""One conversation's commands: starting them, and numbering those in the background."""
+
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from pathguard.tools.results import ToolError
+
+if TYPE_CHECKING:
+    from pathguard.sandbox.api import Process, Sandbox
+
+MAX_RUNNING = 8
+_MAX_REMEMBERED = 32
+
+
+class Jobs:
+    def __init__(self, sandbox: "Sandbox", env: Mapping[str, str]) -> None:
+        self._sandbox = sandbox
+        self._env = dict(env)
+        self._background: dict[int, Process] = {}
+        self._last_id = 0
+        self._lock = threading.Lock()
+
+    def start(self, command: str, cwd: str, timeout: float | None) -> "Process":
+        return self._sandbox.start(
+            command, cwd=cwd, env=self._env, timeout=timeout, text=True, merge_output=True
+        )
+
+    def start_in_background(self, command: str, cwd: str, timeout: float | None) -> int:
+        with self._lock:
+            running = [number for number, process in self._background.items() if process.poll() is None]
+            if len(running) >= MAX_RUNNING:
+                raise ToolError(
+                    f"{len(running)} background commands are running, which is the most allowed. "
+                    f"End one with stop_command. Their ids: {', '.join(map(str, running))}."
+                )
+            if len(self._background) >= _MAX_REMEMBERED:
+                del self._background[min(self._background.keys() - running)]
+            self._background[self._last_id + 1] = self.start(command, cwd, timeout)
+            self._last_id += 1
+            return self._last_id
+
+    def find(self, number: int) -> "Process":
+        with self._lock:
+            if number not in self._background:
+                known = ", ".join(map(str, self._background)) or "none"
+                raise ToolError(f"No background command has the id {number}. Known ids: {known}.")
+            return self._background[number]
