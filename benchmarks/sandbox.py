@@ -26,6 +26,9 @@ def measure(project: Path, home: Path, rounds: int) -> dict[str, float]:
             assert sandbox.run(["true"]).returncode == 0
             return time.perf_counter() - start
 
+        def back_to_back() -> float:
+            return sum(library() for _ in range(10)) / 10
+
         def rested(measure) -> float:
             time.sleep(0.1)  # the kernel is still taking the last contender's namespaces down
             return measure()
@@ -33,6 +36,7 @@ def measure(project: Path, home: Path, rounds: int) -> dict[str, float]:
         contenders = {
             "bare bubblewrap": partial(wall_time, [*BARE_BUBBLEWRAP, "true"], project),
             "Sandbox.run": library,
+            "Sandbox.run, back to back": back_to_back,
         }
         contenders |= {
             name: partial(wall_time, [*command, "true"], project) for name, command in commands.items()

@@ -12,7 +12,7 @@ from pathguard.guard import listing
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import describe, printable, quoted
 from pathguard.sandbox import environment, plan, records, survey
-from pathguard.sandbox.backends import Landlock, Namespaces, bubblewrap_command
+from pathguard.sandbox.backends import Landlock, Namespaces
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.git.repositories import Repositories, outside_git_folder
 from pathguard.sandbox.git.settings import CONFIG, git_files
@@ -89,9 +89,8 @@ class Command:
     def _attempt(self) -> tuple[Any, ...]:
         site, layers = self._site, self._site.gate.layers
         bubblewrap = site.bubblewrap
-        self._channel = site.launcher.start()
+        self._channel = site.launcher.start(*site.preparation(bubblewrap))
         self._held.callback(self._channel.close)
-        self._send("prepare", bubblewrap and bubblewrap_command(bubblewrap, site.system, site.system_links))
         records.finish_abandoned(site.state, self._report)
         for private in ("tmp", "cache"):
             os.chmod(f"{site.state}/{private}", 0o700)  # an earlier command may have closed it
@@ -200,6 +199,7 @@ class Command:
         finally:
             self._record.close(is_reviewed=is_reviewed)
             self._held.close()
+        self._site.launcher.start_spare(*self._site.preparation(self._site.bubblewrap))
         if verb != "ended":
             raise SandboxError(f"The command was ended, since the sandbox failed: {details[0]}")
         cause, returncode = details

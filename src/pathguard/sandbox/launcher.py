@@ -3,6 +3,7 @@
 import os
 import sys
 from _thread import allocate_lock
+from select import POLLIN, poll
 
 import pathguard
 from pathguard.sandbox.errors import SandboxError
@@ -23,13 +24,38 @@ class Launcher:
         self._fork_here = fork_here
         self._lock = allocate_lock()
         self._server: Channel | None = None
+        self._spare: tuple[tuple[object, ...], Channel] | None = None
         self._children: list[int] = []
 
-    def start(self) -> Channel:
+    def start(self, *preparation: object) -> Channel:
+        """A keeper that has been told to prepare like this."""
+        with self._lock:
+            if self._spare and self._spare[0] == preparation and not _has_news(self._spare[1]):
+                channel, self._spare = self._spare[1], None
+                return channel
+            return self._prepare(preparation)
+
+    def start_spare(self, *preparation: object) -> None:
+        """Have an empty room built for the next command, which halves the time that it takes to start."""
+        with self._lock:
+            if self._server and not (self._spare and self._spare[0] == preparation):
+                self._drop_spare()
+                try:
+                    self._spare = preparation, self._prepare(preparation)
+                except OSError:
+                    pass  # the next command meets the same error, and reports it
+
+    def _drop_spare(self) -> None:
+        if self._spare:
+            self._spare[1].close()
+            self._spare = None
+
+    def _prepare(self, preparation: tuple[object, ...]) -> Channel:
+        self._drop_spare()
         ours, theirs = Channel.pair()
         try:
-            with self._lock:
-                self._hand_over(theirs)
+            self._hand_over(theirs)
+            ours.send("prepare", *preparation)
         except BaseException:
             ours.close()
             raise
@@ -77,6 +103,7 @@ class Launcher:
             self._stop()
 
     def _stop(self) -> None:
+        self._drop_spare()
         if self._server:
             self._server.close()
             self._server = None
@@ -85,3 +112,10 @@ class Launcher:
                 os.waitpid(self._children.pop(), 0)
             except ChildProcessError:
                 pass
+
+
+def _has_news(channel: Channel) -> bool:
+    """A waiting keeper says nothing, unless it has failed or died."""
+    waiting = poll()
+    waiting.register(channel.fileno(), POLLIN)
+    return bool(waiting.poll(0))

@@ -9,6 +9,7 @@ from pathguard.policy.display import describe, quoted
 from pathguard.policy.locations import config_folder, contains, home_folder, state_folder
 from pathguard.policy.programs import find_program
 from pathguard.sandbox import state
+from pathguard.sandbox.backends import bubblewrap_command
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.survey import Node, Survey
 from pathguard.sandbox.system import SystemSecrets, system_folders
@@ -80,6 +81,10 @@ class Site:
             cure = "Set XDG_STATE_HOME to a folder that you can write."
             raise SandboxError(f"The sandbox cannot keep its state ({describe(error)}). {cure}") from None
         return folder
+
+    def preparation(self, bubblewrap: str | None) -> tuple[object, ...]:
+        """What a keeper can set up before it knows its command."""
+        return (bubblewrap and bubblewrap_command(bubblewrap, self.system, self.system_links),)
 
     def surroundings(self) -> tuple[list[str], list[tuple[str, str]], list[str]]:
         """The toolchains, the links on the way to them, and the secrets in those and the system folders."""
