@@ -31,6 +31,14 @@ def root(tmp_path, monkeypatch):
     return tmp_path.resolve() / "proj"
 
 
+@pytest.fixture(autouse=True)
+def interruptible():
+    """A test run started with & ignores SIGINT, and its children would too."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def run(script, *flags, **options):
     if "input" not in options:
         options.setdefault("stdin", DEVNULL)

@@ -9,6 +9,11 @@ from pathguard.cli import USAGE_ERROR, failure_status
 from pathguard.policy.display import printable
 
 
+class _Formatter(argparse.HelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=78)  # left to find the width, argparse imports shutil: 5 ms
+
+
 def parse(argv: list[str]) -> argparse.Namespace:
     class Parser(argparse.ArgumentParser):
         def error(self, message: str) -> NoReturn:
@@ -18,13 +23,17 @@ def parse(argv: list[str]) -> argparse.Namespace:
         prog="pathguard",
         description="Keep an AI coding agent inside its project folder.",
         epilog="Start with 'pathguard demo'. 'pathguard COMMAND --help' tells more of each command.",
+        formatter_class=_Formatter,
         allow_abbrev=False,  # an abbreviation that works today would break when a flag is added
     )
     parser.add_argument("--version", action="version", version=f"pathguard {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, (summary, details, add_arguments) in _COMMANDS.items():
+    for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:  # each parser takes time to make
+        summary, details, add_arguments = _COMMANDS[name]
         description = f"{summary[0].upper()}{summary[1:]}. {details}"
-        command = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        command = commands.add_parser(
+            name, help=summary, description=description, formatter_class=_Formatter, allow_abbrev=False
+        )
         if argv[:1] == [name]:
             add_arguments(command)
     if not argv:
