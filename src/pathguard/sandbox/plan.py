@@ -3,10 +3,12 @@
 import os
 from typing import NamedTuple
 
+from pathguard.policy.display import quoted
 from pathguard.policy.gitconfig import read_pointer
 from pathguard.policy.locations import contains
 from pathguard.policy.rules import Rules
 from pathguard.sandbox import survey
+from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.git.repositories import Repositories
 
 _MASKED = (survey.DENIED, survey.UNREADABLE)
@@ -25,6 +27,8 @@ def tops_of(rules: Rules, git_folders: list[str]) -> dict[str, str]:
     tops: dict[str, str] = {}
     for path in sorted(rules.roots, key=len):
         if not any(contains(outer, path) for outer in tops):
+            if not os.path.isdir(path) or os.path.realpath(path) != path:
+                raise SandboxError(f"The root {quoted(path)} has been moved or removed, so nothing was run.")
             place = rules.place(path, True)
             tops[path] = survey.FROZEN if place.frozen or place.protected else survey.WORK
     return tops | dict.fromkeys(git_folders, survey.GIT)
