@@ -35,4 +35,11 @@ def drop_privileges() -> None:
 def execute(argv: list[str], environment: dict[str, str]) -> None:
     """By way of a shell, which says 126 or 127 as users expect, and after which /proc/self/exe is no
     longer a way to the host's Python."""
+    # A shell drops or resets some variables, such as "spring.profile". env would take "a=b" for one more.
+    if "=" not in argv[0] and not all(map(_survives_a_shell, environment)):
+        os.execve("/usr/bin/env", ["env", "--", *argv], environment | {"PWD": os.getcwd()})
     os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "pathguard", *argv], environment)
+
+
+def _survives_a_shell(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and name not in ("IFS", "OPTIND", "PPID")
