@@ -155,7 +155,7 @@ class Sandbox:
         if self._is_closed:
             raise ValueError("the sandbox is closed")
         argv = _shell(command) if isinstance(command, str) else [os.fsdecode(word) for word in command]
-        data = input.encode() if isinstance(input, str) else bytes(input or b"")
+        data = input.encode() if isinstance(input, str) else bytes(memoryview(input or b""))
         seconds = values.duration(timeout)
         with ExitStack() as theirs:
             stdin, ours = os.pipe()
