@@ -1,0 +1,133 @@
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from pathguard import Guard, Policy, Sandbox
+from pathguard.sandbox.keeper import landlock
+from support import needs
+from support.trees import build
+
+PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
+NAMESPACES = pytest.param("namespaces", marks=needs("bwrap", PYTHON))
+LANDLOCK = pytest.param(
+    "landlock",
+    marks=[needs(PYTHON), pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")],
+)
+
+
+class Bench:
+    """A scratch project beside a folder that is no root, and ways to run things in it."""
+
+    def __init__(self, top, backend, stack):
+        self.top = build(top, "proj/\nout/s.txt = MARK")
+        self.root = top / "proj"
+        self.backend = backend
+        self._stack = stack
+        self._sandbox = None
+
+    def build(self, text):
+        build(self.root, text.replace("{T}", str(self.top)))
+
+    def open(self, root=None, *, waive=(), **policy):
+        self.guard = self._stack.enter_context(Guard(root or self.root, Policy(**policy)))
+        self._sandbox = self._stack.enter_context(Sandbox(self.guard, backend=self.backend, waive=waive))
+        return self._sandbox
+
+    @property
+    def sandbox(self):
+        return self._sandbox or self.open()
+
+    def run(self, command, **options):
+        return self.sandbox.run(command, text=True, **options)
+
+    def ok(self, command, **options):
+        result = self.run(command, **options)
+        assert (result.returncode, result.denials) == (0, ()), result
+        return result.stdout
+
+    def unconfined(self, command, cwd=None):
+        argv = ["bash", "-c", command] if isinstance(command, str) else command
+        done = subprocess.run(argv, cwd=cwd or self.root, input="", capture_output=True, text=True)
+        assert done.returncode == 0, done
+        return done.stdout
+
+    def stops(self, probe):
+        """The probe fails in the sandbox, though it works outside."""
+        result = self.run(probe)
+        assert result.returncode not in (0, 126, 127), result
+        assert "MARK" not in result.stdout
+        self.unconfined(probe)
+        return result
+
+    def paused(self, then="true"):
+        """A command that is running, and goes on with `then` once `resume` is called."""
+        process = self.sandbox.start(f"touch ready; until rm go 2>&-; do sleep .01; done; {then}", text=True)
+        self.until((self.root / "ready").exists)
+        (self.root / "ready").unlink()
+        return process
+
+    def resume(self, process):
+        (self.root / "go").touch()
+        return process.wait(60)
+
+    def is_held(self, name="lock"):
+        """Whether any process has this file's lock, which shows life across process namespaces."""
+        with open(self.root / name) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+        return False
+
+    def host_program(self, code):
+        """A separate pathguard process, in which `sandbox` is open on the project."""
+        start = "import pathguard as p\nsandbox = p.Sandbox(p.Guard({!r}), backend={!r})\n"
+        return [sys.executable, "-c", start.format(str(self.root), self.backend) + textwrap.dedent(code)]
+
+    @staticmethod
+    def python(code, *arguments):
+        return [PYTHON, "-S", "-c", textwrap.dedent(code), *map(str, arguments)]
+
+    @staticmethod
+    def until(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.005)
+
+
+@pytest.fixture
+def bench_on(tmp_path, home, monkeypatch):
+    folders = [os.path.dirname(path) for path in map(shutil.which, ("node", "java", "bwrap")) if path]
+    monkeypatch.setenv("PATH", os.pathsep.join(dict.fromkeys(["/usr/bin", "/bin", *folders])))
+    for name in ("VIRTUAL_ENV", "PYENV_ROOT", "PYENV_VERSION", "NVM_DIR", "RUSTUP_HOME", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n"
+    )
+    with ExitStack() as stack:
+        yield lambda backend: Bench(tmp_path.resolve(), backend, stack)
+
+
+@pytest.fixture(params=[NAMESPACES, LANDLOCK])
+def either(request, bench_on):
+    """For what both backends promise."""
+    return bench_on(request.param)
+
+
+@pytest.fixture(params=[NAMESPACES])
+def room(request, bench_on):
+    """For what only the namespaces backend promises."""
+    return bench_on(request.param)
+
+
+@pytest.fixture(params=[LANDLOCK])
+def landlocked(request, bench_on):
+    return bench_on(request.param)

@@ -1,0 +1,157 @@
+"""A clear error or a correct run, and never an unconfined one."""
+
+import os
+import shutil
+
+import pytest
+
+from pathguard import Guard, PolicyError, Sandbox, SandboxError
+from pathguard.sandbox.keeper import landlock
+from support import needs
+from support.trees import build
+
+
+@pytest.mark.parametrize(("program", "status"), [("no-such-program", 127), ("./plain", 126), ("-c", 127)])
+def test_a_program_that_cannot_run(either, program, status):
+    either.build("plain = text")
+    result = either.run([program])
+    assert (result.returncode, program in result.stderr) == (status, True)
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "error"),
+    [
+        ([], {}, ValueError),
+        (["touch", "ran", "a\0b"], {}, ValueError),
+        (["touch", "ran", 1], {}, TypeError),
+        ("touch ran", {"timeout": -1}, ValueError),
+        ("touch ran", {"timeout": "soon"}, ValueError),
+        ("touch ran", {"timeout": float("nan")}, ValueError),
+        ("touch ran", {"env": {"A=B": "c"}}, ValueError),
+        ("touch ran", {"env": {"A": 1}}, TypeError),
+        ("touch ran", {"input": 5}, TypeError),
+        ("touch ran", {"cwd": "missing"}, FileNotFoundError),
+        ("touch ran", {"cwd": "../out"}, PermissionError),
+        (["touch", "ran", "x" * 3_000_000], {}, SandboxError),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_a_bad_call_runs_nothing(room, command, options, error):
+    with pytest.raises(error):
+        room.run(command, **options)
+    assert list(room.top.glob("*/ran")) == []
+    room.ok("true")
+
+
+@pytest.mark.parametrize("options", [{"backend": "none"}, {"waive": ["everything"]}])
+def test_a_bad_option(tmp_path, options):
+    with Guard(tmp_path) as guard, pytest.raises(ValueError, match=r"none|everything"):
+        Sandbox(guard, **options)
+
+
+def test_a_bad_limit_in_the_projects_file(room):
+    (room.root / "pathguard.toml").write_text('[process]\nmemory = "lots"\n')
+    with pytest.raises(PolicyError, match=r"process\.memory"):
+        room.run("true")
+
+
+def test_huge_limits(either):
+    either.open(timeout=1e9, memory=2**50, processes=2**30, file_size=2**50)
+    assert either.ok("echo hi") == "hi\n"
+
+
+def test_a_closed_sandbox(room):
+    room.sandbox.close()
+    with pytest.raises(ValueError, match="closed"):
+        room.run("true")
+
+
+@pytest.mark.parametrize("name", ["proj", "shared"])
+@pytest.mark.parametrize("becomes_link", [False, True])
+def test_a_root_that_has_gone(either, name, becomes_link):
+    (either.top / "shared").mkdir()
+    either.open(write=["../shared"])
+    (either.top / name).rmdir()
+    if becomes_link:
+        (either.top / name).symlink_to("out")
+    with pytest.raises((SandboxError, OSError), match=name):
+        either.run(f"touch {either.top}/{name}/ran")
+    assert os.listdir(either.top / "out") == ["s.txt"]
+
+
+def test_the_whole_disk_as_a_root(room):
+    with pytest.raises((SandboxError, PolicyError), match="root"):
+        room.open(read=["/"])
+
+
+def test_state_that_cannot_be_kept(room, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(room.top / "out/s.txt"))
+    with pytest.raises(SandboxError, match="XDG_STATE_HOME"):
+        room.run("true")
+
+
+def test_no_usable_backend(bench_on, monkeypatch):
+    bench = bench_on(None)
+    monkeypatch.setenv("PATH", str(bench.top / "out"))
+    monkeypatch.setattr(landlock, "abi", lambda: 0)
+    with pytest.raises(SandboxError, match=r"bubblewrap is not installed.*Landlock"):
+        bench.run(": > ran")
+    assert os.listdir(bench.root) == []
+
+
+def test_a_backend_that_was_asked_for_is_not_replaced(room, monkeypatch):
+    build(room.top, f"bin/bwrap -> {shutil.which('false')}")
+    monkeypatch.setenv("PATH", str(room.top / "bin"))
+    with pytest.raises(SandboxError, match="nothing was run"):
+        room.run(": > ran")
+    assert os.listdir(room.root) == []
+
+
+@needs("unshare", "bwrap")
+def test_landlock_takes_over_where_user_namespaces_are_forbidden(landlocked):
+    landlocked.backend = None
+    program = landlocked.host_program("""
+        result = sandbox.run("touch made; cat ../out/s.txt")
+        print(result.returncode, result.stdout, result.unenforced[0])
+    """)
+    # The limit belongs to the new user namespace, so the host's is untouched.
+    forbidding = [
+        "unshare",
+        "-Ur",
+        "sh",
+        "-c",
+        'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"',
+        "-",
+    ]
+    output = landlocked.unconfined([*forbidding, *program])
+    assert output.startswith("1 b'' the Landlock backend is in use, since bubblewrap failed")
+    assert (landlocked.root / "made").exists()
+
+
+def test_landlock_exposes_a_secret_only_if_that_is_waived(landlocked):
+    landlocked.build(".env = MARK")
+    with pytest.raises(SandboxError, match=r"\.env.*waive deny"):
+        landlocked.run("touch ran")
+    assert not (landlocked.root / "ran").exists()
+    landlocked.open(waive="deny")
+    assert any("exposed" in line for line in landlocked.run("true").unenforced)
+
+
+def test_landlock_refuses_a_root_that_holds_pathguards_state(landlocked, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(landlocked.root / "state"))
+    with pytest.raises(SandboxError, match="own files"):
+        landlocked.run("true")
+
+
+def test_thousands_of_denied_files(room):
+    room.build("\n".join(f"d{number % 300}/{number}.key = MARK" for number in range(3000)) + "\nopen = MARK")
+    room.open(deny=["*.key"])
+    assert room.run("grep -rls MARK .").stdout == "./open\n"
+
+
+def test_odd_names_and_kinds_of_denied_files(room):
+    room.build("pipe/.env |\ndangling/.env -> nowhere\nloop/.env -> .env")
+    for name in ("new\nline", "-- x", os.fsdecode(b"\xff"), "[*]"):
+        (room.root / name).mkdir()
+        (room.root / name / ".env").write_text("MARK")
+    room.stops("grep -rl MARK . > /dev/null")

@@ -1,0 +1,206 @@
+"""What mounts cannot do by themselves, and the answer to each."""
+
+import errno
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from pathguard.sandbox import inotify
+from support import needs
+from support.trees import build
+
+COMMIT = "git add -A && git commit -qm work"
+
+
+def set_aside(state):
+    return sorted(Path(state).glob("**/aside/*/item"))
+
+
+def test_no_placeholders_appear(either):
+    assert either.ok("ls -A") == ""
+    assert os.listdir(either.root) == []
+
+
+@pytest.mark.parametrize("name", [".mcp.json", ".envrc", ".vscode/tasks.json", "new/deep/pathguard.toml"])
+def test_a_new_protected_name_is_set_aside_and_kept(either, home, name):
+    result = either.run(
+        f"mkdir -p draft/$(dirname {name}); echo '#' > draft/{name}; mv draft/{name.split('/')[0]} ."
+    )
+    assert not (either.root / name).exists()
+    (item,) = set_aside(home)
+    assert (item / "tasks.json" if item.is_dir() else item).read_text() == "#\n"
+    assert [(denial.reason, str(item) in denial.message) for denial in result.denials] == [
+        ("protected", True)
+    ]
+
+
+def test_it_is_set_aside_while_the_command_runs(either):
+    result = either.run("touch .envrc; while test -e .envrc; do sleep .01; done", timeout=60)
+    assert (result.returncode, len(result.denials)) == (0, 1)
+
+
+def test_without_inotify_it_is_still_found(either, monkeypatch):
+    monkeypatch.setattr(inotify.Inotify, "watch", lambda *_: False)
+    result = either.run("mkdir new; touch new/pathguard.toml")
+    assert os.listdir(either.root / "new") == []
+    assert any("inotify" in line for line in result.unenforced)
+
+
+@pytest.mark.parametrize("mode", [0o000, 0o100, 0o500])
+def test_a_closed_folder_does_not_shelter_it(either, mode):
+    either.run(f"mkdir new; touch new/pathguard.toml; chmod {mode:o} new")
+    (either.root / "new").chmod(0o700)
+    assert os.listdir(either.root / "new") == []
+
+
+def test_state_on_another_file_system(either, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
+        if os.stat(state).st_dev == either.root.stat().st_dev:
+            pytest.skip("the scratch folder is on /dev/shm too")
+        monkeypatch.setenv("XDG_STATE_HOME", state)
+        either.run(
+            "mkdir draft; echo x > draft/tasks.json; ln -s ../../out/s.txt draft/link; mv draft .vscode"
+        )
+        assert os.listdir(either.root) == []
+        (item,) = set_aside(state)
+        assert (item / "tasks.json").read_text() == "x\n"
+        assert (item / "link").is_symlink()
+
+
+@needs("flock")
+def test_after_a_crash_the_next_start_finishes_the_job(either, home):
+    script = (
+        "exec 9> lock; flock 9; touch ready; until test -e go; do sleep .01; done; touch .envrc; sleep 100"
+    )
+    # Stopped first, so that it cannot see the file before it dies.
+    code = f"""
+        import os, signal, time
+        sandbox.start({script!r})
+        while not os.path.exists("ready"): time.sleep(.01)
+        os.kill(os.getpid(), signal.SIGSTOP)
+    """
+    with subprocess.Popen(either.host_program(code), cwd=either.root) as host:
+        try:
+            os.waitpid(host.pid, os.WUNTRACED)
+            (either.root / "go").touch()
+            either.until((either.root / ".envrc").exists)
+        finally:
+            host.kill()
+    either.until(lambda: not either.is_held())
+    denials = []
+    either.until(lambda: denials.extend(either.run("true").denials) or denials)
+    assert [denial.path for denial in denials] == [str(either.root / ".envrc")]
+    assert not (either.root / ".envrc").exists()
+    assert len(set_aside(home)) == 1
+
+
+@needs("git")
+class TestGit:
+    def test_a_new_commondir_is_set_aside(self, either):
+        either.unconfined("git init -q")
+        result = either.run("cp -r .git other; echo ../other > .git/commondir")
+        assert not (either.root / ".git/commondir").exists()
+        assert result.denials
+
+    @pytest.mark.parametrize(
+        "planting",
+        [
+            "git config core.fsmonitor 'touch ../ran; false'",
+            "printf '[core]fsmonitor = touch ../ran\\n' >> .git/config",
+            "git config -f extra core.fsmonitor 'touch ../ran'; git config include.path ../extra",
+            "printf '#!/bin/sh\\ntouch ../ran' > hook; chmod +x hook; mv hook .git/hooks/pre-commit",
+            "git init -q --bare b; git -C b config core.bare false;"
+            "git -C b config core.fsmonitor 'touch ../ran';"
+            "rm -rf .git; echo 'gitdir: b' > .git",
+        ],
+        ids=["setting", "odd setting", "include", "hook", "pointer"],
+    )
+    def test_a_new_repository_runs_no_program_on_the_host(self, either, planting):
+        script = f"mkdir new; cd new; git init -q; touch a; {planting}"
+        using = f"cd new; git init -q; git status; {COMMIT}; true"
+        either.unconfined(f"({script}); {using}", either.top / "out")
+        assert (either.top / "out/ran").exists()
+        result = either.run(script)
+        either.unconfined(using)
+        assert not (either.root / "ran").exists()
+        assert result.denials
+
+    def test_checkout_across_a_locked_file_warns_with_a_cure(self, either):
+        either.unconfined(
+            f"git init -q; echo 1 > .mcp.json; {COMMIT}; git branch old; echo 2 > .mcp.json; {COMMIT}"
+        )
+        result = either.run("git checkout -q old")
+        assert (either.root / ".mcp.json").read_text() == "2\n"
+        (warning,) = [denial.message for denial in result.denials if "WARNING" in denial.message]
+        either.unconfined(shlex.split(warning.rpartition("sandbox: ")[2]))
+        assert either.unconfined("git status --porcelain; cat .mcp.json") == "1\n"
+
+    def test_a_git_folder_that_does_not_point_back_is_not_mounted(self, either):
+        either.unconfined(f"git init -q; {COMMIT}; git worktree add -q ../tree", either.top / "out")
+        for target in ("out/.git", "out/.git/worktrees/tree"):
+            either.build(f".git = gitdir: {{T}}/{target}")
+            either.open()
+            either.stops("git show HEAD:s.txt")
+
+    def test_git_config_on_the_host_is_locked_again(self, room):
+        room.unconfined("git init -q")
+        process = room.paused("while test -w .git/config; do sleep .01; done; git config user.name")
+        room.unconfined("git config user.name Grace")
+        result = room.resume(process)
+        assert (result.stdout, result.denials) == ("Grace\n", ())
+
+
+@pytest.mark.parametrize("saving", ["sed -i s/old/MARK/ api/.env", "rm api/.env; echo MARK > api/.env"])
+def test_a_secret_saved_on_the_host_is_masked_again(room, saving):
+    room.build("api/.env = old")
+    process = room.paused("while test -s api/.env; do sleep .01; done; cat api/.env")
+    room.unconfined(saving)
+    result = room.resume(process)
+    assert (result.returncode, result.stdout) == (0, "")
+    assert (room.root / "api/.env").read_text().strip() == "MARK"
+
+
+def test_a_new_denied_name_stays_and_is_masked_from_the_next_command(room):
+    assert room.ok("echo MARK > .env; cat .env") == "MARK\n"
+    room.stops("grep MARK .env")
+
+
+@pytest.mark.parametrize("is_same_sandbox", [True, False])
+def test_a_secret_made_a_moment_before_a_cached_run(room, is_same_sandbox):
+    room.build("\n".join(f"d{number}/inner/" for number in range(100)))
+    for number in range(5):
+        room.ok("true")
+        folder = room.root / f"d{number}/inner"
+        times = folder.stat()
+        build(folder, ".env = MARK")
+        os.utime(folder, ns=(times.st_atime_ns, times.st_mtime_ns))
+        if not is_same_sandbox:
+            room.open()
+        room.stops(f"grep MARK {folder}/.env")
+
+
+def test_a_stored_survey_is_not_used_under_another_policy(room):
+    room.build("\n".join(f"d{number}/key = MARK" for number in range(120)))
+    assert room.ok("cat d7/key") == "MARK"
+    room.open(deny=["/d7/key"])
+    room.stops("cat d7/key")
+
+
+def test_package_managers_are_told_to_copy(either):
+    assert either.ok("echo $UV_LINK_MODE $npm_config_package_import_method") == "copy clone-or-copy\n"
+
+
+def test_no_hard_link_joins_the_cache_to_the_project(room):
+    code = """
+        import os
+        open(cached := os.environ["XDG_CACHE_HOME"] + "/a", "w").close()
+        try:
+            os.link(cached, "a")
+        except OSError as error:
+            print(error.errno)
+    """
+    assert room.ok(room.python(code)) == f"{errno.EXDEV}\n"
