@@ -12,6 +12,8 @@ def failure_status(argv: list[str]) -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None and not sys.flags.safe_path:
+        del sys.path[0]  # the working directory or the script's, either of which may be in the project
     from pathguard.cli.arguments import parse
     from pathguard.policy.display import describe, notify
 

@@ -60,6 +60,8 @@ class Job:
         if not self._terminal and not self._was_told_to_stop:
             return  # nobody would resume pathguard, which must go on watching
         self._was_told_to_stop = False
+        assert self._command is not None
+        self._command.freeze()
         if self._terminal:
             self._terminal.release()
         handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)

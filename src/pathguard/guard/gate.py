@@ -11,6 +11,7 @@ from pathguard.guard.decide import decide
 from pathguard.guard.refusal import Access, Denied
 from pathguard.guard.resolve import Follow, Landing, UntrustedPath, resolve
 from pathguard.guard.roots import NameLock, Roots
+from pathguard.policy.imports import forestall_shadowing
 from pathguard.policy.layers import Layers
 from pathguard.policy.locations import contains
 from pathguard.policy.rulebook import Rulebook
@@ -67,6 +68,7 @@ class Gate:
     def __init__(self, layers: Layers) -> None:
         self.layers = layers
         self.project = layers.project
+        forestall_shadowing([root.path for root in layers.roots if root.writable])
         self.rulebook = Rulebook(layers)
         self.roots = Roots(root.path for root in layers.roots)
         self.names = NameLock()
@@ -127,7 +129,7 @@ class Gate:
             is_folder = landing.given.endswith("/")  # what is really there must not shape the refusal
         elif is_folder is None:
             is_folder = stat.S_ISDIR(landing.mode) if landing.mode else landing.must_be_folder
-        rules = self.rulebook.for_reading if access == "read" else self.rulebook.for_changing()
+        rules = self.rulebook.for_reading if access == "read" else self.rulebook.for_changing(landing.path)
         place = decide(rules, landing, access, is_folder)
         inside = self.roots.locate(landing.path)
         assert inside is not None  # or it was refused

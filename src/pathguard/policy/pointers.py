@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterable
 
 from pathguard.policy import gitconfig
 from pathguard.policy.locations import config_file, config_folder, state_folder, upward
@@ -47,13 +48,15 @@ def own_files() -> tuple[list[str], list[str]]:
 class Pointers:
     """One search of the writable roots, which knows when it is out of date."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, nested_work_trees: Iterable[str] = ()) -> None:
         self.targets: dict[str, str] = {}  # each with the protected name that leads to it
         self._stamps: dict[str, tuple[int, int] | None] = {}
         for root in rules.roots.values():
             if root.writable:
                 self._search_top(rules.place(root.path, True))
                 self._search_git(root.path, rules)
+        for work_tree in nested_work_trees:
+            self._search_git(work_tree, rules)
 
     def is_current(self) -> bool:
         return all(
@@ -120,12 +123,14 @@ class Pointers:
             elif setting.name == "core.hookspath" and setting.value:
                 origin = "git's core.hooksPath"
                 path = os.path.join(work_tree, os.path.expanduser(setting.value))
-                folder = self._follow(path, origin)
-                if folder and folder != work_tree:
-                    self._search_links(folder, origin)
-                if (real := trail(path)[-1]) in rules.roots:  # which cannot be protected as a whole
+                if (real := trail(path)[-1]) in (
+                    work_tree,
+                    *rules.roots,
+                ):  # which cannot be protected as a whole
                     for hook in gitconfig.HOOKS:
                         self._follow(os.path.join(real, hook), origin)
+                elif folder := self._follow(path, origin):
+                    self._search_links(folder, origin)
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -10,7 +10,7 @@ from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper import landlock
 from pathguard.sandbox.keeper.mounts import OWN_FOLDER
 from pathguard.sandbox.plan import Plan
-from pathguard.sandbox.review import Baseline
+from pathguard.sandbox.review import Baseline, config_texts
 
 _SPARE_HOME = "/run/home"
 
@@ -51,7 +51,7 @@ class Namespaces:
         self.unenforced: list[str] = []
 
     def baseline(self, found: dict[str, str]) -> Baseline:
-        return Baseline(dict(found), {})
+        return Baseline(dict(found), {}, config_texts(found))
 
     def order(self, files: dict[str, bytes], terminal: str | None, memory: int | None) -> dict[str, object]:
         plan, home = self._plan, self.folders.home
@@ -142,7 +142,7 @@ class Landlock:
 
     def baseline(self, found: dict[str, str]) -> Baseline:
         locked = [path for path, how in self._plan.covers if how == "lock" and self._is_writable(path)]
-        bare = Baseline(dict(found), {})
+        bare = Baseline(dict(found), {}, {})
         # Another worktree's folder is locked only against pruning; its owner is free to use it.
         return bare._replace(copies=snapshot.take(found.keys() & locked, bare.left_out))
 

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from pathguard.guard import listing
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import describe, printable, quoted
+from pathguard.policy.rules import Rules
 from pathguard.sandbox import environment, plan, records, survey
 from pathguard.sandbox.backends import Landlock, Namespaces
 from pathguard.sandbox.errors import SandboxError
-from pathguard.sandbox.git.repositories import Repositories, outside_git_folder
+from pathguard.sandbox.git.repositories import Repositories
 from pathguard.sandbox.git.settings import CONFIG, git_files
 from pathguard.sandbox.sentinel import POLL_SECONDS, Sentinel
 from pathguard.sandbox.site import Site
@@ -62,6 +63,7 @@ class Command:
         self._on_notice, self._on_stop = on_notice, on_stop
         self._denials: list[Verdict] = []
         self._is_over = False
+        self._last_word: tuple[Any, ...] | None = None
         self._kill_at: float | None = None
         self._start()
         self._timeout: float | None = timeout or site.gate.layers.limit("timeout")
@@ -76,7 +78,7 @@ class Command:
                     site.may_fall_back = False  # a later failure may be the agent's doing
                     self._held = self._held.pop_all()
                     return
-                self._record.close(is_reviewed=True)
+                self._record.discard()
             if verb == "no room" and site.may_fall_back:
                 site.bubblewrap, site.why_landlock = None, f"bubblewrap failed ({printable(details[0])})"
             elif verb != "changed":
@@ -95,14 +97,8 @@ class Command:
         for private in ("tmp", "cache"):
             os.chmod(f"{site.state}/{private}", 0o700)  # an earlier command may have closed it
 
-        rules = site.gate.rulebook.for_changing()
-        git_folders = [outside_git_folder(root, site.roots) for root in site.writable_roots]
-        tops = plan.tops_of(rules, list(filter(None, git_folders)))
-        if denied := next((root for root in site.roots if rules.place(root, True).denied), None):
-            raise SandboxError(f"The root {quoted(denied)} is itself denied, so no command can run in it.")
-        self._sentinel = sentinel = Sentinel(rules, tops, self._report)
-        self._held.callback(sentinel.inotify.close)
-        site.bring_up_to_date(sentinel.survey)
+        self._sentinel = sentinel = site.surveyed(self._new_sentinel)
+        rules, tops = sentinel.rules, sentinel.tops
         found = sentinel.survey.found
         self._repositories = Repositories(path for path, kind in found.items() if kind != survey.UNLOCKED)
         the_plan = plan.Plan(
@@ -123,7 +119,7 @@ class Command:
             for path in plan.masked(found)
             if path in self._repositories.names
         ]
-        files = git_files(layers.project, site.writable_roots, masked, folders.settings)
+        files = git_files(layers.project, site.untrusted, masked, folders.settings)
         terminal_name = None if self._terminal is None else os.ttyname(self._terminal)
         variables = environment.environment(
             layers.listed("env"),
@@ -143,6 +139,7 @@ class Command:
         baseline = backend.baseline(found)
         sentinel.begin(baseline, backend.covers, site.state, lambda covers: self._send("cover", covers))
         self._record = records.Record(site.state, rules, tops, baseline)
+        self._held.callback(self._record.release)
         # The keeper holds the record's lock until the command is surely dead. It also gets to close
         # inotify last, which takes the kernel longer than a whole start.
         held = [self._terminal, self._record.descriptor, sentinel.inotify.descriptor]
@@ -153,6 +150,13 @@ class Command:
         except BrokenPipeError:
             pass  # the keeper has given up, and has said why
         return self._receive()
+
+    def _new_sentinel(self, rules: Rules) -> Sentinel:
+        if denied := next((root for root in self._site.roots if rules.place(root, True).denied), None):
+            raise SandboxError(f"The root {quoted(denied)} is itself denied, so no command can run in it.")
+        sentinel = Sentinel(rules, plan.tops_of(rules, self._site.git_folders), self._report)
+        self._held.callback(sentinel.inotify.close)
+        return sentinel
 
     def _send(self, *message: object) -> None:
         try:
@@ -177,12 +181,19 @@ class Command:
         """Signal the command's process group."""
         self._send("signal", int(number))
 
+    def freeze(self) -> None:
+        """Stop all of its processes until SIGCONT is sent, so that none runs while pathguard is stopped."""
+        self._send("freeze")
+        while (message := self._receive()) == ("stopped",):
+            pass
+        self._last_word = None if message == ("frozen",) else message
+        self._sentinel.catch_up()
+
     def kill(self) -> None:
         self._send("kill")
 
     def wait(self) -> Ending:
-        is_reviewed = False
-        try:
+        with self._held:
             try:
                 verb, *details = self._watch()
             except BaseException:
@@ -193,12 +204,9 @@ class Command:
             finally:
                 self._is_over = True
                 self._sentinel.finish()
-                is_reviewed = True
+                self._record.discard()
             for path, message in self._repositories.left_behind():
                 self._report(Verdict(False, "protected", path, None, message))
-        finally:
-            self._record.close(is_reviewed=is_reviewed)
-            self._held.close()
         self._site.launcher.start_spare(*self._site.preparation(self._site.bubblewrap))
         if verb != "ended":
             raise SandboxError(f"The command was ended, since the sandbox failed: {details[0]}")
@@ -227,6 +235,8 @@ class Command:
                     return message
                 if self._on_stop:
                     self._on_stop()
+                if self._last_word:
+                    return self._last_word
             try:
                 self._sentinel.attend()
             except SandboxError:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Owned
+from pathguard.policy.locations import upward
 
 
 def open_canonical(path: str, flags: int) -> int:
@@ -33,6 +34,12 @@ class Access:
                     os.chmod(f"/proc/self/fd/{folder}", mode)
             except (OSError, beneath.Changed):
                 pass  # it has been moved or removed
+
+    def lend_way(self, path: str, rights: int) -> None:
+        """`lend`, after making every folder above `path` searchable."""
+        for above in reversed(upward(path)[1:]):
+            self.lend(above, stat.S_IXUSR)
+        self.lend(path, rights)
 
     def lend(self, path: str, rights: int) -> None:
         with Owned(open_canonical(path, SEARCH)) as folder:

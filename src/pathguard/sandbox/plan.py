@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pathguard.policy.display import quoted
 from pathguard.policy.gitconfig import read_pointer
-from pathguard.policy.locations import contains
+from pathguard.policy.locations import contains, upward
 from pathguard.policy.rules import Rules
 from pathguard.sandbox import survey
 from pathguard.sandbox.errors import SandboxError
@@ -38,18 +38,35 @@ def covers_for(
     tops: dict[str, str], found: dict[str, str], repositories: Repositories
 ) -> list[tuple[str, str]]:
     covers = {path: "lock" for path, role in tops.items() if role == survey.FROZEN}
+    host_sockets = _host_sockets() if survey.SPECIAL in found.values() else set()
     for path, kind in found.items():
         if kind == survey.DENIED:
             covers[path] = "empty" if _can_read_as_empty(path, repositories) else "unreadable"
         elif kind == survey.UNREADABLE:
             covers[path] = "unreadable"
+        elif kind == survey.SPECIAL:
+            if os.path.basename(path) in host_sockets:
+                covers[path] = "unreadable"
         elif kind == survey.UNLOCKED:
             covers[path] = "unlock"
         elif kind != survey.GIT_HOOK:  # its folder is locked
             covers[path] = "lock"
         if kind == survey.GIT_BACK and _is_anothers_worktree(path, tops):
             covers[os.path.dirname(path)] = "lock"
+    hidden = {path for path, how in covers.items() if how in ("empty", "unreadable")}
+    for path in [path for path in covers if hidden and not hidden.isdisjoint(upward(path)[1:])]:
+        del covers[path]
     return sorted(covers.items(), key=lambda cover: cover[0].count("/"))
+
+
+def _host_sockets() -> set[str]:
+    """The file names that the host's sockets are bound to. A read-only mount does not stop `connect`.
+
+    A command's own sockets, and stale ones that a server wants to replace, stay as they are.
+    """
+    with open("/proc/net/unix", "rb") as lines:
+        rows = (line.rstrip(b"\n").split(None, 7) for line in lines)
+        return {os.path.basename(os.fsdecode(row[7])) for row in rows if len(row) == 8}
 
 
 def _can_read_as_empty(path: str, repositories: Repositories) -> bool:

@@ -51,10 +51,12 @@ class Record:
             os.remove(draft)
             raise
 
-    def close(self, *, is_reviewed: bool) -> None:
-        with Owned(self.descriptor):
-            if is_reviewed:
-                os.remove(self._path)
+    def discard(self) -> None:
+        """The review is done, or nothing ran."""
+        os.remove(self._path)
+
+    def release(self) -> None:
+        os.close(self.descriptor)
 
 
 def finish_abandoned(state: str, report: Callable[[Verdict], None]) -> None:

@@ -10,7 +10,7 @@ from pathguard.guard.beneath import Changed
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import describe, printable, quoted
 from pathguard.policy.locations import contains
-from pathguard.policy.rules import Rules
+from pathguard.policy.rules import OWN_FILES, Rules
 from pathguard.sandbox import snapshot, survey
 from pathguard.sandbox.aside import Shelf
 from pathguard.sandbox.errors import SandboxError
@@ -19,7 +19,7 @@ from pathguard.sandbox.host import parent_of, read_entry
 
 _LARGEST_GIT_FILE = 1024 * 1024
 _MOST_SET_ASIDE = 1000
-_HARMLESS = (survey.DENIED, survey.UNREADABLE, survey.UNLOCKED, survey.GIT_HOOKS, survey.GIT_BACK)
+_HARMLESS = (survey.SPECIAL, survey.UNREADABLE, survey.UNLOCKED, survey.GIT_HOOKS, survey.GIT_BACK)
 
 
 class Baseline(NamedTuple):
@@ -27,6 +27,7 @@ class Baseline(NamedTuple):
 
     found: dict[str, str]
     copies: snapshot.Copies  # only where they are not locked
+    configs: dict[str, str]  # the text of git's locked config files
 
     @property
     def left_out(self) -> set[str]:
@@ -35,6 +36,11 @@ class Baseline(NamedTuple):
             for path, kind in self.found.items()
             if kind in (survey.DENIED, survey.UNREADABLE, survey.UNLOCKED)
         }
+
+
+def config_texts(found: dict[str, str]) -> dict[str, str]:
+    paths = (path for path, kind in found.items() if kind == survey.GIT_CONFIG)
+    return {path: os.fsdecode(read_entry(path, _LARGEST_GIT_FILE)[1] or b"") for path in paths}
 
 
 class Review:
@@ -51,7 +57,8 @@ class Review:
         """Raises SandboxError if something cannot be undone, after doing all that can be."""
         failures = []
         for path, kind in current.found.items():  # a refresh makes a new dictionary
-            if kind in _HARMLESS or path in self._baseline.found or not self._is_writable(path):
+            is_known = path in self._baseline.found and path not in self._baseline.configs
+            if kind in _HARMLESS or is_known or not self._is_writable(path):
                 continue
             try:
                 self._examine(current, path, kind, is_final)
@@ -81,17 +88,23 @@ class Review:
         return not self._rules.place(folder, True).frozen
 
     def _examine(self, current: survey.Survey, path: str, kind: str, is_final: bool) -> None:
-        if kind in (survey.LOCKED, survey.GIT_HOOK):
+        if kind == survey.DENIED and not self._is_also_protected(current, path):
+            return
+        if kind in (survey.DENIED, survey.LOCKED, survey.GIT_HOOK):
             self._set_aside(path, "appeared")
             return
         status, data = read_entry(path, _LARGEST_GIT_FILE)
+        # The lock does not hold for a descriptor on config.lock, which git on the host then renames.
+        before = self._baseline.configs.get(path)
+        if before is not None and (data is None or os.fsdecode(data) == before):
+            return
         if data is None or not stat.S_ISREG(status.st_mode):
             self._set_aside(path, "appeared")
             return
         folder, text = os.path.dirname(path), os.fsdecode(data)
         if kind == survey.GIT_CONFIG:
             text, dropped = without_programs(
-                text, lambda tree: self._is_in_a_root(plain_target(folder, tree))
+                text, lambda tree: self._is_in_a_root(plain_target(folder, tree)), before or ""
             )
             if dropped:
                 self._rewrite(path, os.fsencode(text), status)
@@ -107,6 +120,17 @@ class Review:
             return
         if is_final and status.st_nlink > 1:  # its other name would get around the next command's lock
             self._rewrite(path, data, status)
+
+    def _is_also_protected(self, current: survey.Survey, path: str) -> bool:
+        """A new denied name may stay, but denying a protected name must not take its protection away."""
+        folder, name = os.path.split(path)
+        if current.role_of(folder) != survey.WORK:
+            return current.role_of(folder) not in (survey.FROZEN, survey.GIT_DATA) and not name.endswith(
+                ".lock"
+            )
+        place = self._rules.place(path, os.path.isdir(path))
+        is_own = place.denied is not None and place.denied.pattern.source == OWN_FILES
+        return is_own or place.protected is not None or (os.path.islink(path) and bool(place.rule_below()))
 
     def _is_in_a_root(self, path: str | None) -> bool:
         return path is not None and any(

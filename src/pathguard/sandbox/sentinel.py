@@ -23,9 +23,10 @@ Covers = list[tuple[str, str]]
 
 class Sentinel:
     def __init__(self, rules: Rules, tops: dict[str, str], report: Callable[[Verdict], None]) -> None:
+        self.tops = tops
         self.inotify = Inotify()
         self.survey = survey.Survey(rules, tops, {}, self._watch)
-        self._rules = rules
+        self.rules = rules
         self._report = report
         self._changed: set[str] = set()
         self._gone_since: dict[str, float] = {}
@@ -41,7 +42,7 @@ class Sentinel:
         self._baseline = baseline
         self._covers = sorted(covers)
         self._cover_again = cover_again
-        self._review = Review(self._rules, baseline, state, self._report)
+        self._review = Review(self.rules, baseline, state, self._report)
         for folder in {os.path.dirname(path) for path, _ in covers} - self.survey.nodes.keys():
             self.inotify.watch(folder)
 
@@ -59,6 +60,10 @@ class Sentinel:
             self._look(is_final=False)
             rest = (time.monotonic() - started) * (1 / _CPU_SHARE - 1)
             self._rest_until = time.monotonic() + (rest if self.inotify.is_complete else rest + POLL_SECONDS)
+
+    def catch_up(self) -> None:
+        self._rest_until = 0
+        self.attend()
 
     def finish(self) -> None:
         """The command is gone, so every event that it caused is in the queue."""
@@ -95,21 +100,19 @@ class Sentinel:
         )
 
     def _note_replacement(self, path: str, event: Event) -> None:
-        """Only the host can replace a locked name in one step. Once the host has removed it, anyone can."""
+        """Only the host can replace or remove a locked name. Once it is gone, anyone can make it."""
         if event.has_gone:
             self._gone_since[path] = time.monotonic()
-        elif event.has_appeared and path in self._gone_since:
-            if time.monotonic() - self._gone_since.pop(path) > _SAVE_SECONDS:
-                self._forget(path)
-            elif self._baseline.found[path] != survey.DENIED:
-                message = f"{quoted(path)} is protected, and was removed and made anew while the command ran."
-                self._report(
-                    Verdict(False, "protected", path, None, f"{message} If that was not you, read it.")
-                )
-
-    def _forget(self, path: str) -> None:
-        if self._baseline.found[path] != survey.DENIED:
+            return
+        gone_for = time.monotonic() - self._gone_since.pop(path, time.monotonic())
+        if not event.has_appeared or self._baseline.found[path] in (survey.DENIED, survey.SPECIAL):
+            return
+        if gone_for > _SAVE_SECONDS:
             del self._baseline.found[path]
+            self._baseline.configs.pop(path, None)
+        elif path not in self._baseline.configs:  # those are checked line by line
+            message = f"{quoted(path)} is protected, and was replaced while the command ran."
+            self._report(Verdict(False, "protected", path, None, f"{message} If that was not you, read it."))
 
     def _look(self, *, is_final: bool) -> None:
         changed, self._changed = self._changed, set()
@@ -117,6 +120,6 @@ class Sentinel:
             self.inotify.has_overflowed = False
             self._cover_again(self._covers)
             self.survey.refresh()
-        elif changed:
+        elif changed or is_final:
             self.survey.refresh(changed)
         self._review.run(self.survey, is_final=is_final)

@@ -2,16 +2,19 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from pathguard.guard.gate import Gate
 from pathguard.policy.display import describe, quoted
 from pathguard.policy.locations import config_folder, contains, home_folder, state_folder
 from pathguard.policy.programs import find_program
+from pathguard.policy.rules import Rules
 from pathguard.sandbox import state
 from pathguard.sandbox.backends import bubblewrap_command
 from pathguard.sandbox.errors import SandboxError
-from pathguard.sandbox.survey import Node, Survey
+from pathguard.sandbox.git.repositories import outside_git_folder
+from pathguard.sandbox.sentinel import Sentinel
+from pathguard.sandbox.survey import Node, work_trees_in
 from pathguard.sandbox.system import SystemSecrets, system_folders
 from pathguard.sandbox.toolchains import find_toolchains
 
@@ -51,8 +54,13 @@ class Site:
                     f"{quoted(root)} cannot be a root for commands: it holds the system's own folders."
                 )
         self.home = home_folder()
+        # Everything that a command can write, or that the agent's tools can. Nothing there is trusted.
+        own_state = os.path.realpath(state_folder())
+        found = (outside_git_folder(root, [*self.roots, own_state]) for root in self.writable_roots)
+        self.git_folders = list(filter(None, found))
+        self.untrusted = [*self.writable_roots, *self.git_folders, own_state]
         self.system, self.system_links = system_folders()
-        self.bubblewrap = None if backend == "landlock" else find_program("bwrap", self.writable_roots)
+        self.bubblewrap = None if backend == "landlock" else find_program("bwrap", self.untrusted)
         self.may_fall_back = backend is None
         self.why_landlock = "it was asked for" if backend == "landlock" else "bubblewrap is not installed"
         if backend == "namespaces" and self.bubblewrap is None:
@@ -88,7 +96,9 @@ class Site:
 
     def surroundings(self) -> tuple[list[str], list[tuple[str, str]], list[str]]:
         """The toolchains, the links on the way to them, and the secrets in those and the system folders."""
-        toolchains = find_toolchains(self.gate.project, self.home, self.roots, self.system)
+        toolchains = find_toolchains(
+            self.gate.project, self.home, [*self.roots, *self.untrusted], self.system
+        )
         self._visible = [*self.system, *toolchains.paths]
         own = map(os.path.realpath, (config_folder(), state_folder()))
         secrets = [*toolchains.credentials, *(path for path in own if os.path.exists(path))]
@@ -99,16 +109,27 @@ class Site:
         """Whether commands can read `path` though it is in no root."""
         return any(contains(folder, path) for folder in (*self._visible, "/proc", "/dev"))
 
-    def bring_up_to_date(self, survey: Survey) -> None:
-        key, file = survey.key, f"{self.state}/survey"
-        if self._surveyed[0] != key and isinstance(stored := state.load(file), tuple):
-            self._surveyed = stored if stored[0] == key else self._surveyed
-        known_key, nodes = self._surveyed
-        survey.nodes = nodes if known_key == key else {}
-        survey.refresh()
-        self._surveyed = key, survey.nodes
-        if survey.rescanned >= _WORTH_STORING:
-            try:
-                state.store(file, self._surveyed)
-            except OSError:
-                pass  # the next start is slower, and no less safe
+    def surveyed(self, start: Callable[[Rules], Sentinel]) -> Sentinel:
+        """A sentinel from `start`, with a fresh survey, and rules that follow each repository in it."""
+        file = f"{self.state}/survey"
+        if self._surveyed[0] is None and isinstance(stored := state.load(file), tuple):
+            self._surveyed = stored
+        rulebook, sentinel = self.gate.rulebook, None
+        while True:
+            known_key, nodes = self._surveyed
+            rulebook.note_work_trees(tree for tree in work_trees_in(nodes) if self.gate.roots.locate(tree))
+            rules = rulebook.for_changing()
+            if sentinel and sentinel.rules.extras == rules.extras:
+                return sentinel
+            sentinel = start(rules)
+            survey = sentinel.survey
+            survey.nodes = nodes if known_key == survey.key else {}
+            survey.refresh()
+            self._surveyed = survey.key, survey.nodes
+            if survey.rescanned >= _WORTH_STORING:
+                try:
+                    state.store(file, self._surveyed)
+                except OSError:
+                    pass  # the next start is slower, and no less safe
+            if set(work_trees_in(survey.nodes)) <= {*work_trees_in(nodes), *self.roots}:
+                return sentinel

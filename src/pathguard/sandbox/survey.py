@@ -13,6 +13,7 @@ from pathguard.policy import defaults, globs
 from pathguard.policy.patterns import Clues, fold
 from pathguard.policy.pointers import UNSETTLED, settled_ctime
 from pathguard.policy.rules import Match, Place, Rules, is_builtin, is_git_rule
+from pathguard.sandbox.git.gitlinks import Gitlinks
 from pathguard.sandbox.host import Access, open_canonical
 
 # What a folder is, which decides how its entries are judged.
@@ -20,6 +21,7 @@ WORK, FROZEN = "work", "frozen"
 GIT, STORE, WORKTREES, HOOKS, GIT_DATA = "git", "store of git folders", "worktrees", "hooks", "git data"
 # What is found.
 DENIED, UNREADABLE, LOCKED, UNLOCKED = "denied", "unreadable", "locked", "unlocked"
+SPECIAL = "special"  # perhaps a socket
 GIT_CONFIG, GIT_HOOKS, GIT_HOOK = "git config", "git hooks", "git hook"
 GIT_POINTER, GIT_COMMON, GIT_BACK = "git pointer", "git commondir", "git back pointer"
 
@@ -37,6 +39,12 @@ _GIT_BULK = frozenset({"objects", "refs", "logs", "lfs", "annex", "rr-cache", "r
 Node = tuple[int, int, str, str, dict[str, str], dict[str, str]]
 
 
+def work_trees_in(nodes: dict[str, Node]) -> list[str]:
+    return [
+        path for path, node in nodes.items() if node[3] == WORK and (".git" in node[4] or ".git" in node[5])
+    ]
+
+
 class Survey:
     def __init__(
         self, rules: Rules, tops: dict[str, str], known: dict[str, Node], watch: Callable[[str], object]
@@ -47,6 +55,7 @@ class Survey:
         self._rules = rules
         self._tops = tops
         self._watch = watch
+        self._gitlinks = Gitlinks()
         self._patterns = [
             pattern
             for scopes in rules.scopes.values()
@@ -82,29 +91,48 @@ class Survey:
 
     def refresh(self, changed: Collection[str] | None = None) -> None:
         """Look again at the `changed` folders and what is new below them, or else at every folder."""
-        nodes: dict[str, Node] = {}
-        found: dict[str, str] = {}
-        pending = [(path, role, changed is None) for path, role in self._tops.items()]
+        before, self.nodes, self.found = self.nodes, {}, {}
         with Access() as access:
-            for path, role, is_suspect in pending:
-                node = old = self.nodes.get(path)
-                if (
-                    node is None
-                    or node[2] != role
-                    or (changed and path in changed)
-                    or (is_suspect and not self._is_current(path, node))
-                ):
-                    node = self._scan(path, role, access)
-                if node is None:
-                    continue
-                nodes[path] = node
-                if node[3] == UNREADABLE:
-                    found[path] = UNREADABLE
-                for name, kind in node[5].items():
-                    found[f"{path}/{name}"] = kind
-                for name, inner in node[4].items():
-                    pending.append((f"{path}/{name}", inner, changed is None or node is not old))
-        self.nodes, self.found = nodes, found
+            pending = self._descend(self._tops, before, changed, access)
+            for work_tree in pending:
+                # The built-in rules stop at dependency trees and denied folders. Git does not.
+                for path in (f"{link}/.git" for link in self._gitlinks.of(work_tree)):
+                    if self.role_of(path) == GIT or path in self.found or not os.path.lexists(path):
+                        continue
+                    mode = os.lstat(path).st_mode
+                    if stat.S_ISDIR(mode):
+                        self._descend({path: GIT}, before, None, access)
+                    else:
+                        self.found[path] = GIT_POINTER if stat.S_ISREG(mode) else LOCKED
+                    pending.append(os.path.dirname(path))
+
+    def _descend(
+        self, tops: dict[str, str], before: dict[str, Node], changed: Collection[str] | None, access: Access
+    ) -> list[str]:
+        """Returns the work trees that it met."""
+        met: dict[str, Node] = {}
+        pending = [(path, role, changed is None) for path, role in tops.items()]
+        for path, role, is_suspect in pending:
+            node = old = before.get(path)
+            if (
+                node is None
+                or node[2] != role
+                or node[3] == UNREADABLE
+                or (changed and path in changed)
+                or (is_suspect and not self._is_current(path, node))
+            ):
+                node = self._scan(path, role, access)
+            if node is None:
+                continue
+            met[path] = node
+            if node[3] == UNREADABLE:
+                self.found[path] = UNREADABLE
+            for name, kind in node[5].items():
+                self.found[f"{path}/{name}"] = kind
+            for name, inner in node[4].items():
+                pending.append((f"{path}/{name}", inner, changed is None or node is not old))
+        self.nodes |= met
+        return work_trees_in(met)
 
     def _is_current(self, path: str, node: Node) -> bool:
         self._watch(path)  # first, so that no change falls between the look and the watch
@@ -120,7 +148,7 @@ class Survey:
             try:
                 descriptor = open_canonical(path + "/.", LIST)
             except PermissionError:
-                access.lend(path, stat.S_IRUSR | stat.S_IXUSR)
+                access.lend_way(path, stat.S_IRUSR | stat.S_IXUSR)
                 descriptor = open_canonical(path + "/.", LIST)
             with Owned(descriptor):
                 self._watch(path)
@@ -131,12 +159,14 @@ class Survey:
             return None
         except OSError:  # someone else's, or too deep: what it holds is unknown
             return 0, UNSETTLED, role, UNREADABLE, {}, {}
-        actual = GIT if role == STORE and "HEAD" in (*folder.files, *folder.links) else role
+        actual = GIT if role in (STORE, WORKTREES) and _is_git_folder(folder) else role
         subfolders, found = {}, {}
         for name, mode in self._worth_judging(folder, actual):
             kind, inner = self._judge(folder.place, actual, name, mode)
             if kind:
                 found[name] = kind
+            if actual != role and kind is None and inner in (None, GIT_DATA):
+                inner = STORE  # a folder can pose as a git folder, to hide a real one below it
             if inner and stat.S_ISDIR(mode):
                 subfolders[name] = inner
         return status.st_ino, ctime, role, actual, subfolders, found
@@ -162,6 +192,8 @@ class Survey:
             return _judge_in_git(role, name, mode, denied, protected)
         if denied:
             return DENIED, None
+        if stat.S_ISFIFO(mode) and not protected:
+            return SPECIAL, None
         inner = None if self._is_out_of_reach(name, place) else WORK
         if place.frozen or (protected and not is_git_rule(protected)):
             return LOCKED if role == WORK else None, inner and FROZEN
@@ -183,6 +215,11 @@ class Survey:
         return all(globs.is_literal(each.segments[0]) and each.segments[0] not in way for each in self._added)
 
 
+def _is_git_folder(folder: Folder) -> bool:
+    names = {fold(name) for name, _ in folder.entries()}
+    return "head" in names and not names.isdisjoint(("objects", "commondir"))
+
+
 def _leads_to_folder(link: str) -> bool:
     """A dangling link counts, since a command could make the folder."""
     return os.path.isdir(link) or not os.path.exists(link)
@@ -191,7 +228,7 @@ def _leads_to_folder(link: str) -> bool:
 def _judge_in_git(
     role: str, name: str, mode: int, denied: Match | None, protected: Match | None
 ) -> tuple[str | None, str | None]:
-    is_bulk = role == GIT and name in _GIT_BULK
+    is_bulk = role == STORE or (role == GIT and name in _GIT_BULK)
     if denied and (not is_bulk or _means_git(denied)):
         return DENIED, None
     if protected and not is_git_rule(protected) and _means_git(protected):

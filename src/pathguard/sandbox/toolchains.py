@@ -93,7 +93,8 @@ def _base_interpreter(environment: str) -> list[str]:
         is_python = any(os.path.isfile(f"{prefix}/lib/{name}/os.py") for name in os.listdir(f"{prefix}/lib"))
     except OSError:
         return []
-    return [f"{prefix}/{name}" for name in ("bin", "lib", "include")] if is_python else []
+    folders = [f"{prefix}/{name}" for name in ("bin", "lib", "include")]
+    return [folder for folder in folders if is_python and not os.path.islink(folder)]
 
 
 def _node_versions(paths: list[str]) -> Iterator[str]:

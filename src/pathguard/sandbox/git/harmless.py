@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 _REMOTE = "fetch|push|promisor|partialclonefilter|tagopt|mirror|prune"
 _CORE = (
@@ -24,30 +24,41 @@ _HEADER = r'\[([A-Za-z]+)(?: "([^"\\\x00-\x1f]*)")?\]'
 _SETTING = rf"([A-Za-z][A-Za-z0-9-]*)[ \t]*(?:=[ \t]*({_TEXT}*))?(?<!\\)"
 
 
-def without_programs(config: str, is_inside: Callable[[str], bool]) -> tuple[str, list[str]]:
+def without_programs(
+    config: str, is_inside: Callable[[str], bool], trusted: str = ""
+) -> tuple[str, list[str]]:
     """The text of a config file less every line that is not known to be harmless, and what was dropped.
 
-    `is_inside` says whether a work tree, as `core.worktree` spells it, lies in a root.
+    `is_inside` says whether a work tree, as `core.worktree` spells it, lies in a root. The lines of
+    `trusted`, which is the file as it was, stay.
     """
+    known = {(section, text) for section, text, _ in _lines(trusted)}
     kept, dropped = [], []
-    section = None
-    for line in config.split("\n"):
-        text = line.strip(" \t\r")
+    for section, text, line in _lines(config):
         name = "a line that is not plain"
         if text.startswith("["):
-            header = re.fullmatch(_HEADER, text)
-            section = header and header[1].lower() + ("" if header[2] is None else "." + header[2])
             is_harmless = section is not None
         elif setting := re.fullmatch(_SETTING, text):
             name = f"{section}.{setting[1].lower()}"
             is_harmless = section is not None and _is_harmless(name, setting[2] or "", is_inside)
         else:
             is_harmless = re.fullmatch(rf"([#;]{_TEXT}*)?", text) is not None
-        if is_harmless:
+        if is_harmless or (section, text) in known:
             kept.append(line)
         else:
             dropped.append(name)
     return "\n".join(kept), dropped
+
+
+def _lines(config: str) -> Iterator[tuple[str | None, str, str]]:
+    """Each line's section (None if that is not plain), its text without blanks, and the line itself."""
+    section = None
+    for line in config.split("\n"):
+        text = line.strip(" \t\r")
+        if text.startswith("["):
+            header = re.fullmatch(_HEADER, text)
+            section = header[1].lower() + ("" if header[2] is None else "." + header[2]) if header else None
+        yield section, text, line
 
 
 def _is_harmless(name: str, value: str, is_inside: Callable[[str], bool]) -> bool:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from pathguard.guard import beneath
 from pathguard.policy import gitconfig
 from pathguard.policy.display import quoted, shell_word
 from pathguard.policy.locations import contains, upward
-from pathguard.sandbox.git.index import Index, read_index
+from pathguard.sandbox.git.index import Index, indexes_of, read_index
 
 
 def outside_git_folder(root: str, roots: list[str]) -> str | None:
@@ -39,21 +40,15 @@ class Repository:
 
     def __init__(self, work_tree: str) -> None:
         self.work_tree = work_tree
-        self._folder, common = gitconfig.git_folders(work_tree)
-        self._is_sha256 = "objectformat = sha256" in gitconfig.read_text(f"{common}/config").lower()
-        self._data = read_index(self._folder)
-        self._indexes: list[Index] | None = None
+        self._folders = gitconfig.git_folders(work_tree)
+        self._data = read_index(self._folders[0])
         self.covered: list[str] = []  # relative to the work tree
 
-    def _index(self, data: bytes) -> Index:
-        return Index(data, 32 if self._is_sha256 else 20)
+    @cached_property
+    def _indexes(self) -> list[Index]:
+        return indexes_of(self._data, *self._folders)
 
     def tracks(self, name: str) -> bool:
-        if self._indexes is None:
-            self._indexes = [self._index(self._data)]
-            if b"link" in self._data and os.path.isdir(self._folder):  # it may be split in two files
-                shared = [file for file in os.listdir(self._folder) if file.startswith("sharedindex.")]
-                self._indexes += [self._index(read_index(self._folder, file)) for file in shared]
         return any(index.entries_at(name) for index in self._indexes)
 
     def left_behind(self) -> Iterator[tuple[str, str]]:
@@ -61,9 +56,9 @@ class Repository:
 
         Git carries on without it, so the next commit would record the old file as a change.
         """
-        if (data := read_index(self._folder)) == self._data:
+        if (data := read_index(self._folders[0])) == self._data:
             return
-        before, after = self._index(self._data), self._index(data)
+        before, after = self._indexes[0], indexes_of(data, *self._folders)[0]
         for covered in self.covered:
             old, new = before.entries_at(covered), after.entries_at(covered)
             for name in sorted(old.keys() | new.keys()):
@@ -99,7 +94,9 @@ class Repository:
                     data = file.read(os.fstat(file.fileno()).st_size)
         except OSError:
             return None
-        return hashlib.new("sha256" if self._is_sha256 else "sha1", b"blob %d\0" % len(data) + data).digest()
+        return hashlib.new(
+            "sha256" if self._indexes[0].hash_bytes == 32 else "sha1", b"blob %d\0" % len(data) + data
+        ).digest()
 
 
 class Repositories:

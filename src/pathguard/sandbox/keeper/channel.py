@@ -13,6 +13,7 @@ from _socket import (
     socket,
     socketpair,
 )
+from _thread import RLock
 from collections.abc import Sequence
 
 TYPE_CHECKING = False
@@ -28,6 +29,7 @@ class Channel:
 
     def __init__(self, descriptor: int) -> None:
         self._socket = socket(fileno=descriptor)
+        self._sending = RLock()  # re-entrant for signal handlers, whose messages take one system call
 
     @classmethod
     def pair(cls) -> "tuple[Channel, Channel]":
@@ -38,16 +40,17 @@ class Channel:
         return self._socket.fileno()
 
     def close(self) -> None:
-        self._socket.close()
+        with self._sending:
+            self._socket.close()
 
     def send(self, *message: object, descriptors: Sequence[int] = ()) -> None:
-        """A short message is one system call, so threads and signal handlers may send at once."""
         body = marshal.dumps(message)  # type: ignore[arg-type]  # it raises on what it cannot take
         data = _LENGTH.pack(len(body)) + body
         rights = [(SOL_SOCKET, SCM_RIGHTS, struct.pack(f"{len(descriptors)}i", *descriptors))]
-        sent = self._socket.sendmsg([data], rights if descriptors else [], MSG_NOSIGNAL)
-        if sent < len(data):
-            self._socket.sendall(data[sent:], MSG_NOSIGNAL)
+        with self._sending:
+            sent = self._socket.sendmsg([data], rights if descriptors else [], MSG_NOSIGNAL)
+            if sent < len(data):
+                self._socket.sendall(data[sent:], MSG_NOSIGNAL)
 
     def receive(self) -> "tuple[tuple[Any, ...], list[int]]":
         """The next message and its descriptors. Raises EOFError once the other end is gone."""

@@ -49,6 +49,7 @@ class _Process:
     def __init__(self, pid: int, line: bytes) -> None:
         fields = line.rpartition(b")")[2].split(None, 20)  # the name before it may hold anything
         self.pid = pid
+        self.is_stopped = fields[0] == b"T"
         self.parent, self.group, self.session = map(int, fields[1:4])
         self.only_forked = bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
         self.threads = max(1, int(fields[17]))
@@ -70,7 +71,7 @@ class Watchdog:
         if self.interval is None:
             return None
         began = time.process_time()
-        members = _all_processes() if self._whole_proc else _descendants()
+        members = _members(self._whole_proc)
         limit = "processes" if self._too_many(members) else "memory" if self._too_large(members) else None
         rest = (time.process_time() - began) * _REST_PER_WORK
         self.interval = min(max(rest, _SHORTEST_INTERVAL), _LONGEST_INTERVAL)
@@ -94,6 +95,35 @@ class Watchdog:
             _size(pid, "smaps_rollup", _PROPORTIONAL) or _size(pid, "status", _RESIDENT) for pid in pids
         )
         return sum(shares) > self._memory
+
+
+def freeze(*, whole_proc: bool) -> list[int]:
+    """Stop each of the sandbox's running processes. Returns their descriptors, for `thaw`."""
+    frozen: list[int] = []
+    seen: set[tuple[int, bytes]] = set()
+    while fresh := [each for each in _members(whole_proc) if each.identity not in seen]:
+        for process in fresh:
+            seen.add(process.identity)
+            try:
+                if not process.is_stopped:  # one that a shell has suspended must stay so afterwards
+                    frozen.append(os.open(f"/proc/{process.pid}", os.O_RDONLY))
+                    signal.pidfd_send_signal(frozen[-1], signal.SIGSTOP)
+            except (FileNotFoundError, ProcessLookupError):
+                pass
+    return frozen
+
+
+def thaw(frozen: list[int]) -> None:
+    while frozen:
+        try:
+            signal.pidfd_send_signal(frozen[-1], signal.SIGCONT)
+        except ProcessLookupError:
+            pass
+        os.close(frozen.pop())
+
+
+def _members(whole_proc: bool) -> list[_Process]:
+    return _all_processes() if whole_proc else _descendants()
 
 
 def end_descendants() -> None:

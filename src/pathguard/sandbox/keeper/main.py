@@ -1,7 +1,7 @@
 """A keeper's life.
 
-pathguard sends "prepare", then "launch", then any of "signal", "cover" and "kill". The keeper answers
-"started", "stopped" and "ended"; or "no room", "changed" or "failed" in place of "started".
+pathguard sends "prepare", then "launch", then any of "signal", "freeze", "cover" and "kill". The keeper
+answers "started", "stopped", "frozen" and "ended"; or else "no room", "changed" or "failed".
 """
 
 import fcntl
@@ -78,6 +78,7 @@ class _Keeper:
         self._channel = channel
         self._room: Room | None = None
         self._command = 0
+        self._frozen: list[int] = []
         self._status: int | None = None
 
     def run(self) -> None:
@@ -180,7 +181,12 @@ class _Keeper:
         return False
 
     def _obey(self, verb: str, detail: "Any" = None) -> str | None:
-        if verb == "signal":
+        if verb == "freeze":
+            self._frozen += limits.freeze(whole_proc=bool(self._room))
+            self._channel.send("frozen")
+        elif verb == "signal":
+            if detail == signal.SIGCONT:
+                limits.thaw(self._frozen)
             try:
                 os.killpg(os.getpgid(self._command), detail)
             except (ProcessLookupError, PermissionError):

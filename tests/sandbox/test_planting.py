@@ -1,0 +1,125 @@
+"""Roundabout ways to leave something for the host to run. Each is first shown to work unconfined."""
+
+import ast
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pathguard
+from pathguard import Denied
+from pathguard.policy.imports import LATE_IMPORTS
+
+REPOSITORY = "git init -q {0} && git -C {0} commit -q --allow-empty -m first"
+
+
+def host_git_runs_it(bench):
+    marker = bench.top / "ran"
+    marker.unlink(missing_ok=True)
+    subprocess.run(["git", "status"], cwd=bench.root, capture_output=True)
+    return marker.exists()
+
+
+def is_defused(bench, set_up, *steps):
+    """Run the steps unconfined and then confined, each on a project fresh from `set_up`."""
+    outcomes = []
+    for run in (bench.unconfined, bench.run):
+        for entry in bench.root.iterdir():
+            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        bench.unconfined(set_up)
+        for step in steps:
+            run(step.replace("PROGRAM", f"'touch {bench.top}/ran #'"))
+        outcomes.append(host_git_runs_it(bench))
+    return outcomes == [True, False]
+
+
+def test_closing_a_parent_folder_hides_nothing(either):
+    plant = (
+        "cp -r .git e && git config -f e/config core.fsmonitor PROGRAM && top=$PWD && cd .git && "
+        "chmod 0 .. && echo ../e > commondir; sleep .2; chmod 755 $top"
+    )
+    assert is_defused(either, REPOSITORY.format("."), plant)
+
+
+def test_a_store_that_poses_as_a_git_folder_unlocks_no_submodule(either):
+    set_up = (
+        f"{REPOSITORY.format('.')} && {REPOSITORY.format('lib')} && "
+        "git -c protocol.file.allow=always submodule -q add ./lib sub"
+    )
+    pose = "cd .git/modules && touch HEAD && mkdir objects"
+    assert is_defused(either, set_up, pose, "git -C sub config core.fsmonitor PROGRAM")
+
+
+@pytest.mark.parametrize("place", ["node_modules/x", ".aws/x"])
+@pytest.mark.parametrize("version", [2, 4])
+def test_a_gitlink_into_an_unsearched_folder(either, place, version):
+    plant = (
+        f"{REPOSITORY.format(place)} && git add -f {place} && git update-index --index-version {version} && "
+        f"git -C {place} config core.fsmonitor PROGRAM"
+    )
+    assert is_defused(either, REPOSITORY.format("."), plant)
+
+
+def test_denying_a_protected_name_keeps_it_protected(either):
+    either.open(deny=[".env*"])
+    result = either.run("touch .envrc .env.new")
+    assert os.listdir(either.root) == [".env.new"]
+    assert len(result.denials) == 1
+
+
+def test_a_descriptor_on_the_hosts_config_lock_plants_nothing(room):
+    room.unconfined(REPOSITORY.format(".") + " && git config alias.st '!git status'")
+    config, lock = room.root / ".git/config", room.root / ".git/config.lock"
+    saved = config.read_text() + "[user]\n\tname = Host\n"
+    lock.write_text(saved)
+    process = room.sandbox.start(
+        "exec 3>>.git/config.lock; touch ready; until rm go 2>&-; do sleep .01; done; "
+        "printf '[core]\\nfsmonitor = x\\n' >&3",
+        text=True,
+    )
+    room.until((room.root / "ready").exists)
+    lock.rename(config)
+    result = room.resume(process)
+    assert result.returncode == 0
+    assert config.read_text() == saved + "[core]\n"
+    assert "core.fsmonitor" in result.denials[0].message
+
+
+def test_a_nested_repositorys_hooks_folder_is_protected(room):
+    room.build("app/.husky/pre-commit = true")
+    room.unconfined(REPOSITORY.format("app") + " && git -C app config core.hooksPath .husky")
+    room.stops("echo x >> app/.husky/pre-commit")
+    with pathguard.Guard(room.root) as guard, pytest.raises(Denied, match="hooksPath"):
+        guard.write_text("app/.husky/pre-commit", "x")
+
+
+def test_a_host_socket_in_the_project_is_out_of_reach(room, monkeypatch):
+    monkeypatch.chdir(room.root)
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("host-service.sock")
+        server.listen()
+        room.stops(room.python("import socket; socket.socket(socket.AF_UNIX).connect('host-service.sock')"))
+    room.ok("rm host-service.sock")
+
+
+def test_a_script_in_the_project_imports_nothing_that_a_command_wrote(either):
+    script = either.root / "drive.py"
+    script.write_text(either.host_program("sandbox.run('echo exit\\\\(7\\\\) > json.py; touch .envrc')")[-1])
+    assert subprocess.run([sys.executable, script]).returncode == 0
+    assert not (either.root / ".envrc").exists()
+    script.write_text("import json")
+    assert subprocess.run([sys.executable, script]).returncode == 7
+
+
+def test_every_late_import_is_listed():
+    late = set()
+    for file in Path(pathguard.__file__).parent.rglob("*.py"):
+        for function in ast.walk(ast.parse(file.read_text())):
+            for node in ast.walk(function) if isinstance(function, ast.FunctionDef) else ():
+                if isinstance(node, ast.Import | ast.ImportFrom):
+                    late.add(getattr(node, "module", node.names[0].name))
+    assert {name for name in late if not name.startswith("pathguard")} <= set(LATE_IMPORTS)
