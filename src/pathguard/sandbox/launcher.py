@@ -5,7 +5,6 @@ import sys
 from _thread import allocate_lock
 from select import POLLIN, poll
 
-import pathguard
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
 
@@ -80,7 +79,7 @@ class Launcher:
 
     def _start_server(self) -> Channel:
         ours, theirs = Channel.pair()
-        packages = os.path.dirname(os.path.dirname(os.path.abspath(pathguard.__file__)))
+        packages = os.path.abspath(f"{__file__}/../../..")
         try:
             # By its real path: a virtualenv in the project, which the agent can rewrite, has no say.
             python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
