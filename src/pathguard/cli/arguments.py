@@ -72,6 +72,11 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="pass a variable in: a name, a pattern such as 'NODE_*', or NAME=VALUE",
     )
+    for flag, metavar, text in (
+        ("--allow-host", "HOST", "let commands reach it: example.com, '*.example.com:8443', @pypi, or '*'"),
+        ("--host-port", "PORT", "let commands reach this port on the host's loopback"),
+    ):
+        group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
     group.add_argument("--timeout", metavar="TIME", help="end a command after this long, such as 90 or 10m")
     group.add_argument(
         "--backend", choices=("namespaces", "landlock"), help="default: the first of these that works here"
@@ -128,6 +133,13 @@ def _serve(parser: argparse.ArgumentParser) -> None:
 def _run(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [--] CMD [ARG ...]"
     parser.add_argument("argv", metavar="CMD", nargs=argparse.REMAINDER, help="a program and its arguments")
+    parser.add_argument(
+        "--publish",
+        metavar="PORT",
+        action="append",
+        default=[],
+        help="show the command's port on the host's loopback",
+    )
     _file_policy(parser)
     _sandbox(parser)
 

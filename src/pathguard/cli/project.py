@@ -47,7 +47,12 @@ def assigned_variables(options: Namespace) -> dict[str, str]:
 
 
 def _process_settings(options: Namespace) -> dict[str, object]:
-    return {"env": [entry for entry in options.env if "=" not in entry], "timeout": options.timeout}
+    return {
+        "env": [entry for entry in options.env if "=" not in entry],
+        "timeout": options.timeout,
+        "hosts": options.allow_host,
+        "host_ports": options.host_port,
+    }
 
 
 def _from_here(folders: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from pathguard.cli.streams import Streams, fill_closed_descriptors
 from pathguard.guard.api import gate_of, guard_for
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import describe, notify
+from pathguard.policy.values import ports
 from pathguard.sandbox.command import Command
 from pathguard.sandbox.site import Site
 
@@ -37,6 +38,7 @@ def run(options: Namespace) -> int:
             env=env,
             stdio=streams.stdio,
             terminal=streams.terminal.slave if streams.terminal else None,
+            publish=ports(options.publish),
             on_notice=streams.say,
             on_stop=job.suspend,
         )

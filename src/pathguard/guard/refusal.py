@@ -4,7 +4,7 @@ import errno
 from typing import Literal, NamedTuple
 
 Access = Literal["read", "write", "delete"]
-Reason = Literal["outside", "denied", "protected", "read-only", "special", "hard-link", "limit"]
+Reason = Literal["outside", "denied", "protected", "read-only", "special", "hard-link", "limit", "network"]
 
 
 class Denied(PermissionError):

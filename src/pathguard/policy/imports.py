@@ -8,8 +8,9 @@ from pathguard.policy.programs import stays_out_of
 
 # Every module from outside pathguard that is imported after start-up, directly or by way of our own.
 LATE_IMPORTS = (
-    "asyncio", "concurrent.futures", "ctypes", "difflib", "hashlib", "json", "resource", "shlex", "shutil",
-    "struct", "subprocess", "tempfile", "tomllib", "unicodedata",
+    "asyncio", "base64", "concurrent.futures", "ctypes", "difflib", "encodings.idna", "h11", "hashlib",
+    "http", "idna", "ipaddress", "json", "resource", "shlex", "shutil", "socket", "struct", "subprocess",
+    "tempfile", "tomllib", "unicodedata", "urllib.parse",
 )  # fmt: skip
 
 

@@ -11,7 +11,7 @@ from pathguard.policy.locations import config_file, upward
 from pathguard.policy.model import TABLE_OF, Policy, PolicyError, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
-_WIDENING_KEYS = ("read", "write", "env")
+_WIDENING_KEYS = ("read", "write", "env", "hosts", "host_ports")
 _PATTERN_KEYS = ("deny", "protect")
 
 

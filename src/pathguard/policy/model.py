@@ -25,6 +25,7 @@ TABLES: dict[str, dict[str, Callable[[object], object]]] = {
         "processes": values.count,
         "file_size": values.size,
     },
+    "network": {"hosts": values.hosts, "host_ports": values.ports},
 }
 TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
 
@@ -47,6 +48,8 @@ class Policy:
     memory: int | None  # bytes
     processes: int | None
     file_size: int | None
+    hosts: tuple[str, ...]
+    host_ports: tuple[int, ...]
 
     def __init__(
         self,
@@ -61,6 +64,8 @@ class Policy:
         memory: str | int | None = None,
         processes: int | None = None,
         file_size: str | int | None = None,
+        hosts: Strings = (),
+        host_ports: int | Iterable[int] = (),
     ) -> None:
         given = locals()
         for key, table in TABLE_OF.items():

@@ -52,6 +52,25 @@ def variable_names(value: object) -> tuple[str, ...]:
     return found
 
 
+def hosts(value: object) -> tuple[str, ...]:
+    if found := strings(value):
+        from pathguard.policy.hosts import parse_rules
+
+        parse_rules(found)
+    # A pasted URL may hold a password, which the policy's listings and records must not.
+    return tuple(re.sub(r"//[^/]*@", "//", entry) if "@" in entry[1:] else entry for entry in found)
+
+
+def ports(value: object) -> tuple[int, ...]:
+    found = []
+    for item in items(value):
+        port = int(item) if isinstance(item, str) and re.fullmatch(r"\s*[0-9]{1,5}\s*", item) else item
+        if not isinstance(port, int) or isinstance(port, bool) or not 0 < port < 65536:
+            raise ValueError(f"expected a port, which is a number from 1 to 65535, but found {item!r:.80}")
+        found.append(port)
+    return tuple(found)
+
+
 def duration(value: object) -> float | None:
     units = {"": 1, "s": 1, "sec": 1, "ms": 0.001, "m": 60, "min": 60, "h": 3600, "d": 86400}
     return _quantity(value, units, 'a time above zero, such as 30, "90s", "10m" or "2h"')

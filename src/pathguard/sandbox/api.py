@@ -150,13 +150,14 @@ class Sandbox:
         input: bytes | str | None = None,
         text: bool = False,
         merge_output: bool = False,
+        publish: int | Iterable[int] = (),
     ) -> Process:
         """Start a command that keeps running. A string runs in a shell. `env` adds to the allow-list."""
         if self._is_closed:
             raise ValueError("the sandbox is closed")
         argv = _shell(command) if isinstance(command, str) else [os.fsdecode(word) for word in command]
         data = input.encode() if isinstance(input, str) else bytes(memoryview(input or b""))
-        seconds = values.duration(timeout)
+        seconds, ports = values.duration(timeout), values.ports(publish)
         with ExitStack() as theirs:
             stdin, ours = os.pipe()
             theirs.callback(os.close, stdin)
@@ -168,7 +169,9 @@ class Sandbox:
                 outputs.append(Capture(ours))
                 ends.append(end)
             stdio = stdin, ends[0], ends[-1]
-            started = Command(self._site, argv, cwd=os.fspath(cwd), env=env, stdio=stdio, timeout=seconds)
+            started = Command(
+                self._site, argv, cwd=os.fspath(cwd), env=env, stdio=stdio, timeout=seconds, publish=ports
+            )
         process = Process(self._site, started, outputs, text)
         with self._lock:
             self._running = [other for other in (*self._running, process) if not other._is_done.is_set()]
@@ -187,10 +190,18 @@ class Sandbox:
         input: bytes | str | None = None,
         text: bool = False,
         merge_output: bool = False,
+        publish: int | Iterable[int] = (),
     ) -> Completed:
         """Run a command to its end. Nothing that it started outlives the call."""
         process = self.start(
-            command, timeout=timeout, cwd=cwd, env=env, input=input, text=text, merge_output=merge_output
+            command,
+            timeout=timeout,
+            cwd=cwd,
+            env=env,
+            input=input,
+            text=text,
+            merge_output=merge_output,
+            publish=publish,
         )
         try:
             return process.wait()

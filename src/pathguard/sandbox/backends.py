@@ -25,9 +25,9 @@ class Folders(NamedTuple):
 
 
 def bubblewrap_command(program: str, system: list[str], links: list[tuple[str, str]]) -> list[str]:
-    """An empty room with the system folders. Every option here is in bubblewrap 0.4."""
+    """An empty room with the system folders. The keeper adds the options for its network."""
     command = [program, "--die-with-parent", "--new-session", "--cap-drop", "ALL"]
-    command += [f"--unshare-{kind}" for kind in ("user", "pid", "net", "ipc", "uts")]
+    command += [f"--unshare-{kind}" for kind in ("user", "pid", "ipc", "uts")]
     for folder in system:
         command += ["--ro-bind", folder, folder]
     for path, target in links:
@@ -97,7 +97,13 @@ class Namespaces:
 
 class Landlock:
     def __init__(
-        self, plan: Plan, state: str, found: dict[str, str], waived: frozenset[str], why: str
+        self,
+        plan: Plan,
+        state: str,
+        found: dict[str, str],
+        waived: frozenset[str],
+        why: str,
+        wants_network: bool,
     ) -> None:
         if landlock.abi() < landlock.MINIMUM_ABI:
             raise SandboxError(
@@ -124,6 +130,13 @@ class Landlock:
                 f"inside a root. It is in use since {why}. Nothing was run. Move it out of the project, "
                 "make bubblewrap work (see `pathguard doctor`), or accept this with --waive deny."
             )
+        if wants_network and "hosts" not in waived:
+            raise SandboxError(
+                "The policy allows some hosts or ports, and the Landlock backend can only close the network "
+                f"or open all of it. It is in use since {why}. Nothing was run. Make bubblewrap work "
+                "(see `pathguard doctor`), or open the whole network with --waive hosts."
+            )
+        self._opens_network = wants_network
         self._hidden = [*plan.secrets, *(path for path in denied if not self._is_writable(path))]
         self._scratch = f"{state}/runs/{os.urandom(8).hex()}"
         self.folders = Folders(
@@ -133,6 +146,7 @@ class Landlock:
         self.unenforced = [
             f"the Landlock backend is in use, since {why}",
             *([f"denied files are exposed ({len(exposed):,}, waived)"] if exposed else []),
+            *(["the whole network is open (waived)"] if wants_network else []),
             "protected files are restored after a change, not locked",
             *landlock.unenforced(),
         ]
@@ -154,7 +168,13 @@ class Landlock:
             with open(f"{folders.settings}/{name}", "wb") as file:
                 file.write(data)
         return {
-            "readable": [*plan.system, *plan.toolchains, *plan.tops, folders.settings],
+            "readable": [
+                *plan.system,
+                *plan.toolchains,
+                *plan.tops,
+                folders.settings,
+                os.path.realpath("/etc/resolv.conf"),
+            ],
             "writable": [
                 *self._writable,
                 folders.home,
@@ -163,7 +183,7 @@ class Landlock:
                 *filter(None, [terminal]),
             ],
             "hidden": self._hidden,
-            "open_network": False,
+            "open_network": self._opens_network,
         }
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import os
 import signal
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from select import POLLIN, poll
 from typing import Any, NamedTuple
@@ -17,11 +17,13 @@ from pathguard.sandbox.backends import Landlock, Namespaces
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.git.repositories import Repositories
 from pathguard.sandbox.git.settings import CONFIG, git_files
+from pathguard.sandbox.network.doors import Doors
 from pathguard.sandbox.sentinel import POLL_SECONDS, Sentinel
 from pathguard.sandbox.site import Site
 
 GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL, so that git can take its lock files away
 _ATTEMPTS = 5
+_KEEPER_DIED = "failed", "its helper process died"
 _MOST_REPORTS = 50
 _LONGEST_POLL_SECONDS = 3600
 
@@ -48,6 +50,7 @@ class Command:
         stdio: tuple[int, int, int],
         terminal: int | None = None,
         timeout: float | None = None,
+        publish: Sequence[int] = (),
         on_notice: Callable[[str], None] | None = None,
         on_stop: Callable[[], None] | None = None,
     ) -> None:
@@ -58,6 +61,7 @@ class Command:
         self.cwd = place.path
         self._site = site
         self._argv = argv
+        self._publish = publish
         self._env = environment.checked(env or {})
         self._stdio, self._terminal = stdio, terminal
         self._on_notice, self._on_stop = on_notice, on_stop
@@ -93,32 +97,42 @@ class Command:
         bubblewrap = site.bubblewrap
         self._channel = site.launcher.start(*site.preparation(bubblewrap))
         self._held.callback(self._channel.close)
+        doors = Doors(layers, self._publish, self._report)
+        self._held.callback(doors.close)
         records.finish_abandoned(site.state, self._report)
         for private in ("tmp", "cache"):
             os.chmod(f"{site.state}/{private}", 0o700)  # an earlier command may have closed it
 
         self._sentinel = sentinel = site.surveyed(self._new_sentinel)
-        rules, tops = sentinel.rules, sentinel.tops
         found = sentinel.survey.found
         self._repositories = Repositories(path for path, kind in found.items() if kind != survey.UNLOCKED)
-        the_plan = plan.Plan(
-            site.system, *site.surroundings(), tops, plan.covers_for(tops, found, self._repositories)
-        )
-
-        backend = (
-            Namespaces(the_plan, site.home, site.state)
-            if bubblewrap
-            else Landlock(the_plan, site.state, found, site.waived, site.why_landlock)
-        )
+        covers = plan.covers_for(sentinel.tops, found, self._repositories)
+        the_plan = plan.Plan(site.system, *site.surroundings(), sentinel.tops, covers)
+        backend: Namespaces | Landlock
+        if bubblewrap:
+            backend = Namespaces(the_plan, site.home, site.state)
+            network, variables, sockets = doors.prepare()
+        else:
+            backend = Landlock(the_plan, site.state, found, site.waived, site.why_landlock, doors.are_wanted)
+            network, variables, sockets = {}, environment.host_proxy() if doors.are_wanted else {}, None
         self._held.callback(backend.close)
         slow = [f"inotify is used up, so new protected files are looked for every {POLL_SECONDS} s"]
-        self.unenforced = tuple(backend.unenforced + slow * (not sentinel.inotify.is_complete))
-        folders = backend.folders
-        masked = [
-            self._repositories.names[path][1]
-            for path in plan.masked(found)
-            if path in self._repositories.names
-        ]
+        self.unenforced = (*backend.unenforced, *doors.unenforced, *slow * (not sentinel.inotify.is_complete))
+        order = self._order(backend, variables) | network
+
+        baseline = backend.baseline(found)
+        sentinel.begin(baseline, backend.covers, site.state, lambda covers: self._send("cover", covers))
+        self._record = records.Record(site.state, sentinel.rules, sentinel.tops, baseline)
+        self._held.callback(self._record.release)
+        message, listeners = self._launch(order, sockets)
+        if listeners:
+            doors.open(listeners)
+        return message
+
+    def _order(self, backend: Namespaces | Landlock, network_variables: dict[str, str]) -> dict[str, object]:
+        site, layers, folders = self._site, self._site.gate.layers, backend.folders
+        names = self._repositories.names
+        masked = [names[path][1] for path in plan.masked(self._sentinel.survey.found) if path in names]
         files = git_files(layers.project, site.untrusted, masked, folders.settings)
         terminal_name = None if self._terminal is None else os.ttyname(self._terminal)
         variables = environment.environment(
@@ -129,27 +143,31 @@ class Command:
             cache=folders.cache,
             git_settings=f"{folders.settings}/{CONFIG}",
         )
-        order = backend.order(files, terminal_name, layers.limit("memory")) | {
+        return backend.order(files, terminal_name, layers.limit("memory")) | {
             "argv": self._argv,
             "cwd": self.cwd,
-            "environment": variables | self._env,
-            "has_terminal": self._terminal is not None,
+            "environment": variables | network_variables | self._env,
             **{key: layers.limit(key) for key in ("memory", "processes", "file_size")},
         }
-        baseline = backend.baseline(found)
-        sentinel.begin(baseline, backend.covers, site.state, lambda covers: self._send("cover", covers))
-        self._record = records.Record(site.state, rules, tops, baseline)
-        self._held.callback(self._record.release)
-        # The keeper holds the record's lock until the command is surely dead. It also gets to close
-        # inotify last, which takes the kernel longer than a whole start.
-        held = [self._terminal, self._record.descriptor, sentinel.inotify.descriptor]
+
+    def _launch(self, order: dict[str, object], sockets: int | None) -> tuple[tuple[Any, ...], list[int]]:
+        given = dict(zip(("stdin", "stdout", "stderr"), self._stdio, strict=True)) | {
+            "terminal": self._terminal,
+            "sockets": sockets,
+            "record": self._record.descriptor,  # its lock then holds until the command is surely dead
+            "inotify": self._sentinel.inotify.descriptor,  # whoever closes it last waits on the kernel
+        }
+        named = {name: number for name, number in given.items() if number is not None and number >= 0}
         try:
             self._channel.send(
-                "launch", order, descriptors=[*self._stdio, *(fd for fd in held if fd and fd > 0)]
+                "launch", order | {"descriptors": list(named)}, descriptors=list(named.values())
             )
-        except BrokenPipeError:
+        except (BrokenPipeError, ConnectionResetError):
             pass  # the keeper has given up, and has said why
-        return self._receive()
+        try:
+            return self._channel.receive()
+        except EOFError:
+            return _KEEPER_DIED, []
 
     def _new_sentinel(self, rules: Rules) -> Sentinel:
         if denied := next((root for root in self._site.roots if rules.place(root, True).denied), None):
@@ -169,7 +187,7 @@ class Command:
         try:
             return self._channel.receive()[0]
         except EOFError:
-            return "failed", "its helper process died"
+            return _KEEPER_DIED
 
     def _report(self, denial: Verdict) -> None:
         if len(self._denials) < _MOST_REPORTS and denial not in self._denials:

@@ -15,6 +15,7 @@ _HARMLESS = frozenset((
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
     *VARIABLES, *CERTIFICATE_VARIABLES,
 ))  # fmt: skip
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 # The package caches that do not follow XDG_CACHE_HOME by themselves.
 _CACHES = {
     "npm_config_cache": "npm",
@@ -41,6 +42,7 @@ def environment(
             chosen[name] = f"{real_home}/{folder}"
     chosen |= {name: value for name, value in host.items() if name in _HARMLESS or name.startswith("LC_")}
     chosen |= {name: value for name, value in host.items() if any(fnmatchcase(name, one) for one in patterns)}
+    chosen = {name: value for name, value in chosen.items() if name.lower() not in _PROXY_VARIABLES}
     # These come last: a wide pattern must not bring back folders that the command cannot see.
     chosen |= {name: f"{cache}/{folder}" for name, folder in _CACHES.items()} | _COPY_INSTEAD_OF_LINKING
     return chosen | {
@@ -50,6 +52,11 @@ def environment(
         "GIT_CONFIG_SYSTEM": git_settings,
         "PATHGUARD_SANDBOX": "1",
     }
+
+
+def host_proxy() -> dict[str, str]:
+    """For a command that has the host's network, and so must use the host's proxy itself."""
+    return {name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES}
 
 
 def checked(given: Mapping[str, str]) -> dict[str, str]:

@@ -8,11 +8,14 @@ from select import POLLIN, poll
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
 
-# -I and -S keep out the working directory, PYTHON* variables and every other installed package.
-_SERVER = (
-    "import sys, os; os.closerange(3, 1 << 20); sys.path.append(sys.argv[1]); "
-    "from pathguard.sandbox.keeper.main import serve; serve()"
-)
+
+def isolated_python(module: str, function: str) -> list[str]:
+    """A command that calls one of our functions, free of the working directory and of PYTHON* variables."""
+    # By its real path: a virtualenv in the project, which the agent can rewrite, has no say.
+    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+    packages = os.path.abspath(f"{__file__}/../../..")
+    code = f"import sys; sys.path.append(sys.argv[1]); from {module} import {function}; {function}()"
+    return [python, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", "-c", code, packages]
 
 
 class Launcher:
@@ -79,17 +82,13 @@ class Launcher:
 
     def _start_server(self) -> Channel:
         ours, theirs = Channel.pair()
-        packages = os.path.abspath(f"{__file__}/../../..")
         try:
-            # By its real path: a virtualenv in the project, which the agent can rewrite, has no say.
-            python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-            options = ["-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}"]
             kept = {
                 name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")
             }
             actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
-            argv = [python, *options, "-c", _SERVER, packages]
-            self._children.append(os.posix_spawn(python, argv, kept, file_actions=actions, setsid=True))
+            argv = isolated_python("pathguard.sandbox.keeper.main", "serve")
+            self._children.append(os.posix_spawn(argv[0], argv, kept, file_actions=actions, setsid=True))
         except OSError as error:
             ours.close()
             raise SandboxError(f"Could not start the sandbox's helper process: {error}") from None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from pathguard.guard.gate import Gate
 from pathguard.policy.display import describe, quoted
+from pathguard.policy.layers import Layers
 from pathguard.policy.locations import config_folder, contains, home_folder, state_folder
 from pathguard.policy.programs import find_program
 from pathguard.policy.rules import Rules
@@ -66,6 +67,7 @@ class Site:
         if backend == "namespaces" and self.bubblewrap is None:
             raise SandboxError("The namespaces backend needs bubblewrap, installed outside the project.")
         self.state = self._prepare_state()
+        self._register = f"{self.state}/rooms/{state.digest(_reach(gate.layers))}"
         self.launcher = Launcher(fork_here=fork_here)
         self._visible = self.system
         self._system_secrets = SystemSecrets([*self.roots, self.home])
@@ -92,7 +94,7 @@ class Site:
 
     def preparation(self, bubblewrap: str | None) -> tuple[object, ...]:
         """What a keeper can set up before it knows its command."""
-        return (bubblewrap and bubblewrap_command(bubblewrap, self.system, self.system_links),)
+        return bubblewrap and bubblewrap_command(bubblewrap, self.system, self.system_links), self._register
 
     def surroundings(self) -> tuple[list[str], list[tuple[str, str]], list[str]]:
         """The toolchains, the links on the way to them, and the secrets in those and the system folders."""
@@ -133,3 +135,10 @@ class Site:
                     pass  # the next start is slower, and no less safe
             if set(work_trees_in(survey.nodes)) <= {*work_trees_in(nodes), *self.roots}:
                 return sentinel
+
+
+def _reach(layers: Layers) -> object:
+    """All that a policy lets a command get at. Only commands with the same reach may talk to each other."""
+    lists = [layers.listed(key) for key in ("deny", "protect", "env", "hosts", "host_ports")]
+    above = [(folder, layer.policy.deny, layer.policy.protect) for folder, layer in layers.above.items()]
+    return sorted(root[:2] for root in layers.roots), lists, above

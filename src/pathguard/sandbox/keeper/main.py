@@ -14,7 +14,7 @@ import termios
 import time
 
 from pathguard.guard.beneath import Changed
-from pathguard.sandbox.keeper import child, landlock, limits, seccomp
+from pathguard.sandbox.keeper import child, landlock, limits, loopback, seccomp
 from pathguard.sandbox.keeper.channel import Channel
 from pathguard.sandbox.keeper.room import NoRoom, Room
 from pathguard.sandbox.keeper.syscalls import prctl
@@ -39,6 +39,7 @@ def fork_keeper(channel: Channel) -> int:
 
 def serve() -> None:
     """Fork a keeper for each channel that arrives on standard input. This is for callers with threads."""
+    os.closerange(3, 1 << 20)
     requests = Channel(0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
@@ -77,6 +78,7 @@ class _Keeper:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._room: Room | None = None
+        self._sockets_wanted: Channel | None = None
         self._command = 0
         self._frozen: list[int] = []
         self._status: int | None = None
@@ -92,7 +94,7 @@ class _Keeper:
         except EOFError:
             report = ()
         except Exception as error:
-            report = "failed", f"{type(error).__name__}: {error}"
+            report = "failed", str(error) or type(error).__name__
         if self._room:
             self._room.close()
         else:
@@ -101,16 +103,23 @@ class _Keeper:
             self._channel.send(*report)
 
     def _keep(self) -> str | None:
-        (_, bubblewrap), _ = self._channel.receive()
+        (_, bubblewrap, register), _ = self._channel.receive()
         if bubblewrap:
-            self._room = Room(bubblewrap, _FILTER)
-        # The descriptors are standard input, output and error, the terminal, then some to hold until the end.
+            self._room = Room(register)
+            self._room.build(bubblewrap, _FILTER)
+        # The descriptors that are never used here are only held until the end.
         (_, order), descriptors = self._channel.receive()
+        named = dict(zip(order["descriptors"], descriptors, strict=True))
+        listeners = loopback.listeners(order["host_ports"]) if self._room else []
         if self._room:
-            self._room.await_walls()
+            proxy = f"http://127.0.0.1:{listeners[0].getsockname()[1]}"
+            order["environment"] = dict.fromkeys(order["proxy_variables"], proxy) | order["environment"]
             self._room.furnish(order["layout"], order["files"], order["covers"])
-        self._start(order, descriptors[:3], descriptors[3] if order["has_terminal"] else None)
-        self._channel.send("started")
+        self._sockets_wanted = Channel(named["sockets"]) if "sockets" in named else None
+        self._start(order, descriptors[:3], named.get("terminal"))
+        self._channel.send("started", descriptors=[listener.fileno() for listener in listeners])
+        for listener in listeners:
+            listener.close()
         return self._supervise(
             limits.Watchdog(order["memory"], order["processes"], whole_proc=bool(self._room))
         )
@@ -157,7 +166,10 @@ class _Keeper:
         next_look = time.monotonic()
         while self._reap():
             wait = None if watchdog.interval is None else max(0, next_look - time.monotonic())
-            ready = select.select([self._channel.fileno(), wakeups], [], [], wait)[0]
+            wanted = [self._sockets_wanted.fileno()] if self._sockets_wanted else []
+            ready = select.select([self._channel.fileno(), wakeups, *wanted], [], [], wait)[0]
+            if self._sockets_wanted and wanted[0] in ready:
+                loopback.lend_socket(self._sockets_wanted)
             if wakeups in ready:
                 os.read(wakeups, 4096)
             if self._channel.fileno() in ready and (cause := self._obey(*self._channel.receive()[0])):

@@ -3,7 +3,6 @@
 bubblewrap never sees the command. So if anything fails on the way, there is nothing that could run.
 """
 
-import fcntl
 import os
 import select
 import signal
@@ -11,11 +10,10 @@ import struct
 from _socket import AF_UNIX, CMSG_SPACE, SO_PASSCRED, SOL_SOCKET, socketpair
 
 from pathguard.guard.beneath import SEARCH, Owned
-from pathguard.sandbox.keeper import mounts
+from pathguard.sandbox.keeper import loopback, mounts
 from pathguard.sandbox.keeper.syscalls import checked, libc
 
 _NEW_MOUNT_NAMESPACE = 0x20000
-_GET_OWNER = 0xB701  # NS_GET_USERNS
 # Process 1 of the room. It reaps orphans while it waits, and exits when the keeper's socket closes;
 # the kernel then kills everything else. Only that ends it: a command may well kill its child.
 _FIRST_PROCESS = "echo; until (read -r line; exit 7); [ $? = 7 ]; do :; done"
@@ -26,12 +24,26 @@ class NoRoom(Exception):
 
 
 class Room:
-    def __init__(self, bubblewrap: list[str], seccomp_program: bytes) -> None:
-        """Start bubblewrap, which works while pathguard is still making the plan."""
-        self._lifeline, theirs = socketpair(AF_UNIX)
+    def __init__(self, register: str) -> None:
+        self._register = loopback.Register(register)
+        self._lifeline, self._far_end = socketpair(AF_UNIX)
+        self._first: int | None = None
+
+    def build(self, bubblewrap: list[str], seccomp_program: bytes) -> None:
+        """Have the walls built, around the loopback of the project's other rooms if there are any."""
+        # Once in another room's user namespace, this process goes by other numbers.
+        identity = ["--uid", str(os.geteuid()), "--gid", str(os.getegid())]
+        with self._register as register:
+            is_shared = register.join_any()
+            self._spawn([*bubblewrap, *(identity if is_shared else ["--unshare-net"])], seccomp_program)
+            register.enter(self._await_walls(), self._namespaces["net"])
+        if not is_shared:
+            loopback.join_network(self._namespaces["net"])
+
+    def _spawn(self, bubblewrap: list[str], seccomp_program: bytes) -> None:
+        theirs = self._far_end
         self._lifeline.setsockopt(SOL_SOCKET, SO_PASSCRED, 1)
         self._complaints, complaints = os.pipe()
-        self._first: int | None = None
         with Owned(complaints), Owned(os.memfd_create("seccomp")) as program:
             os.pwrite(program, seccomp_program, 0)
             descriptors = (theirs.fileno(), theirs.fileno(), complaints, program)
@@ -47,22 +59,24 @@ class Room:
             finally:
                 theirs.close()
 
-    def await_walls(self) -> None:
+    def _await_walls(self) -> int:
+        """Returns the first process's number out here, which the kernel adds to its greeting."""
         greeting, extras, _, _ = self._lifeline.recvmsg(1, CMSG_SPACE(12))
         if not greeting:
             raise NoRoom(os.fsdecode(os.read(self._complaints, 2000)).strip() or "bubblewrap failed")
-        first = struct.unpack_from("i", extras[0][2])[0]  # the kernel gives the number that it has out here
+        first: int = struct.unpack_from("i", extras[0][2])[0]
         self._first = os.pidfd_open(first)
         kinds = ("user", "mnt", "net", "pid", "ipc", "uts")
         self._namespaces = {kind: os.open(f"/proc/{first}/ns/{kind}", os.O_RDONLY) for kind in kinds}
+        return first
 
     def furnish(
         self, layout: list[tuple[str, str, str]], files: dict[str, bytes], covers: list[tuple[str, str]]
     ) -> None:
         """Join the room, and mount each `(path, how, source)` in order. The keeper never leaves again."""
-        with Owned(fcntl.ioctl(self._namespaces["mnt"], _GET_OWNER)) as owner:
-            checked(libc.setns(owner, 0))
-            self._command_has_own_user = not os.path.sameopenfile(owner, self._namespaces["user"])
+        loopback.join_owner(self._namespaces["mnt"])
+        is_same_user = os.path.samestat(os.fstat(self._namespaces["user"]), os.stat("/proc/self/ns/user"))
+        self._command_has_own_user = not is_same_user
         # Mounts can be copied only from a namespace of one's own, so first take a copy of the host's.
         checked(libc.unshare(_NEW_MOUNT_NAMESPACE))
         with Owned(os.open("/", SEARCH)) as host:
@@ -71,7 +85,7 @@ class Room:
                 for path, how, source in layout
                 if how in ("read", "write", "root", "device")
             }
-        for kind in ("mnt", "net", "pid", "ipc", "uts"):
+        for kind in ("mnt", "pid", "ipc", "uts"):
             checked(libc.setns(self._namespaces[kind], 0))
         self.mounts = mounts.Mounts()
         for path, how, source in layout:
@@ -95,6 +109,7 @@ class Room:
 
     def close(self) -> None:
         """End every process in the room, and wait until that is done."""
+        self._register.leave()
         self._lifeline.close()
         if self._first is not None:
             try:

@@ -1,0 +1,171 @@
+"""The connections through one command's doors, each in a thread of its own."""
+
+import os
+import resource
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from weakref import WeakSet
+
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.hosts import DEFAULT_PORTS, parse_endpoint, parse_rules
+from pathguard.sandbox.keeper.channel import Channel
+from pathguard.sandbox.launcher import isolated_python
+from pathguard.sandbox.network import doors
+from pathguard.sandbox.network.decision import HostPolicy
+from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
+from pathguard.sandbox.network.proxy import ProxySession
+from pathguard.sandbox.network.relay import has_hung_up, relay
+from pathguard.sandbox.network.upstream import Upstreams
+
+MAX_CONNECTIONS = 1024  # more wait their turn
+_RESERVED_DESCRIPTORS = 128
+_MOST_REPORTED = 20
+_LINGER_SECONDS = 0.5  # for what a command wrote just before it ended
+_LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
+
+
+class Connections:
+    def __init__(
+        self, hosts: list[str], report: Callable[[Verdict], None], keeper: Channel | None, stop: int
+    ) -> None:
+        self._dialer = Dialer(HostPolicy(parse_rules(hosts)), Upstreams(os.environ if hosts else {}))
+        self._report = report
+        self._keeper = keeper
+        self._stop = os.dup(stop)
+        self._lock = threading.Lock()
+        self._keeper_lock = threading.Lock()
+        self._reported: set[object] = set()
+        self._threads: set[threading.Thread] = set()
+        self._sockets: WeakSet[socket.socket] = WeakSet()
+        self._others: list[socket.socket] = []
+        self._is_closed = False
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _RESERVED_DESCRIPTORS
+        self._slots = threading.Semaphore(max(8, min(MAX_CONNECTIONS, descriptors // 2)))
+
+    def accept(self, listener: int, kind: str) -> None:
+        if not self._slots.acquire(timeout=0.05):
+            return
+        server = socket.socket(fileno=listener)
+        try:
+            client = server.accept()[0]
+            thread = threading.Thread(target=self._serve, args=(client, kind), daemon=True)
+            with self._lock:
+                thread.start()
+                self._threads.add(thread)
+        except (OSError, RuntimeError):  # out of descriptors or threads for now, or the client has gone
+            self._slots.release()
+            time.sleep(0.01)
+        finally:
+            server.detach()
+
+    def _serve(self, client: socket.socket, kind: str) -> None:
+        try:
+            with client, suppress(OSError, EOFError):
+                self._track(client)
+                client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                if kind == doors.PROXY:
+                    ProxySession(client, self._dialer, self._report_once, self._track).serve()
+                elif kind == doors.HOST_PORT:
+                    self._reach_host(client)
+                else:
+                    with self._connect(self._socket_inside, client.getsockname()[1]) as inside:
+                        relay(inside, client)
+        finally:
+            self._slots.release()
+            with self._lock:
+                self._threads.discard(threading.current_thread())
+
+    def _track(self, line: socket.socket) -> None:
+        with self._lock:
+            self._sockets.add(line)
+            if self._is_closed:
+                _shut(line)
+
+    def _report_once(self, verdict: Verdict) -> None:
+        host, port = parse_endpoint(verdict.path)
+        key = host if port in DEFAULT_PORTS else (host, port)
+        with self._lock:
+            if key in self._reported or len(self._reported) >= _MOST_REPORTED:
+                return
+            self._reported.add(key)
+        self._report(verdict)
+
+    def _connect(self, make: Callable[[int], socket.socket], port: int) -> socket.socket:
+        """A server on "localhost" may be listening on either of its addresses."""
+        for family, address in _LOOPBACKS:
+            line = make(family)
+            line.settimeout(CONNECT_SECONDS)
+            if line.connect_ex((address, port)) == 0:
+                line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                self._track(line)
+                return line
+            line.close()
+        raise ConnectionRefusedError
+
+    def _socket_inside(self, family: int) -> socket.socket:
+        assert self._keeper
+        with self._keeper_lock:
+            self._keeper.send(int(family))
+            descriptors = self._keeper.receive()[1]
+        if not descriptors:
+            raise ConnectionRefusedError
+        return socket.socket(fileno=descriptors[0])
+
+    def _reach_host(self, client: socket.socket) -> None:
+        with self._connect(socket.socket, client.getsockname()[1]) as host:
+            if not relay(client, host, stop=self._stop):
+                return
+            if has_hung_up(client):
+                relay(client, host)
+                return
+            # The command has ended and this is still open, so it is another's on the shared loopback.
+            with self._lock:
+                if not self._is_closed:
+                    self._others += (socket.socket(fileno=end.detach()) for end in (client, host))
+
+    def close(self) -> None:
+        self._await_threads(_LINGER_SECONDS)
+        with self._lock:
+            self._is_closed = True
+            for line in self._sockets:
+                _shut(line)
+        self._await_threads(_LINGER_SECONDS)
+        os.close(self._stop)
+        if self._others:
+            _hand_over(self._others)
+
+    def _await_threads(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            threads = list(self._threads)
+        for thread in threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+
+def _shut(line: socket.socket) -> None:
+    with suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)
+
+
+def _hand_over(ends: list[socket.socket]) -> None:
+    """Pass other commands' connections to a process that lives as long as they do, since ours may not."""
+    descriptors = [end.fileno() for end in ends]
+    command = [*isolated_python("pathguard.sandbox.network.relay", "carry_on"), *map(str, descriptors)]
+    nowhere = subprocess.DEVNULL
+    with suppress(OSError):
+        subprocess.run(
+            command,
+            pass_fds=descriptors,
+            stdin=nowhere,
+            stdout=nowhere,
+            stderr=nowhere,
+            cwd="/",
+            env={},
+            start_new_session=True,
+        )
+    for end in ends:
+        end.close()

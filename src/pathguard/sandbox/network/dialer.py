@@ -1,0 +1,94 @@
+"""Resolve once, check the addresses, and connect to an address that was checked."""
+
+import socket
+from collections.abc import Callable
+from typing import NamedTuple
+
+from pathguard.policy.hosts import Endpoint, address_of, canonical_host
+from pathguard.sandbox.network.decision import HostPolicy, not_public
+from pathguard.sandbox.network.upstream import Upstream, Upstreams
+
+CONNECT_SECONDS = 10
+_MOST_ADDRESSES = 4
+
+
+class Line(NamedTuple):
+    """An open connection, to the host itself or to the proxy that leads there."""
+
+    socket: socket.socket
+    upstream: Upstream | None
+
+
+def look_up(name: str) -> list[str]:
+    answers = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)
+    return [str(answer[4][0]).partition("%")[0] for answer in answers]
+
+
+def connect(host: str, port: int) -> socket.socket:
+    line = socket.create_connection((host, port), CONNECT_SECONDS)
+    line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    return line
+
+
+class Dialer:
+    def __init__(
+        self,
+        policy: HostPolicy,
+        upstreams: Upstreams,
+        resolver: Callable[[str], list[str]] = look_up,
+        connector: Callable[[str, int], socket.socket] = connect,
+    ) -> None:
+        self.policy = policy
+        self._upstreams = upstreams
+        self._resolver = resolver
+        self._connector = connector
+
+    def dial(self, endpoint: Endpoint, *, is_tunnel: bool) -> Line:
+        """Raises `Refused` for the policy's sake, or OSError if the host cannot be reached."""
+        self.policy.check_name(endpoint)
+        upstream = self._upstreams.choose(*endpoint, is_tunnel=is_tunnel)
+        try:
+            answers = [endpoint.host] if address_of(endpoint.host) else self._resolver(endpoint.host)
+        except socket.gaierror:
+            if upstream is None:
+                raise
+            answers = []  # behind a proxy there is often no DNS, and only the proxy can resolve
+        addresses = list(dict.fromkeys(map(canonical_host, answers)))
+        usable = self.policy.usable_addresses(endpoint, addresses) if addresses else []
+        if upstream and not any(map(_is_loopback, usable)):
+            if usable != addresses:  # the proxy might pick the other one
+                raise not_public(endpoint, next(each for each in addresses if each not in usable))
+            return Line(self._connector(upstream.host, upstream.port), upstream)
+        return Line(self._connect_to_any(endpoint, usable), None)
+
+    def _connect_to_any(self, endpoint: Endpoint, addresses: list[str]) -> socket.socket:
+        failure = OSError("it has no address")
+        for address in _alternating(addresses)[:_MOST_ADDRESSES]:
+            try:
+                line = self._connector(address, endpoint.port)
+            except OSError as error:
+                failure = error
+                continue
+            # This machine's own public address leads to the same services as its loopback.
+            if line.getsockname()[0] == address and not self.policy.names_address(address, endpoint.port):
+                line.close()
+                raise not_public(endpoint, address)
+            return line
+        raise failure
+
+
+def _is_loopback(text: str) -> bool:
+    address = address_of(text)
+    return address is not None and address.is_loopback
+
+
+def _alternating(addresses: list[str]) -> list[str]:
+    """IPv6 and IPv4 in turn, so that a broken route for one costs a single wait."""
+    seen = {True: 0, False: 0}
+
+    def turn(address: str) -> int:
+        seen[":" in address] += 1
+        return seen[":" in address]
+
+    return sorted(addresses, key=turn)
