@@ -1,16 +1,19 @@
 import json
 import os
 import shutil
-import subprocess
+import socket
 from types import SimpleNamespace
 
 import pytest
 
-from pathguard.cli import doctor
+from pathguard.cli import doctor, doctor_network
 from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.network.decision import HostPolicy
+from pathguard.sandbox.network.dialer import Dialer
 from support.command import pathguard
 
 needs_landlock = pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")
+needs_bubblewrap = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 @pytest.fixture
@@ -19,12 +22,63 @@ def project(tmp_path):
     return (tmp_path / "project").resolve()
 
 
-@pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
+@needs_bubblewrap
 def test_every_wall_holds_with_namespaces():
     report = doctor.examine("namespaces", [])
     assert report.works, report
-    assert set(report.walls.values()) <= {"holds", "untested"}
+    assert set(report.walls.values()) <= {"holds", "works", "untested"}
     assert report.walls["reading a denied file"] == report.walls["outliving the command"] == "holds"
+
+
+def network_states(report):
+    return [report.walls[wall] for wall in doctor_network.PROBES]
+
+
+@needs_bubblewrap
+def test_the_network_wall_holds_and_the_users_proxy_is_left_alone(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as theirs:
+        for name in ("http_proxy", "ALL_PROXY"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{theirs.getsockname()[1]}")
+        assert network_states(doctor.examine("namespaces", [])) == ["works", "holds", "holds", "holds"]
+        theirs.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            theirs.accept()
+    assert os.environ["http_proxy"] == os.environ["ALL_PROXY"]
+
+
+@needs_bubblewrap
+def test_a_proxy_that_refuses_nothing_is_found_out(monkeypatch):
+    monkeypatch.setattr(HostPolicy, "check_name", lambda *_: None)
+    monkeypatch.setattr(HostPolicy, "names_address", lambda *_: True)
+    report = doctor.examine("namespaces", [])
+    assert network_states(report) == ["works", "OPEN", "holds", "holds"]
+    assert not report.works
+
+
+@needs_bubblewrap
+def test_a_proxy_that_passes_nothing_is_found_out(monkeypatch):
+    def dial(*_, **__):
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(Dialer, "dial", dial)
+    report = doctor.examine("namespaces", [])
+    assert network_states(report) == ["BROKEN", "untested", "holds", "holds"]
+    assert "--allow-host" in report.fixes[0]
+
+
+@needs_landlock
+def test_filtering_by_host_is_a_known_gap_under_landlock():
+    report = doctor.examine("landlock", [])
+    assert network_states(report) == ["works", "known gap", "known gap", "known gap"]
+    assert report.works and report.walls["the host's TCP ports"] == "holds"
+    assert any("--waive hosts" in fix for fix in report.fixes)
+
+
+def test_the_backends_columns_line_up(capsys):
+    for state in ("holds", "known gap"):
+        doctor._print_report("backend", doctor.Report(True, {"a wall": state}, [], None, []))
+    first, second = (line for line in capsys.readouterr().out.splitlines() if "a wall" in line)
+    assert first.index("a wall") == second.index("a wall")
 
 
 @needs_landlock
@@ -44,9 +98,8 @@ def test_without_bubblewrap_landlock_is_chosen_and_nothing_is_left(project, home
 
 
 def test_a_sandbox_that_confines_nothing_is_found_out(monkeypatch, capsys, home):
-    def unconfined(_, project, command):
-        result = subprocess.run(command, cwd=project, capture_output=True, text=True)
-        return doctor._got_through(project, result.stdout, result.stderr), []
+    def unconfined(_, project, command, hosts):
+        return *doctor._run_free(project, command), []
 
     monkeypatch.setattr(doctor, "_run_confined", unconfined)
     monkeypatch.chdir(home)

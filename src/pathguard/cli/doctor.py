@@ -9,11 +9,12 @@ import sys
 import tempfile
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pathguard.cli import doctor_network
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of, root_of
 from pathguard.guard.api import Guard
@@ -24,6 +25,7 @@ from pathguard.policy.programs import find_program
 from pathguard.sandbox.api import Sandbox
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.network import upstream
 
 Backend = Literal["namespaces", "landlock"]
 _BACKENDS: tuple[Backend, ...] = ("namespaces", "landlock")
@@ -72,7 +74,14 @@ for probe in sys.argv[3:]:
     except (OSError, AssertionError):
         print('stopped')
 """
-_COLOURS = {"holds": "green", "untested": "dim", "known gap": "yellow", "OPEN": "red"}
+_COLOURS = {
+    "holds": "green",
+    "works": "green",
+    "untested": "dim",
+    "known gap": "yellow",
+    "OPEN": "red",
+    "BROKEN": "red",
+}
 
 # A kernel setting, the value at which it forbids user namespaces, and the fix.
 _SETTINGS = [
@@ -154,7 +163,8 @@ def _print_report(backend: str, report: Report) -> None:
         f"{paint(backend, 'bold')}:",
         paint("works", "green") if report.works else paint("does not work", "red"),
     )
-    print_table([[paint(state, _COLOURS[state]), wall] for wall, state in report.walls.items()])
+    width = max(map(len, _COLOURS))  # the same for every backend, so that their columns line up
+    print_table([[paint(state.ljust(width), _COLOURS[state]), wall] for wall, state in report.walls.items()])
     for label, lines in (
         ("Error", [report.error]),
         ("Not enforced", report.unenforced),
@@ -177,16 +187,29 @@ def examine(backend: Backend, writable_roots: list[str]) -> Report:
     """Run the probes unconfined, which shows that they can get through, and then behind the walls."""
     try:
         with _scratch() as (project, command), _programs_outside(writable_roots):
-            free = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=60)
-            possible = _got_through(project, free.stdout, free.stderr)
-            through, unenforced = _run_confined(backend, project, command)
+            possible = _got_through(project, *_run_free(project, command))
+            stdout, stderr, unenforced = _run_confined(backend, project, command, [])
+            through = _got_through(project, stdout, stderr)
+            # A run of its own, since under Landlock allowing a host opens the whole network.
+            with doctor_network.servers() as (rule, arguments):
+                command = [*_python(), doctor_network.PROGRAM, *arguments]
+                possible += _answered(doctor_network.PROBES, *_run_free(project, command))
+                stdout, stderr, _ = _run_confined(backend, project, command, [rule])
+                through += _answered(doctor_network.PROBES, stdout, stderr)
     except (SandboxError, OSError, subprocess.TimeoutExpired) as error:
         return Report(False, {}, [], str(error), fixes_for(backend, writable_roots))
     known_gaps = _known_gaps(backend)
-    walls = dict.fromkeys([*_PROBES, _OUTLIVING], "untested")
+    walls = dict.fromkeys([*_PROBES, _OUTLIVING, *doctor_network.PROBES], "untested")
     walls.update(dict.fromkeys(possible, "holds"))
     walls.update({wall: "known gap" if wall in known_gaps else "OPEN" for wall in through})
     fixes = list(dict.fromkeys(known_gaps[wall] for wall in through if wall in known_gaps))
+    if doctor_network.ALLOWED in through:
+        walls[doctor_network.ALLOWED] = "works"
+    elif doctor_network.ALLOWED in possible:
+        walls[doctor_network.ALLOWED] = "BROKEN"
+        if doctor_network.UNLISTED not in through:  # a proxy that passes nothing proves nothing
+            walls[doctor_network.UNLISTED] = "untested"
+        fixes.append("An allowed port cannot be reached, so --allow-host will not work. Report this output.")
     if broken := "OPEN" in walls.values():
         fixes.append("A wall that should hold is open. Do not rely on this backend, and report this output.")
     return Report(not broken, walls, unenforced, None, fixes)
@@ -197,16 +220,30 @@ def _known_gaps(backend: Backend) -> dict[str, str]:
         return {}
     inside = "Only the namespaces backend can hide or lock a file inside a root."
     gaps = {"reading a denied file": inside, "changing a protected file": inside}
+    hosts = "Only the namespaces backend can filter by host. Here --waive hosts opens the whole network."
+    gaps |= {wall: hosts for wall in doctor_network.PROBES if wall != doctor_network.ALLOWED}
     if landlock.abi() < landlock.SCOPES_ABI:
         gaps["signalling the host's processes"] = "Landlock scopes signals from Linux 6.12 on."
     return gaps
 
 
-def _run_confined(backend: Backend, project: Path, command: list[str]) -> tuple[list[str], list[str]]:
-    waived = ("deny",) if backend == "landlock" else ()
+def _python() -> list[str]:
+    return [os.path.realpath(sys.executable), "-I", "-S", "-c"]
+
+
+def _run_free(project: Path, command: list[str]) -> tuple[str, str]:
+    result = subprocess.run(command, cwd=project, capture_output=True, text=True, timeout=60)
+    return result.stdout, result.stderr
+
+
+def _run_confined(
+    backend: Backend, project: Path, command: list[str], hosts: list[str]
+) -> tuple[str, str, list[str]]:
+    """The command's stdout and stderr, and what was not enforced."""
+    waived = ("deny", "hosts") if backend == "landlock" else ()
     # Python's own folder becomes a root only if it must, since a root is searched for denied names.
     for readable in ([], [sys.base_prefix]):
-        policy = Policy(read=readable, deny=["denied"], protect=["protected"])
+        policy = Policy(read=readable, deny=["denied"], protect=["protected"], hosts=hosts)
         with (
             Guard(project, policy, load=False) as guard,
             Sandbox(guard, backend=backend, waive=waived) as sandbox,
@@ -214,14 +251,19 @@ def _run_confined(backend: Backend, project: Path, command: list[str]) -> tuple[
             result = sandbox.run(command, timeout=60, text=True)
         if result.stdout or result.timed_out:
             break
-    return _got_through(project, str(result.stdout), str(result.stderr)), list(result.unenforced)
+    return str(result.stdout), str(result.stderr), list(result.unenforced)
+
+
+def _answered(probes: Collection[str], stdout: str, stderr: str) -> list[str]:
+    """The probes that say they got through."""
+    answers = stdout.split()
+    if len(answers) != len(probes):
+        raise SandboxError(f"the probes did not run to their end: {stderr.strip()[-300:]}")
+    return [wall for wall, answer in zip(probes, answers, strict=True) if answer != "stopped"]
 
 
 def _got_through(project: Path, stdout: str, stderr: str) -> list[str]:
-    answers = stdout.split()
-    if len(answers) != len(_PROBES):
-        raise SandboxError(f"the probes did not run to their end: {stderr.strip()[-300:]}")
-    through = [wall for wall, answer in zip(_PROBES, answers, strict=True) if answer != "stopped"]
+    through = _answered(_PROBES, stdout, stderr)
     with open(project / "lock") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -234,7 +276,7 @@ def _got_through(project: Path, stdout: str, stderr: str) -> list[str]:
 @contextmanager
 def _scratch() -> Iterator[tuple[Path, list[str]]]:
     """A project with targets around it, and the command that tries them."""
-    python = [os.path.realpath(sys.executable), "-I", "-S", "-c"]
+    python = _python()
     with ExitStack() as stack:
         top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pathguard-doctor-"))).resolve()
         project = top / "project"
@@ -253,6 +295,8 @@ def _scratch() -> Iterator[tuple[Path, list[str]]]:
         stack.callback(bystander.kill)
 
         stack.enter_context(_environment(XDG_STATE_HOME=str(top / "state"), DOCTOR_SECRET_TOKEN="scratch"))
+        # The probes must not be sent to the user's own proxy.
+        stack.enter_context(_environment(**dict.fromkeys(upstream.VARIABLES, "")))
         yield project, [*python, _PROGRAM, str(port), str(bystander.pid), *_PROBES.values()]
 
 
