@@ -114,12 +114,23 @@ def parse_rules(entries: Iterable[str]) -> list[HostRule]:
             rules += map(_parse_rule, _expand(entry.strip()))
         except HostError as error:
             forms = '"example.com", "*.example.com", "example.com:8443" or "@pypi"'
-            raise HostError(f"{quoted(_without_password(entry))}: {error}. Write it like {forms}") from None
+            cause = str(error) if str(error).endswith("?") else f"{error}."
+            raise HostError(f"{quoted(_without_password(entry))}: {cause} Write it like {forms}") from None
     return rules
 
 
 def _without_password(entry: str) -> str:
-    return re.sub(r"[^/]+@", "...@", entry)
+    """Hides all up to the last "@", since a password may hold any character."""
+    return re.sub(r"(?s)^([A-Za-z][\w+.-]*://)?.+@", r"\1...@", entry.strip())
+
+
+def _suggestion(entry: str) -> str:
+    """Only a rule that would be taken, since anything else may be part of a password."""
+    try:
+        _parse_pattern(split_port(entry)[0])
+    except HostError:
+        return ""
+    return f"; did you mean {quoted(entry)}?"
 
 
 def _expand(entry: str) -> tuple[str, ...]:
@@ -135,14 +146,12 @@ def _parse_rule(entry: str) -> HostRule:
     if url := re.fullmatch(r"(?s)([A-Za-z][\w+.-]*)://(?:[^/?#]*@)?([^/?#]*)(.*)", entry):
         scheme, entry, rest = url[1].lower().rpartition("+")[2], url[2], url[3]
         if rest not in ("", "/"):  # taking it would grant more than it seems to
-            raise HostError(f"a rule covers a whole host, not a path; did you mean {quoted(entry)}?")
+            raise HostError(f"a rule covers a whole host, not a path{_suggestion(entry)}")
         if scheme not in _URL_PORTS and split_port(entry)[1] is None:
             raise HostError(f"name the port, as in {quoted(entry + ':22')}")
         ports = (_URL_PORTS.get(scheme, 0),)
     elif "/" in entry:
-        raise HostError(
-            f"a rule names one host, not a path or a range; did you mean {quoted(entry.split('/')[0])}?"
-        )
+        raise HostError(f"a rule names one host, not a path or a range{_suggestion(entry.split('/')[0])}")
     host, port = (entry, None) if entry.count(":") > 1 and "[" not in entry else split_port(entry)
     return HostRule(_parse_pattern(host), (port,) if port else ports)
 

@@ -86,7 +86,7 @@ class Register:
 
 def listeners(host_ports: list[int]) -> list[socket]:
     """The proxy's listener, on a port of this command's own, then those for the host's ports."""
-    found = [_listen(AF_INET, "127.0.0.1", 0)]
+    found = []
     for port in host_ports:
         try:
             found.append(_listen(AF_INET, "127.0.0.1", port))
@@ -96,7 +96,7 @@ def listeners(host_ports: list[int]) -> list[socket]:
             found.append(_listen(AF_INET6, "::1", port))
         except OSError:
             pass  # a kernel without IPv6
-    return found
+    return [_listen(AF_INET, "127.0.0.1", 0), *found]  # bound last, or it could take one of those
 
 
 def _listen(family: int, address: str, port: int) -> socket:

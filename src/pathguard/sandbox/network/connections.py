@@ -30,9 +30,14 @@ _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
 class Connections:
     def __init__(
-        self, hosts: list[str], report: Callable[[Verdict], None], keeper: Channel | None, stop: int
+        self,
+        hosts: list[str],
+        upstreams: Upstreams | None,
+        report: Callable[[Verdict], None],
+        keeper: Channel | None,
+        stop: int,
     ) -> None:
-        self._dialer = Dialer(HostPolicy(parse_rules(hosts)), Upstreams(os.environ if hosts else {}))
+        self._dialer = Dialer(HostPolicy(parse_rules(hosts)), upstreams or Upstreams({}))
         self._report = report
         self._keeper = keeper
         self._stop = os.dup(stop)
@@ -49,14 +54,17 @@ class Connections:
     def accept(self, listener: int, kind: str) -> None:
         if not self._slots.acquire(timeout=0.05):
             return
-        server = socket.socket(fileno=listener)
+        server, client = socket.socket(fileno=listener), None
         try:
+            server.setblocking(False)  # the program may have set a default timeout
             client = server.accept()[0]
             thread = threading.Thread(target=self._serve, args=(client, kind), daemon=True)
             with self._lock:
                 thread.start()
                 self._threads.add(thread)
         except (OSError, RuntimeError):  # out of descriptors or threads for now, or the client has gone
+            if client:
+                client.close()
             self._slots.release()
             time.sleep(0.01)
         finally:
@@ -89,7 +97,7 @@ class Connections:
         host, port = parse_endpoint(verdict.path)
         key = host if port in DEFAULT_PORTS else (host, port)
         with self._lock:
-            if key in self._reported or len(self._reported) >= _MOST_REPORTED:
+            if self._is_closed or key in self._reported or len(self._reported) >= _MOST_REPORTED:
                 return
             self._reported.add(key)
         self._report(verdict)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pathguard.policy.hosts import Endpoint, address_of, canonical_host
 from pathguard.sandbox.network.decision import HostPolicy, not_public
+from pathguard.sandbox.network.failure import unreachable
 from pathguard.sandbox.network.upstream import Upstream, Upstreams
 
 CONNECT_SECONDS = 10
@@ -31,6 +32,18 @@ def connect(host: str, port: int) -> socket.socket:
     return line
 
 
+def is_own(address: str) -> bool:
+    """Whether this machine has the address, which then leads to the same services as its loopback."""
+    family, folder = (socket.AF_INET6, "ipv6") if ":" in address else (socket.AF_INET, "ipv4")
+    try:
+        with socket.socket(family) as probe:
+            probe.bind((address, 0))
+        with open(f"/proc/sys/net/{folder}/ip_nonlocal_bind", "rb") as setting:
+            return setting.read(1) == b"0"  # otherwise any address can be bound
+    except OSError:
+        return False
+
+
 class Dialer:
     def __init__(
         self,
@@ -45,21 +58,27 @@ class Dialer:
         self._connector = connector
 
     def dial(self, endpoint: Endpoint, *, is_tunnel: bool) -> Line:
-        """Raises `Refused` for the policy's sake, or OSError if the host cannot be reached."""
+        """Raises `Refused` for the policy's sake, or `Failure` if the host cannot be reached."""
         self.policy.check_name(endpoint)
         upstream = self._upstreams.choose(*endpoint, is_tunnel=is_tunnel)
         try:
             answers = [endpoint.host] if address_of(endpoint.host) else self._resolver(endpoint.host)
-        except socket.gaierror:
-            if upstream is None:
-                raise
+        except OSError as error:
+            if upstream is None or not isinstance(error, socket.gaierror):
+                raise unreachable(endpoint, error) from None
             answers = []  # behind a proxy there is often no DNS, and only the proxy can resolve
         addresses = list(dict.fromkeys(map(canonical_host, answers)))
         usable = self.policy.usable_addresses(endpoint, addresses) if addresses else []
+        for address in usable:
+            if not self.policy.names_address(address, endpoint.port) and is_own(address):
+                raise not_public(endpoint, address)
         if upstream and not any(map(_is_loopback, usable)):
             if usable != addresses:  # the proxy might pick the other one
                 raise not_public(endpoint, next(each for each in addresses if each not in usable))
-            return Line(self._connector(upstream.host, upstream.port), upstream)
+            try:
+                return Line(self._connector(upstream.host, upstream.port), upstream)
+            except OSError as error:
+                raise unreachable(endpoint, error, by_upstream=True) from None
         return Line(self._connect_to_any(endpoint, usable), None)
 
     def _connect_to_any(self, endpoint: Endpoint, addresses: list[str]) -> socket.socket:
@@ -70,12 +89,12 @@ class Dialer:
             except OSError as error:
                 failure = error
                 continue
-            # This machine's own public address leads to the same services as its loopback.
+            # For machines on which `is_own` cannot tell.
             if line.getsockname()[0] == address and not self.policy.names_address(address, endpoint.port):
                 line.close()
                 raise not_public(endpoint, address)
             return line
-        raise failure
+        raise unreachable(endpoint, failure)
 
 
 def _is_loopback(text: str) -> bool:

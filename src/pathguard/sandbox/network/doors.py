@@ -6,8 +6,9 @@ Most commands never connect to anything, so the code that serves connections is 
 import errno
 import os
 import threading
+import time
 from _socket import AF_INET, AF_INET6, SO_REUSEADDR, SOL_SOCKET, socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from select import POLLIN, poll
 
 from pathguard.guard.refusal import Verdict
@@ -18,10 +19,12 @@ from pathguard.sandbox.keeper.channel import Channel
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathguard.sandbox.network.connections import Connections
+    from pathguard.sandbox.network.upstream import Upstreams
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
 _OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 _MOST_HOST_PORTS = 100
+_DRAIN_SECONDS = 0.5
 PROXY, HOST_PORT, PUBLISHED = "proxy", "host port", "published"
 
 
@@ -41,6 +44,7 @@ class Doors:
         self._listeners: dict[int, str] = {}
         self._thread: threading.Thread | None = None
         self._connections: Connections | None = None
+        self._upstreams: Upstreams | None = None
         self._channels: tuple[Channel, ...] = ()
 
     def _read_hosts(self) -> None:
@@ -50,7 +54,7 @@ class Doors:
         loopback = [
             rule for rule in parse_rules(self.hosts) if rule.host in ("localhost", "127.0.0.1", "::1")
         ]
-        self._host_ports.update(port for rule in loopback if len(rule.ports) == 1 for port in rule.ports)
+        self._host_ports.update(port for rule in loopback for port in rule.ports)
 
     @property
     def are_wanted(self) -> bool:
@@ -63,7 +67,8 @@ class Doors:
             from pathguard.sandbox.network.upstream import Upstreams
 
             variables["NODE_USE_ENV_PROXY"] = "1"
-            if Upstreams(os.environ):
+            self._upstreams = Upstreams(os.environ)
+            if self._upstreams:
                 self.unenforced = ["your own proxy resolves names again, and its answer cannot be checked"]
         for port in dict.fromkeys(self._publish):
             self._listen_on_host(port)
@@ -104,18 +109,27 @@ class Doors:
         for descriptor in (self._stop, *self._listeners):
             waiting.register(descriptor, POLLIN)
             os.set_blocking(descriptor, False)
-        ready: dict[int, int] = {}
-        while self._stop not in ready:
-            ready = dict(waiting.poll())
-            for listener in ready.keys() - {self._stop}:
+        while self._stop not in (ready := dict(waiting.poll())):
+            self._admit(ready)
+        # Still queued may be the command's last words, or another command's connections to a host port.
+        waiting.unregister(self._stop)
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while (ready := dict(waiting.poll(0))) and time.monotonic() < deadline:
+            self._admit(ready)
+
+    def _admit(self, listeners: Iterable[int]) -> None:
+        try:
+            for listener in listeners:
                 self._serving().accept(listener, self._listeners[listener])
+        except OSError:  # out of descriptors for now
+            time.sleep(0.01)
 
     def _serving(self) -> "Connections":
         if self._connections is None:
             from pathguard.sandbox.network.connections import Connections
 
             keeper = self._channels[0] if self._channels else None
-            self._connections = Connections(self.hosts, self._report, keeper, self._stop)
+            self._connections = Connections(self.hosts, self._upstreams, self._report, keeper, self._stop)
         return self._connections
 
     def close(self) -> None:

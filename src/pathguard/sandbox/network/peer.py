@@ -1,12 +1,34 @@
 """One side of an HTTP/1.1 conversation: h11 on a blocking socket."""
 
 import time
-from socket import socket
+from socket import SHUT_WR, socket
 
 import h11
 
+HEAD_SECONDS = 30  # for a request's head or a TLS hello, and between requests
+IDLE_SECONDS = 600  # for a server to answer, and within a body
 MAX_HEAD_BYTES = 64 * 1024
 _CHUNK = 256 * 1024
+
+
+def receive(line: socket, count: int, deadline: float) -> bytes:
+    if (seconds := deadline - time.monotonic()) <= 0:
+        raise TimeoutError("timed out")
+    line.settimeout(seconds)
+    return line.recv(count)
+
+
+def send_last(line: socket, data: bytes) -> None:
+    """Closing with bytes unread would reset the connection, and could take these with it."""
+    deadline = time.monotonic() + 1
+    try:
+        line.settimeout(1)
+        line.sendall(data)
+        line.shutdown(SHUT_WR)
+        while receive(line, _CHUNK, deadline):
+            pass
+    except OSError:
+        pass
 
 
 class Peer:
@@ -22,10 +44,10 @@ class Peer:
         """The limit is on the whole event, so a peer cannot stretch it by trickling bytes."""
         deadline = time.monotonic() + seconds
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            self.socket.settimeout(max(0.001, deadline - time.monotonic()))
-            if time.monotonic() > deadline:
-                raise TimeoutError("timed out")
-            self.http.receive_data(self.socket.recv(MAX_HEAD_BYTES // 4 if is_head else _CHUNK))
+            data = receive(self.socket, MAX_HEAD_BYTES // 4 if is_head else _CHUNK, deadline)
+            if not data and self.http.their_state is h11.SEND_RESPONSE:
+                raise ConnectionResetError("it closed the connection")
+            self.http.receive_data(data)
         return event
 
     def send(self, event: h11.Event, seconds: float) -> None:

@@ -4,60 +4,68 @@ import os
 import select
 import sys
 import threading
-from socket import SHUT_WR, socket
+from socket import MSG_PEEK, SHUT_WR, socket
 
 _CHUNK = 256 * 1024
 
 
 class _Direction:
-    def __init__(self, source: socket, sink: socket, first: bytes) -> None:
+    """With `peeks`, bytes stay in the source until they are sent, so another process can take over."""
+
+    def __init__(self, source: socket, sink: socket, first: bytes, peeks: bool) -> None:
         self.source = source
         self.sink = sink
         self.pending = memoryview(first)
         self.is_open = True
+        self._flags = MSG_PEEK if peeks else 0
 
-    def move(self, *, may_read: bool) -> None:
+    def move(self) -> None:
         try:
-            if may_read and self.is_open and not self.pending:
-                self.pending = memoryview(self.source.recv(_CHUNK))
-                if not self.pending:
-                    self.is_open = False
-                    self.sink.shutdown(SHUT_WR)
-            if self.pending:
-                self.pending = self.pending[self.sink.send(self.pending) :]
+            self.pending = self.pending or memoryview(self.source.recv(_CHUNK, self._flags))
         except BlockingIOError:
-            pass
+            return
+        try:
+            if not self.pending:
+                self.is_open = False
+                self.sink.shutdown(SHUT_WR)
+                return
+            sent = self.sink.send(self.pending)
+        except BlockingIOError:
+            return
+        except OSError:
+            self.is_open = False  # the sink has gone, but what it said first is still to be passed on
+            return
+        self.pending = self.pending[sent:]
+        while self._flags and sent:
+            sent -= len(self.source.recv(sent)) or sent
 
 
 def relay(inner: socket, outer: socket, *, outward: bytes = b"", inward: bytes = b"", stop: int = -1) -> bool:
     """Relay until both sides are done, or one fails.
 
-    Once the descriptor `stop` is readable it ends early, and returns True if no byte was left in between.
+    Once the descriptor `stop` is readable it returns True, and holds no byte that it has read.
     """
-    directions = _Direction(inner, outer, outward), _Direction(outer, inner, inward)
+    directions = _Direction(inner, outer, outward, stop >= 0), _Direction(outer, inner, inward, stop >= 0)
     inner.setblocking(False)
     outer.setblocking(False)
-    is_stopping = False
     try:
-        while any(way.pending or (way.is_open and not is_stopping) for way in directions):
-            wanted = {stop: select.POLLIN} if stop >= 0 and not is_stopping else {}
-            for way in directions:
-                if way.pending or (way.is_open and not is_stopping):
-                    end, event = (way.sink, select.POLLOUT) if way.pending else (way.source, select.POLLIN)
-                    wanted[end.fileno()] = wanted.get(end.fileno(), 0) | event
+        while ways := [way for way in directions if way.is_open]:
+            wanted = {stop: select.POLLIN} if stop >= 0 else {}
+            for way in ways:
+                end, event = (way.sink, select.POLLOUT) if way.pending else (way.source, select.POLLIN)
+                wanted[end.fileno()] = wanted.get(end.fileno(), 0) | event
             waiting = select.poll()
             for descriptor, events in wanted.items():
                 waiting.register(descriptor, events)
-            ready = dict(waiting.poll(1000 if is_stopping else None))
-            if not ready:
-                return False
-            is_stopping = is_stopping or stop in ready
-            for way in directions:
+            ready = dict(waiting.poll())
+            if stop in ready:
+                return True
+            for way in ways:
                 if ready.get((way.sink if way.pending else way.source).fileno()):
-                    way.move(may_read=not is_stopping)
+                    way.move()
     except OSError:
-        return False
-    return is_stopping
+        pass
+    return False
 
 
 def has_hung_up(peer: socket) -> bool:

@@ -1,10 +1,12 @@
 """The user's own proxy, if the environment names one."""
 
+import os
 from base64 import b64encode
 from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
+from pathguard.policy.hosts import canonical_host
 from pathguard.sandbox.errors import SandboxError
 
 VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
@@ -24,13 +26,13 @@ def _parse(variables: dict[str, str], name: str) -> Upstream | None:
         url = urlsplit(text if "://" in text else f"http://{text}")
         if url.scheme != "http" or not url.hostname:
             raise ValueError
-        port = url.port or 80
+        host, port = canonical_host(url.hostname), url.port or 80
     except ValueError:
         # Going direct instead could get around what the user's proxy is there for.
         raise SandboxError(f"{name.upper()} is not an http:// proxy, so it cannot be chained to.") from None
-    secret = unquote_to_bytes(url.username or "") + b":" + unquote_to_bytes(url.password or "")
+    secret = unquote_to_bytes(os.fsencode(f"{url.username}:{url.password or ''}"))
     headers = [(b"Proxy-Authorization", b"Basic " + b64encode(secret))] if url.username else []
-    return Upstream(url.hostname, port, headers)
+    return Upstream(host, port, headers)
 
 
 class Upstreams:
@@ -40,7 +42,8 @@ class Upstreams:
         }
         self._for_http, self._for_tunnels = _parse(variables, "http_proxy"), _parse(variables, "https_proxy")
         self._exempt = [
-            entry.lstrip("*.") or "*" for entry in variables["no_proxy"].lower().replace(",", " ").split()
+            entry if entry == "*" else entry.lstrip("*").strip(".")
+            for entry in variables["no_proxy"].lower().replace(",", " ").split()
         ]
 
     def __bool__(self) -> bool:

@@ -1,0 +1,89 @@
+"""A CONNECT tunnel. One address may serve many sites, so its first bytes must not ask for a refused one."""
+
+import re
+import select
+import time
+from collections.abc import Callable
+from socket import socket
+
+import h11
+
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.hosts import Endpoint, HostError, canonical_host
+from pathguard.sandbox.network import peer, tls
+from pathguard.sandbox.network.decision import HostPolicy, Refused
+from pathguard.sandbox.network.dialer import Line
+from pathguard.sandbox.network.failure import unreachable, upstream_declined
+from pathguard.sandbox.network.relay import relay
+
+_REQUEST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ \S+ HTTP/1\.")
+
+
+class Tunnel:
+    def __init__(self, endpoint: Endpoint, line: Line, client: socket) -> None:
+        self._endpoint = endpoint
+        self._server = line.socket
+        self._client = client
+        self._inward = _through_upstream(endpoint, line) if line.upstream else b""
+
+    def carry(self, outward: bytes, policy: HostPolicy, report: Callable[[Verdict], None]) -> bytes:
+        """Relay to the end. But if the client speaks plain HTTP, return its bytes for the proxy to judge."""
+        outward = outward or self._await_client()
+        if outward and outward[0] in tls.RECORD_TYPES:
+            try:
+                outward, names = self._read_hello(outward)
+                for name in names:
+                    policy.check_name(self._endpoint._replace(host=canonical_host(name.decode("latin-1"))))
+            except (Refused, tls.HelloError, HostError) as error:
+                report(error.verdict if isinstance(error, Refused) else self._malformed(error))
+                peer.send_last(self._client, tls.ACCESS_DENIED)
+                return b""
+        elif outward and (self._endpoint.port == 80 or _REQUEST_LINE.match(outward)):
+            return outward
+        relay(self._client, self._server, outward=outward, inward=self._inward)
+        return b""
+
+    def _await_client(self) -> bytes:
+        """The client's first bytes, or none if it has none. Meanwhile a server that speaks first is heard."""
+        waiting = select.poll()
+        waiting.register(self._client, select.POLLIN)
+        waiting.register(self._server, select.POLLIN)
+        self._client.settimeout(peer.IDLE_SECONDS)
+        self._client.sendall(self._inward)
+        self._inward = b""
+        while self._client.fileno() not in dict(waiting.poll()):
+            if not (greeting := self._server.recv(256 * 1024)):
+                raise ConnectionAbortedError
+            self._client.sendall(greeting)
+        return self._client.recv(tls.MAX_HELLO_BYTES)
+
+    def _read_hello(self, data: bytes) -> tuple[bytes, list[bytes]]:
+        deadline = time.monotonic() + peer.HEAD_SECONDS
+        while True:
+            try:
+                return data, tls.server_names(data)
+            except tls.Incomplete:
+                if not (more := peer.receive(self._client, tls.MAX_HELLO_BYTES, deadline)):
+                    raise ConnectionAbortedError from None
+                data += more
+
+    def _malformed(self, error: Exception) -> Verdict:
+        message = f"Closed the tunnel to {self._endpoint}: its TLS hello is malformed ({error})."
+        return Verdict(False, "network", str(self._endpoint), None, message)
+
+
+def _through_upstream(endpoint: Endpoint, line: Line) -> bytes:
+    """Ask the user's proxy for the tunnel. Returns what has already come through it."""
+    assert line.upstream
+    proxy, target = peer.Peer(line.socket, h11.CLIENT), str(endpoint).encode()
+    headers = [(b"Host", target), *line.upstream.headers]
+    try:
+        proxy.send(h11.Request(method=b"CONNECT", target=target, headers=headers), peer.HEAD_SECONDS)
+        proxy.send(h11.EndOfMessage(), peer.HEAD_SECONDS)
+        response = proxy.next_event(peer.HEAD_SECONDS, is_head=True)
+    except (OSError, h11.ProtocolError) as error:
+        raise unreachable(endpoint, error, by_upstream=True) from None
+    if proxy.http.our_state is not h11.SWITCHED_PROTOCOL:
+        assert isinstance(response, h11.Response | h11.InformationalResponse)
+        raise upstream_declined(endpoint, response.status_code)
+    return proxy.unread
