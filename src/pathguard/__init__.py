@@ -7,6 +7,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathguard.guard.api import Guard
     from pathguard.guard.refusal import Denied, Verdict
+    from pathguard.journal.api import Journal
+    from pathguard.journal.errors import JournalError
     from pathguard.policy.model import Policy, PolicyError
     from pathguard.sandbox.api import Completed, Process, Sandbox
     from pathguard.sandbox.errors import SandboxError
@@ -18,6 +20,8 @@ __all__ = [
     "Completed",
     "Denied",
     "Guard",
+    "Journal",
+    "JournalError",
     "Policy",
     "PolicyError",
     "Process",
@@ -33,6 +37,8 @@ _HOMES = {
     "Completed": "sandbox.api",
     "Denied": "guard.refusal",
     "Guard": "guard.api",
+    "Journal": "journal.api",
+    "JournalError": "journal.errors",
     "Policy": "policy.model",
     "PolicyError": "policy.model",
     "Process": "sandbox.api",

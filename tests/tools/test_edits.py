@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pathguard import Guard, Tools
-from pathguard.tools.editing import alignment
-from pathguard.tools.editing.diff import unified_diff
+from pathguard.lines import alignment
+from pathguard.lines.diff import unified_diff
 from pathguard.tools.editing.hunks import apply_hunks
 from pathguard.tools.editing.patch import parse_patch
 from pathguard.tools.editing.replace import Edit, apply_edits

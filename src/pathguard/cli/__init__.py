@@ -28,6 +28,7 @@ def main(argv: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except (OSError, ValueError) as error:
-        notify(describe(error))
+        is_optional = type(error).__name__ == "JournalError" and options.command in ("run", "serve")
+        notify(describe(error) + " To go on without the journal, pass --no-journal." * is_optional)
         return failure_status(argv)
     return status

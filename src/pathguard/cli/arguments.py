@@ -90,6 +90,12 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _journal(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-journal", dest="journal", action="store_false", help="keep no record for log and undo"
+    )
+
+
 def _json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -126,6 +132,7 @@ def _demo(parser: argparse.ArgumentParser) -> None:
 def _serve(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folders", metavar="DIR", nargs="*", help="the project, then more writable roots")
     parser.add_argument("--shell", action="store_true", help="also offer run_command, in the sandbox")
+    _journal(parser)
     _file_policy(parser)
     _sandbox(parser)
 
@@ -140,12 +147,42 @@ def _run(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="show the command's port on the host's loopback",
     )
+    _journal(parser)
     _file_policy(parser)
     _sandbox(parser)
 
 
 def _policy(parser: argparse.ArgumentParser) -> None:
     _json(parser)
+    _file_policy(parser)
+
+
+def _log(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--refusals", action="store_true", help="only what was refused or set aside")
+    parser.add_argument("--since", metavar="TIME", help="such as 10m, 14:30 or 2026-03-01")
+    parser.add_argument("--path", metavar="PATH", help="only entries about this file or folder")
+    parser.add_argument(
+        "-n", "--limit", metavar="N", type=_positive, help="the last N (50, or all with --since)"
+    )
+    parser.add_argument("-f", "--follow", action="store_true", help="keep printing new entries")
+    _json(parser)
+    _file_policy(parser)
+
+
+def _diff(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "id", metavar="ID", nargs="?", type=_positive, help="from the log (the latest change)"
+    )
+    _file_policy(parser)
+
+
+def _undo(parser: argparse.ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("id", metavar="ID", nargs="?", type=_positive, help="from the log (the latest change)")
+    which.add_argument("--since", metavar="TIME", help="every change since then, such as 10m or 14:30")
+    parser.add_argument(
+        "--force", action="store_true", help="overwrite later changes; the journal keeps them"
+    )
     _file_policy(parser)
 
 
@@ -179,6 +216,17 @@ _COMMANDS = {
         "try each wall of the sandbox on this machine",
         "Says what holds, and gives the fix for what does not.",
         _policy,
+    ),
+    "log": (
+        "list the changes, commands and refusals",
+        "With --follow, --json prints one object a line.",
+        _log,
+    ),
+    "diff": ("show a change as a unified diff", "", _diff),
+    "undo": (
+        "take back what a file tool changed",
+        "Run again, it goes further back. What commands change cannot be undone.",
+        _undo,
     ),
     "policy": ("show the merged policy, and where each rule was written", "", _policy),
     "trust": (

@@ -1,7 +1,10 @@
 """`pathguard run`"""
 
 import os
+import shlex
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from pathguard.cli import RUN_FAILED
 from pathguard.cli.job import Job
@@ -11,7 +14,7 @@ from pathguard.guard.api import gate_of, guard_for
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import describe, notify
 from pathguard.policy.values import ports
-from pathguard.sandbox.command import Command
+from pathguard.sandbox.command import Command, Ending
 from pathguard.sandbox.site import Site
 
 TIMED_OUT = 124
@@ -27,6 +30,7 @@ def run(options: Namespace) -> int:
     with (
         guard_for(layers_of(options)) as guard,
         Site(gate_of(guard), backend=options.backend, waive=options.waive, fork_here=True) as site,
+        _recorded(site, argv, env, is_on=options.journal) as endings,
     ):
         cwd = _starting_folder(site)
         streams = Streams()
@@ -49,6 +53,8 @@ def run(options: Namespace) -> int:
         if ending.returncode > 0:
             for verdict in _denials(site, cwd, streams):
                 streams.say(verdict.message)
+                ending.denials.append(verdict)
+        endings.append(ending)
     if streams.failure:
         streams.say(f"the command's output was lost: {describe(streams.failure)}")
         return RUN_FAILED
@@ -60,6 +66,23 @@ def run(options: Namespace) -> int:
         job.die_by(-ending.returncode)
         return 128 - ending.returncode  # a container's first process outlives its own signals
     return ending.returncode
+
+
+@contextmanager
+def _recorded(site: Site, argv: list[str], env: dict[str, str], *, is_on: bool) -> Iterator[list[Ending]]:
+    """Put the command in the journal, and then the ending that the block adds to the list."""
+    if not is_on:
+        yield []
+        return
+    from pathguard.journal.ledger import Ledger
+
+    with Ledger(site.gate) as ledger:
+        entry = ledger.command_started("run", shlex.join(argv), env.values())
+        endings: list[Ending] = []
+        try:
+            yield endings
+        finally:
+            ledger.command_ended(entry, "run", endings[0] if endings else None)
 
 
 def _starting_folder(site: Site) -> str:

@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from pathguard.cli import USAGE_ERROR
 from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.guard.api import guard_for
+from pathguard.journal.api import Journal
 from pathguard.policy.display import notify, quoted
 from pathguard.policy.locations import contains, home_folder
 from pathguard.policy.model import PolicyError
@@ -21,34 +22,35 @@ def run(options: Namespace) -> int:
     if find_spec("mcp") is None or find_spec("mcp_types") is None:
         notify("serve needs the `mcp` extra. In pathguard's source folder, run: pip install '.[mcp]'")
         return USAGE_ERROR
-    if not options.shell and (options.env or options.timeout or options.backend or options.waive):
-        notify("--env, --timeout, --backend and --waive are about commands, so they need --shell")
+    for_commands = ("env", "timeout", "backend", "waive", "allow_host", "host_port")
+    if not options.shell and (given := next((name for name in for_commands if getattr(options, name)), None)):
+        notify(f"--{given.replace('_', '-')} is about commands, so it needs --shell")
         return USAGE_ERROR
-    with ExitStack() as sandboxes:
-        _serve(options, sandboxes)
+    with ExitStack() as held:
+        _serve(options, held)
     return 0
 
 
-def _serve(options: Namespace, sandboxes: ExitStack) -> None:
+def _serve(options: Namespace, held: ExitStack) -> None:
     tools = None
     if options.root is not None:
-        tools = _tools(options, sandboxes, [options.root, *_usable(options.folders)])
+        tools = _tools(options, held, [options.root, *_usable(options.folders)])
     elif options.folders:
-        tools = _tools(options, sandboxes, _usable(options.folders, required=True))
+        tools = _tools(options, held, _usable(options.folders, required=True))
 
     def for_roots(roots: list[str]) -> Tools:
         wide = [root for root in roots if contains(os.path.realpath(root), home_folder())]
         for root in wide:
             notify(f"skipped the client's root {quoted(root)}: it holds the whole home folder")
         folders = _usable([root for root in roots if root not in wide], required=bool(roots))
-        return _tools(options, sandboxes, folders)
+        return _tools(options, held, folders)
 
     from pathguard.agents.mcp_server import ToolServer
 
     # The SDK reads standard input in a thread that Ctrl-C cannot interrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     table = tools.table if tools else offered(writing=not options.read_only, commands=options.shell)
-    asyncio.run(ToolServer(table, tools, for_roots, on_forget=sandboxes.close).serve())
+    asyncio.run(ToolServer(table, tools, for_roots, on_forget=held.close).serve())
 
 
 def _usable(folders: list[str], *, required: bool = False) -> list[str]:
@@ -64,10 +66,11 @@ def _usable(folders: list[str], *, required: bool = False) -> list[str]:
     return usable
 
 
-def _tools(options: Namespace, sandboxes: ExitStack, folders: list[str]) -> Tools:
+def _tools(options: Namespace, held: ExitStack, folders: list[str]) -> Tools:
     roots = {"root": folders[0] if folders else None, "allow_write": [*folders[1:], *options.allow_write]}
     guard = guard_for(layers_of(Namespace(**vars(options) | roots)))
+    journal = held.enter_context(Journal(guard)) if options.journal else None
     if not options.shell:
-        return Tools(guard)
-    sandbox = sandboxes.enter_context(Sandbox(guard, backend=options.backend, waive=options.waive))
-    return Tools(guard, sandbox=sandbox, env=assigned_variables(options))
+        return Tools(guard, journal=journal)
+    sandbox = held.enter_context(Sandbox(guard, backend=options.backend, waive=options.waive))
+    return Tools(guard, sandbox=sandbox, journal=journal, env=assigned_variables(options))

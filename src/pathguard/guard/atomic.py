@@ -24,7 +24,11 @@ def has_proc() -> bool:
 
 
 def temporary_name() -> str:
-    return f".pathguard-{os.urandom(8).hex()}.tmp"
+    return f".pathguard-{os.getpid()}-{os.urandom(8).hex()}.tmp"
+
+
+def is_temporary_of(name: str, process: int) -> bool:
+    return name.startswith(f".pathguard-{process}-") and name.endswith(".tmp")
 
 
 def put(

@@ -37,7 +37,7 @@ def locked(gate: Gate, paths: Iterable[str], checkpoint: Callable[[], None]) -> 
                 os.close(folder)
         deadline = time.monotonic() + WAIT_SECONDS
         for _, folder in sorted(folders.items()):  # one order for everyone, so no deadlock
-            is_partial |= not _lock(folder, deadline, checkpoint)
+            is_partial |= not acquire(folder, deadline, checkpoint)
         if is_partial:
             held.enter_context(_threads_only)
         checkpoint()  # a call that was cancelled while it waited must not go ahead now
@@ -60,7 +60,8 @@ def _open_folder_of(gate: Gate, path: UntrustedPath) -> int | None:
     return None
 
 
-def _lock(folder: int, deadline: float, checkpoint: Callable[[], None]) -> bool:
+def acquire(folder: int, deadline: float, checkpoint: Callable[[], None]) -> bool:
+    """False where the file system has no such lock."""
     pause = 0.0005
     while True:
         try:
@@ -73,7 +74,7 @@ def _lock(folder: int, deadline: float, checkpoint: Callable[[], None]) -> bool:
             return True
         if time.monotonic() > deadline:
             raise beneath.failure(
-                errno.EBUSY, f"Another process has kept the folder locked for {WAIT_SECONDS} s"
+                errno.EBUSY, f"Another process has held the lock on changes for {WAIT_SECONDS} s"
             )
         time.sleep(pause)
         pause = min(2 * pause, 0.01)

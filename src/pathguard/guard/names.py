@@ -66,14 +66,19 @@ def makedirs(gate: Gate, path: UntrustedPath, mode: int, *, exist_ok: bool) -> N
         raise
 
 
-def make_parents(gate: Gate, path: UntrustedPath, made: list[str], *, is_folder: bool) -> None:
-    """Make the missing folders above `path`, if it may be written. Their canonical paths go in `made`."""
+def missing_parents(gate: Gate, path: UntrustedPath, *, is_folder: bool) -> list[str]:
+    """The paths above `path` that must exist for it to be reached, outermost first, if it may be written."""
     landing = gate.admit(path, "write", "never", is_folder=is_folder).landing
     missing = []
     while landing.error == errno.ENOENT and (parent := os.path.dirname(landing.given.rstrip("/"))):
         landing = gate.resolve(parent, "never")
         missing.append(parent)
-    for parent in reversed(missing):
+    return missing[::-1]
+
+
+def make_parents(gate: Gate, path: UntrustedPath, made: list[str], *, is_folder: bool) -> None:
+    """Make the missing folders above `path`. Their canonical paths go in `made`."""
+    for parent in missing_parents(gate, path, is_folder=is_folder):
         landing = gate.resolve(parent, "never")
         if not landing.mode:
             mkdir(gate, parent, 0o777, exist_ok=True)

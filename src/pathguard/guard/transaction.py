@@ -3,10 +3,10 @@
 import errno
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Concatenate, ParamSpec
+from typing import Concatenate, ParamSpec, Self
 
 from pathguard.guard import atomic, beneath, bulk, files, names
 from pathguard.guard.gate import Gate, Permit
@@ -19,9 +19,8 @@ P = ParamSpec("P")
 class Transaction:
     """A context manager. If its block fails, the folders made on the way to a new name are removed again.
 
-    With `reversible`, each `write`, `remove` and `rename` is taken back too.
-    An old file stays under a temporary name until the end,
-    so taking a step back needs no disk space and restores the very same file.
+    With `reversible`, each `write`, `remove` and `rename` is taken back too. An old file stays under a
+    temporary name until the end, so taking a step back needs no disk space and restores the very same file.
     """
 
     def __init__(self, gate: Gate, *, reversible: bool = False) -> None:
@@ -30,7 +29,7 @@ class Transaction:
         self._back: list[Callable[[], object]] = []
         self._clean_up: list[Callable[[], object]] = []
 
-    def __enter__(self) -> "Transaction":
+    def __enter__(self) -> Self:
         self._gate.roots.__enter__()
         return self
 
@@ -75,20 +74,25 @@ class Transaction:
     def write(
         self,
         path: str,
-        content: Iterable[bytes],
+        content: bytes,
         *,
         replacing: os.stat_result | None,
         mode: int | None = None,
     ) -> None:
         """Write a file, provided that the name is still free or still the file that `replacing` describes."""
         self._make_parents(path, is_folder=False)
+        self._write_file(path, content, replacing, mode)
+
+    def _write_file(
+        self, path: str, content: bytes, replacing: os.stat_result | None, mode: int | None
+    ) -> None:
         self._run(self._write, path, content, replacing, mode)
 
     def _write(
         self,
         gate: Gate,
         path: UntrustedPath,
-        content: Iterable[bytes],
+        content: bytes,
         replacing: os.stat_result | None,
         mode: int | None,
     ) -> None:
@@ -104,7 +108,7 @@ class Transaction:
         spare = self._keep(permit) if replacing and self._reversible else None
         try:
             files.write_permitted(
-                permit, content, overwrite=replacing is not None, mode=mode, last_check=require_unchanged
+                permit, [content], overwrite=replacing is not None, mode=mode, last_check=require_unchanged
             )
         except BaseException:
             if spare:  # now, or it would keep a folder that was made for it from being removed
@@ -148,20 +152,40 @@ class Transaction:
         old, new = self._gate.run(bulk.admit_move, source, destination, overwrite=False)
         if old.landing.mode:
             self._make_parents(destination, is_folder=stat.S_ISDIR(old.landing.mode))
-        self._move(source, destination)
+        self._rename(source, destination)
         if self._reversible:
             self._back.append(partial(self._move, new.place.path, old.place.path))
+
+    def _rename(self, source: str, destination: str) -> None:
+        self._move(source, destination)
 
     def _move(self, source: str, destination: str) -> None:
         with self._gate.names.alone():
             self._gate.run_pair(bulk.rename, source, destination, overwrite=False)
 
     def make_folder(self, path: str) -> None:
-        self._run(names.makedirs, path, 0o777, exist_ok=True)
+        self._make_parents(path, is_folder=True)
+        self._make_folder(path)
+
+    def _make_folder(self, path: str) -> None:
+        self._run(names.mkdir, path, 0o777, exist_ok=True)
+
+    def chmod_folder(self, path: str, mode: int) -> None:
+        self._run(files.chmod, path, mode)
+
+    def symlink(self, path: str, target: bytes) -> None:
+        self._make_parents(path, is_folder=False)
+        self._symlink(path, target)
+
+    def _symlink(self, path: str, target: bytes) -> None:
+        self._run(names.symlink, path, target)
 
     def copy(self, source: str, destination: str) -> None:
         status = self._gate.run(names.status, source, "always")
         self._make_parents(destination, is_folder=stat.S_ISDIR(status.st_mode))
+        self._copy(source, destination)
+
+    def _copy(self, source: str, destination: str) -> None:
         with self._gate.names.shared():
             self._gate.run_pair(bulk.copy, source, destination, overwrite=False)
 

@@ -10,7 +10,7 @@ from pathguard.policy.programs import stays_out_of
 LATE_IMPORTS = (
     "asyncio", "base64", "concurrent.futures", "ctypes", "difflib", "encodings.idna", "h11", "hashlib",
     "http", "idna", "ipaddress", "json", "resource", "shlex", "shutil", "socket", "struct", "subprocess",
-    "tempfile", "tomllib", "unicodedata", "urllib.parse",
+    "tempfile", "tomllib", "unicodedata", "urllib.parse", "sqlite3",
 )  # fmt: skip
 
 

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from codecs import getincrementaldecoder
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -46,6 +46,9 @@ class Process:
         self._text = text
         self._decoders = [getincrementaldecoder("utf-8")("replace") for _ in outputs]
         self._outcome: Completed | BaseException | None = None
+        self._lock = threading.Lock()
+        self._listener: Callable[[Completed | BaseException], None] | None = None
+        self._is_ending = False
         self._is_done = threading.Event()
         threading.Thread(target=self._attend, name="pathguard-command", daemon=True).start()
 
@@ -54,7 +57,20 @@ class Process:
             self._outcome = self._complete()
         except BaseException as error:
             self._outcome = error
+        with self._lock:
+            self._is_ending = True
+            listener = self._listener
+        if listener:
+            listener(self._outcome)
         self._is_done.set()
+
+    def _tell(self, listener: Callable[[Completed | BaseException], None]) -> None:
+        """Have `listener` told of the outcome, before `wait` returns it."""
+        with self._lock:
+            self._listener = listener
+            outcome = self._outcome if self._is_ending else None
+        if outcome is not None:
+            listener(outcome)
 
     def _complete(self) -> Completed:
         returncode, timed_out, denials = self._command.wait()

@@ -2,12 +2,15 @@
 
 import errno
 import os
+import stat
 import time
+from collections.abc import Iterator
 
 from pathguard.guard import beneath
-from pathguard.sandbox.host import parent_of
+from pathguard.sandbox.host import parent_of, read_entry
 
 FORMAT = 1
+_LARGEST_SHOWN = 1024 * 1024
 
 
 class Shelf:
@@ -45,6 +48,39 @@ class Shelf:
                 beneath.rename_entry(parent, name, parent, inert, overwrite=True)
                 self._in_transit.append((f"{os.path.dirname(path)}/{inert}", item))
         return item
+
+    def slots(self) -> list[str]:
+        """Those that still hold their item, oldest first."""
+        names = sorted(os.listdir(self._folder)) if os.path.isdir(self._folder) else []
+        return [name for name in names if os.path.lexists(f"{self._folder}/{name}/item")]
+
+    def origin(self, slot: str, *, may_be_empty: bool = False) -> str | None:
+        import json
+
+        try:
+            with open(f"{self._folder}/{slot}/note.json") as file:
+                note = json.load(file)
+            is_there = may_be_empty or os.path.lexists(f"{self._folder}/{slot}/item")
+            return str(note["path"]) if note["version"] == FORMAT and is_there else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def contents(self, slot: str) -> Iterator[tuple[str, int, bytes]]:
+        """The original path, mode and bytes of each small file and each link in a slot."""
+        item, origin = f"{self._folder}/{slot}/item", self.origin(slot)
+        paths = [item] if origin else []
+        for path in paths:
+            status, data = read_entry(path, _LARGEST_SHOWN)
+            if stat.S_ISDIR(status.st_mode):
+                paths += sorted(f"{path}/{name}" for name in os.listdir(path))
+            elif data is not None:
+                yield f"{origin}{path[len(item) :]}", status.st_mode, data
+
+    def put_back(self, slot: str, path: str) -> None:
+        import shutil
+
+        with parent_of(path, changing=True) as (parent, name):
+            shutil.move(f"{self._folder}/{slot}/item", f"/proc/self/fd/{parent}/{name}")
 
     def keep_copy(self, path: str, data: bytes) -> str:
         item = self._new_slot(path)

@@ -161,7 +161,7 @@ class Review:
             f"{quoted(path)} is protected and {what_happened} while the command ran, so it was set aside."
         )
         self._tell(
-            path, f"{message} It is kept as {quoted(kept)}; to have it, move it back outside the sandbox."
+            path, f"{message} It is kept as {quoted(kept)}; `pathguard log` and `undo` can put it back."
         )
 
     def _tell(self, path: str, message: str) -> None:

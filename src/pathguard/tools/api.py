@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pathguard.guard.api import Guard, gate_of
+from pathguard.journal.api import Journal, ledger_of
 from pathguard.policy.display import quoted
 from pathguard.policy.values import nearest
 from pathguard.tools import arguments as checking
@@ -34,14 +35,23 @@ class Tools:
 
     Use one for each conversation: it remembers what the model has read, to refuse a stale overwrite.
     With a `sandbox` the model can run commands too, with `env` set in each. Closing the sandbox ends them.
+    With a `journal`, changes, commands and refusals are recorded, and changes can be undone.
     """
 
     def __init__(
-        self, guard: Guard, *, sandbox: "Sandbox | None" = None, env: Mapping[str, str] | None = None
+        self,
+        guard: Guard,
+        *,
+        sandbox: "Sandbox | None" = None,
+        journal: Journal | None = None,
+        env: Mapping[str, str] | None = None,
     ) -> None:
         self._guard = guard
         self._versions = Versions()
-        self._jobs = None if sandbox is None else Jobs(sandbox, env or {})
+        self._ledger = None if journal is None else ledger_of(journal)
+        if self._ledger and self._ledger.gate.project != guard.root:
+            raise ValueError("the journal belongs to another project")
+        self._jobs = None if sandbox is None else Jobs(sandbox, env or {}, self._ledger)
         writing = any(root.writable for root in gate_of(guard).layers.roots)
         self._table = offered(writing=writing, commands=sandbox is not None)
 
@@ -62,16 +72,16 @@ class Tools:
         return await in_thread(lambda: self._call(name, arguments, cancelled), cancel=cancelled.set)
 
     def _call(self, name: str, arguments: object, cancelled: threading.Event) -> ToolResult:
-        notes: list[str] = []
+        call = Call(self._guard, self._versions, cancelled, self._jobs, self._ledger, name)
         try:
             tool = self._find(name)
-            keywords = checking.keywords(tool.schema, arguments, notes)
+            keywords = checking.keywords(tool.schema, arguments, call.notes)
             keywords |= {key: meant(keywords[key]) for key in _PATH_ARGUMENTS if key in keywords}
-            answer = tool._function(Call(self._guard, self._versions, cancelled, self._jobs), **keywords)
+            answer = tool._function(call, **keywords)
         except failures.EXPECTED as error:
-            answer = ToolResult(failures.explain(self._guard, error), is_error=True)
+            answer = ToolResult(call.explain(error), is_error=True)
         result = ToolResult(answer) if isinstance(answer, str) else answer
-        return replace(result, text=readable(bounded(noted(result.text, *notes))))
+        return replace(result, text=readable(bounded(noted(result.text, *call.notes))))
 
     def _find(self, name: str) -> Tool:
         for tool in self._table:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from pathguard.guard import files
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
+from pathguard.lines.diff import unified_diff
 from pathguard.policy.display import quoted
 from pathguard.tools.context import Call
-from pathguard.tools.editing.diff import unified_diff
 from pathguard.tools.editing.replace import Edit, apply_edits
 from pathguard.tools.results import MAX_REPLY_CHARS, ToolError, noted
 from pathguard.tools.spelling import shown
@@ -67,7 +67,7 @@ def write_file(call: Call, *, path: str, content: str, encoding: str | None = No
                     )
                 form, old = _format_to_keep(descriptor, content, encoding), status
         data = form.bom + encode_new(content.removeprefix("\ufeff") if form.bom else content, form)
-        change.write(path, [data], replacing=old)
+        change.write(path, data, replacing=old)
         call.versions.set(name, version_of_bytes(data))
     return noted(f"Successfully wrote to {shown(path)}", *split_notes(path, old))
 
@@ -98,7 +98,7 @@ def edit_file(
         if data == old.data:
             notes.append("The edits leave the file as it is.")
         elif not dry_run:
-            change.write(path, [data], replacing=old.status)
+            change.write(path, data, replacing=old.status)
             record_edit(call, name, old.data, data)
             notes += split_notes(path, old.status)
     title = shown(name)

@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING
 from pathguard.tools.results import ToolError
 
 if TYPE_CHECKING:
-    from pathguard.sandbox.api import Process, Sandbox
+    from pathguard.journal.ledger import Ledger
+    from pathguard.sandbox.api import Completed, Process, Sandbox
 
 MAX_RUNNING = 8
+_SOURCE = "run_command"
 _MAX_REMEMBERED = 32
 
 
 class Jobs:
-    def __init__(self, sandbox: "Sandbox", env: Mapping[str, str]) -> None:
+    def __init__(self, sandbox: "Sandbox", env: Mapping[str, str], ledger: "Ledger | None") -> None:
+        self._ledger = ledger
         self._sandbox = sandbox
         self._env = dict(env)
         self._background: dict[int, Process] = {}
@@ -22,9 +25,22 @@ class Jobs:
         self._lock = threading.Lock()
 
     def start(self, command: str, cwd: str, timeout: float | None) -> "Process":
-        return self._sandbox.start(
-            command, cwd=cwd, env=self._env, timeout=timeout, text=True, merge_output=True
-        )
+        entry = self._ledger.command_started(_SOURCE, command, self._env.values()) if self._ledger else 0
+        try:
+            process = self._sandbox.start(
+                command, cwd=cwd, env=self._env, timeout=timeout, text=True, merge_output=True
+            )
+        except BaseException as error:
+            self._record_end(entry, error)
+            raise
+        process._tell(lambda outcome: self._record_end(entry, outcome))
+        return process
+
+    def _record_end(self, entry: int, outcome: "Completed | BaseException") -> None:
+        if self._ledger:
+            self._ledger.command_ended(
+                entry, _SOURCE, None if isinstance(outcome, BaseException) else outcome
+            )
 
     def start_in_background(self, command: str, cwd: str, timeout: float | None) -> int:
         with self._lock:

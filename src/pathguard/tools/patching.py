@@ -82,9 +82,10 @@ class _Plan:
         mode = _with_execution(origin.status.st_mode & 0o777, patch.executable) if origin else None
 
         def step() -> None:
-            self._change.write(path, [data], replacing=None, mode=mode)
+            self._change.write(path, data, replacing=None, mode=mode)
             if patch.executable and mode is None:  # only now is it known what the umask allows
-                self._call.guard.chmod(path, _with_execution(self._call.guard.stat(path).st_mode, True))
+                made = self._call.guard.stat(path)
+                self._change.write(path, data, replacing=made, mode=_with_execution(made.st_mode, True))
 
         self.steps.append(step)
         self.records.append(partial(self._call.versions.set, name, None))
@@ -104,7 +105,7 @@ class _Plan:
                     f"Nothing was changed. Another program changed {quoted(path)} just now; try again."
                 )
             mode = None if patch.executable is None else _with_execution(old.status.st_mode, patch.executable)
-            self._change.write(path, [after], replacing=old.status, mode=mode)
+            self._change.write(path, after, replacing=old.status, mode=mode)
             self.notes += split_notes(path, old.status)
 
         self.steps.append(step)

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from pathguard.guard import files
 from pathguard.guard.beneath import Owned
+from pathguard.lines.spans import split_lines
 from pathguard.policy.display import quoted
 from pathguard.tools import failures
 from pathguard.tools.context import Call
 from pathguard.tools.results import MAX_REPLY_CHARS, Media, ToolError, ToolResult, noted
 from pathguard.tools.spelling import meant, shown
-from pathguard.tools.text import SNIFFED_BYTES, readable, sniff, split_lines
+from pathguard.tools.text import SNIFFED_BYTES, readable, sniff
 from pathguard.tools.versions import version_of_file
 
 MAX_MEDIA_BYTES = 20 * 1024 * 1024
@@ -155,7 +156,7 @@ def read_multiple_files(call: Call, *, paths: list[str]) -> str:
         try:
             parts.append(f"{name}:\n{read_text_file(call, path=meant(given), room=room - len(name) - 500)}\n")
         except failures.EXPECTED as error:
-            parts.append(f"{name}: Error - {failures.explain(call.guard, error)}")
+            parts.append(f"{name}: Error - {call.explain(error)}")
         room -= len(parts[-1]) + 5
     return "\n---\n".join(parts)
 

@@ -57,13 +57,6 @@ def _codec(encoding: str) -> str:
     )
 
 
-def split_lines(text: str) -> list[str]:
-    """The lines, each with its own ending."""
-    lines = [line + "\n" for line in text.split("\n")]
-    lines[-1] = lines[-1][:-1]
-    return lines if lines[-1] else lines[:-1]
-
-
 def readable(text: str) -> str:
     """`text` for a reply: each byte that could not be decoded becomes U+FFFD."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from pathguard.lines.spans import bare, common_ends, ending
 from pathguard.tools.editing.matching import clipped
-from pathguard.tools.editing.spans import bare, common_ends, ending
 from pathguard.tools.results import ToolError
 from pathguard.tools.text import Document, readable
 

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from itertools import groupby
 from typing import NamedTuple
 
+from pathguard.lines.spans import bare, ending, split_lines
 from pathguard.tools.editing.fitting import Indenter, accepted, with_endings
 from pathguard.tools.editing.model import FilePatch, Hunk
 from pathguard.tools.editing.placing import Placer
-from pathguard.tools.editing.spans import bare, ending
 from pathguard.tools.results import ToolError
-from pathguard.tools.text import Document, readable, split_lines
+from pathguard.tools.text import Document, readable
 
 _BOM = "\ufeff"
 

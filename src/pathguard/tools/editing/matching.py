@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-from pathguard.tools.editing.spans import bare
+from pathguard.lines.spans import bare
 from pathguard.tools.text import readable
 
 MAX_LISTED = 10

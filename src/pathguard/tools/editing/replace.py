@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pathguard.tools.editing.alignment import changes
+from pathguard.lines.alignment import changes
+from pathguard.lines.spans import bare, ending, line_end, line_start, split_lines
 from pathguard.tools.editing.fitting import Indenter, accepted, with_endings
 from pathguard.tools.editing.matching import Finder, listed, longest_words, nearest, occurrences
-from pathguard.tools.editing.spans import bare, ending, line_end, line_start
 from pathguard.tools.results import ToolError
-from pathguard.tools.text import Document, readable, split_lines
+from pathguard.tools.text import Document, readable
 
 # Replacing every occurrence multiplies a text, so a small call could otherwise fill the memory.
 MAX_GROWN_CHARS = 128 << 20

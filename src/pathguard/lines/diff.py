@@ -1,8 +1,7 @@
 """The diff that a reply shows."""
 
-from pathguard.tools.editing.alignment import Change, changes
-from pathguard.tools.editing.spans import common_ends, line_end, line_start
-from pathguard.tools.text import split_lines
+from pathguard.lines.alignment import Change, changes
+from pathguard.lines.spans import common_ends, line_end, line_start, split_lines
 
 CONTEXT_LINES = 4
 

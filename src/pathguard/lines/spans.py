@@ -45,3 +45,10 @@ def common_ends(one: str, other: str) -> tuple[int, int]:
         else:
             stride //= 2
     return head, tail
+
+
+def split_lines(text: str) -> list[str]:
+    """The lines, each with its own ending."""
+    lines = [line + "\n" for line in text.split("\n")]
+    lines[-1] = lines[-1][:-1]
+    return lines if lines[-1] else lines[:-1]

@@ -1,0 +1,152 @@
+"""The SQLite file: opening it, its format, and its errors."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pathguard.journal.errors import JournalError
+from pathguard.policy.display import describe, quoted
+
+FORMAT = 1
+BUSY_SECONDS = 10
+_APPLICATION = int.from_bytes(b"PGrd")
+_SCHEMA = (
+    """CREATE TABLE entries (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        time REAL NOT NULL,
+        kind TEXT NOT NULL,
+        source TEXT NOT NULL,
+        summary TEXT NOT NULL,
+        rule TEXT,
+        note TEXT,
+        undone INTEGER NOT NULL DEFAULT 0,
+        kept INTEGER NOT NULL DEFAULT 1,
+        writer INTEGER,
+        subject TEXT
+    )""",
+    "CREATE INDEX entries_by_time ON entries (time)",
+    "CREATE INDEX entries_by_kind ON entries (kind, undone)",
+    "CREATE INDEX refusals ON entries (id) WHERE kind IN ('refusal', 'set aside')",
+    "CREATE INDEX unfinished ON entries (id) WHERE writer IS NOT NULL",
+    """CREATE TABLE steps (
+        id INTEGER PRIMARY KEY,
+        entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
+        path BLOB NOT NULL,
+        origin BLOB,
+        before_mode INTEGER NOT NULL,
+        before_digest BLOB,
+        after_digest BLOB,
+        before_data BLOB,
+        after_data BLOB,
+        after_mode INTEGER NOT NULL
+    )""",
+    "CREATE INDEX steps_by_entry ON steps (entry)",
+    """CREATE TABLE paths (
+        path BLOB NOT NULL,
+        entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
+        PRIMARY KEY (path, entry)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX paths_by_entry ON paths (entry)",
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+)
+_CURES = {
+    "SQLITE_BUSY": "Another process keeps it locked; try again when that has finished.",
+    "SQLITE_FULL": "Free some space on its disk.",
+    "SQLITE_CORRUPT": "It is damaged. Move it away, and a new one is started.",
+    "SQLITE_NOTADB": "It is damaged. Move it away, and a new one is started.",
+}
+
+
+class Database:
+    """One connection, which threads take in turn."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._is_closed = False
+        with self._explained():
+            if not os.path.exists(path):  # closing a second descriptor would drop SQLite's locks
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+            self._connection = sqlite3.connect(
+                path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self._prepare()
+            except BaseException:
+                self.close()
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            self._connection.close()
+
+    def _prepare(self) -> None:
+        if self._format() is None:
+            self._use_write_ahead_log()
+            with self.writing() as sql:
+                for statement in _SCHEMA if self._format() is None else ():
+                    sql.execute(statement)
+        self._connection.execute("PRAGMA foreign_keys = ON")
+        self._connection.execute(f"PRAGMA journal_size_limit = {16 << 20}")
+
+    def _format(self) -> int | None:
+        """None for an empty database."""
+        application, version, tables = self._connection.execute(
+            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if not tables and not version:
+            return None
+        if version > FORMAT:
+            raise JournalError(
+                f"The journal {quoted(self.path)} has format {version}, from a newer pathguard. "
+                f"This one reads format {FORMAT}: upgrade it."
+            )
+        if application != _APPLICATION:
+            raise JournalError(f"{quoted(self.path)} is not a pathguard journal. Move it away.")
+        return int(version)
+
+    def _use_write_ahead_log(self) -> None:
+        """This one statement does not wait for a lock by itself, and two processes can start together."""
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except JournalError:
+            raise
+        except (sqlite3.Error, OSError) as error:
+            name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+            cure = _CURES.get(name, "Check that its folder can be written and that its disk has room.")
+            raise JournalError(
+                f"The journal {quoted(self.path)} cannot be used: {describe(error)}. {cure}"
+            ) from None
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._explained():
+            if self._is_closed:
+                raise ValueError("the journal is closed")
+            yield self._connection
+
+    @contextmanager
+    def writing(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """One transaction. Any commit survives a crash of the process; a `durable` one, of the machine."""
+        with self.reading() as sql:
+            sql.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            sql.execute("BEGIN IMMEDIATE")
+            with sql:
+                yield sql

@@ -1,0 +1,50 @@
+"""What the sandbox set aside, as entries. Putting one back is the user's act, so no rule applies."""
+
+import os
+
+from pathguard.guard.beneath import Changed
+from pathguard.journal.errors import JournalError
+from pathguard.journal.model import Entry
+from pathguard.journal.store import Store
+from pathguard.policy.display import quoted
+from pathguard.sandbox.aside import Shelf
+
+
+def take_in(store: Store, shelf: Shelf) -> None:
+    """Add an entry for each thing on the shelf that has none. The sandbox itself knows no journal."""
+    if not (slots := shelf.slots()):
+        return
+    with store.database.writing() as sql:
+        known = {row[0] for row in sql.execute("SELECT subject FROM entries WHERE kind = 'set aside'")}
+        for slot in slots:
+            if slot not in known and (path := shelf.origin(slot)):
+                entry = store.add(sql, "set aside", "sandbox", store.relative(path), subject=slot)
+                store.index_paths(sql, entry, [path])
+
+
+def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
+    """Put back what was set aside, or set aside again what was put back. Returns the new entry."""
+    slot = store.column(entry.id, "subject")
+    if (path := shelf.origin(slot, may_be_empty=entry.kind == "restore")) is None:
+        raise JournalError(f"What entry {entry.id} set aside is no longer in the state folder.")
+    is_taken = os.path.lexists(path)
+    if entry.kind == "restore" and not is_taken:
+        raise JournalError(f"{quoted(path)} is gone already.")
+    if entry.kind == "set aside" and is_taken and not force:
+        raise JournalError(f"{quoted(path)} exists. Pass --force to set that aside in its turn.")
+    try:
+        if is_taken:
+            shelf.take(path)
+            shelf.finish()
+        if entry.kind == "set aside":
+            shelf.put_back(slot, path)
+    except Changed:
+        raise JournalError(f"A folder above {quoted(path)} has become a link.") from None
+    take_in(store, shelf)
+    with store.database.writing() as sql:
+        store.update(sql, entry.id, undone=1)
+        if entry.kind == "restore":
+            return int(sql.execute("SELECT max(id) FROM entries WHERE kind = 'set aside'").fetchone()[0])
+        restored = store.add(sql, "restore", "undo", f"put back {entry.summary}", subject=slot)
+        store.index_paths(sql, restored, [path])
+    return restored
