@@ -13,7 +13,10 @@ def home(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(folder))
     for name in list(os.environ):
-        if name.startswith(("XDG_", "GIT_")) or name in ("NO_COLOR", "FORCE_COLOR"):
+        if name.startswith(("XDG_", "GIT_", "CLAUDE_", "CODEX_", "GEMINI_", "CURSOR_")) or name in (
+            "NO_COLOR",
+            "FORCE_COLOR",
+        ):
             monkeypatch.delenv(name)
     return folder
 

@@ -1,1 +1,1 @@
-"""The MCP server: translation only."""
+"""The MCP server, hooks, set-up and framework adapters: translation only."""

@@ -14,10 +14,26 @@ def failure_status(argv: list[str]) -> int:
 def main(argv: list[str] | None = None) -> int:
     if argv is None and not sys.flags.safe_path:
         del sys.path[0]  # the working directory or the script's, either of which may be in the project
+    argv = sys.argv[1:] if argv is None else argv
+    return _hook(argv) if argv[:1] == ["hook"] else _run(argv)
+
+
+def _hook(argv: list[str]) -> int:
+    """Python's own status for a crash, 1, would let the agent go ahead. 2 with a reason stops it."""
+    try:
+        from pathguard.cli.hook import run_plain
+
+        status = run_plain(argv[1:])
+        return _run(argv) if status is None else status
+    except (Exception, KeyboardInterrupt) as error:
+        print(f"pathguard failed, so this call is refused: {error!r}", file=sys.stderr)
+        return USAGE_ERROR
+
+
+def _run(argv: list[str]) -> int:
     from pathguard.cli.arguments import parse
     from pathguard.policy.display import describe, notify
 
-    argv = sys.argv[1:] if argv is None else argv
     options = parse(argv)
     try:
         status: int = __import__(f"pathguard.cli.{options.command}", fromlist=["run"]).run(options)

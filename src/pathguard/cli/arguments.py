@@ -8,6 +8,8 @@ from pathguard import __version__
 from pathguard.cli import USAGE_ERROR, failure_status
 from pathguard.policy.display import printable
 
+_AGENTS = ("claude", "codex", "gemini", "cursor")
+
 
 class _Formatter(argparse.HelpFormatter):
     def __init__(self, prog: str) -> None:
@@ -141,6 +143,10 @@ def _run(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [--] CMD [ARG ...]"
     parser.add_argument("argv", metavar="CMD", nargs=argparse.REMAINDER, help="a program and its arguments")
     parser.add_argument(
+        "--cwd", metavar="DIR", help="start here (default: this folder if it is in a root, else the project)"
+    )
+    parser.add_argument("--report-cwd", type=_positive, help=argparse.SUPPRESS)  # for the hook's own use
+    parser.add_argument(
         "--publish",
         metavar="PORT",
         action="append",
@@ -155,6 +161,22 @@ def _run(parser: argparse.ArgumentParser) -> None:
 def _policy(parser: argparse.ArgumentParser) -> None:
     _json(parser)
     _file_policy(parser)
+
+
+def _hook(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("agent", metavar="AGENT", choices=_AGENTS, help=", ".join(_AGENTS))
+    _journal(parser)
+    _file_policy(parser)
+    _sandbox(parser)
+
+
+def _init(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("agent", metavar="AGENT", choices=_AGENTS, help=", ".join(_AGENTS))
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--user", action="store_true", help="for all of your projects")
+    _root(where)
+    parser.add_argument("--dry-run", action="store_true", help="show the change without making it")
+    parser.add_argument("--remove", action="store_true", help="take pathguard out of the settings")
 
 
 def _log(parser: argparse.ArgumentParser) -> None:
@@ -216,6 +238,12 @@ _COMMANDS = {
         "try each wall of the sandbox on this machine",
         "Says what holds, and gives the fix for what does not.",
         _policy,
+    ),
+    "init": ("set a coding agent up with pathguard's hook and tools", "Other settings are kept.", _init),
+    "hook": (
+        "answer a coding agent's pre-tool hook",
+        "The agent runs this, with JSON on standard input. Without --root, the project is where it was started.",
+        _hook,
     ),
     "log": (
         "list the changes, commands and refusals",

@@ -21,7 +21,7 @@ def root_of(options: Namespace) -> str:
         ) from None
 
 
-def layers_of(options: Namespace) -> Layers:
+def layers_of(options: Namespace, root: str | None = None) -> Layers:
     try:
         policy = from_settings(
             {
@@ -35,7 +35,17 @@ def layers_of(options: Namespace) -> Layers:
         )
     except PolicyError as error:
         raise PolicyError(f"{FLAGS}: {error}") from None
-    return gather(root_of(options), Layer(FLAGS, policy))
+    return gather(root or root_of(options), Layer(FLAGS, policy))
+
+
+def flags_of(options: Namespace) -> list[str]:
+    """The shared flags but --root, spelt so that another pathguard process anywhere gets the same policy."""
+    given = vars(options) | {key: _from_here(getattr(options, key)) for key in ("allow_read", "allow_write")}
+    repeated = ("deny", "protect", "allow_read", "allow_write", "env", "allow_host", "host_port", "waive")
+    pairs = [(key, value) for key in repeated for value in given[key]]
+    pairs += [(key, given[key]) for key in ("timeout", "backend") if given[key]]
+    flags = [f"--{key.replace('_', '-')}={value}" for key, value in pairs]
+    return flags + ["--read-only"] * options.read_only + ["--no-journal"] * (not options.journal)
 
 
 def assigned_variables(options: Namespace) -> dict[str, str]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pathguard.cli import RUN_FAILED
+from pathguard.cli.directory import DirectoryReport
 from pathguard.cli.job import Job
 from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.cli.streams import Streams, fill_closed_descriptors
@@ -32,12 +33,13 @@ def run(options: Namespace) -> int:
         Site(gate_of(guard), backend=options.backend, waive=options.waive, fork_here=True) as site,
         _recorded(site, argv, env, is_on=options.journal) as endings,
     ):
-        cwd = _starting_folder(site)
+        cwd = _starting_folder(site) if options.cwd is None else os.path.join(os.getcwd(), options.cwd)
+        report = DirectoryReport(site) if options.report_cwd else None
         streams = Streams()
         job = Job(streams)
         command = Command(
             site,
-            argv,
+            report.instrument(argv) if report else argv,
             cwd=cwd,
             env=env,
             stdio=streams.stdio,
@@ -51,10 +53,12 @@ def run(options: Namespace) -> int:
         ending = job.wait(command)
         streams.finish()
         if ending.returncode > 0:
-            for verdict in _denials(site, cwd, streams):
+            for verdict in _denials(site, command.cwd, streams):
                 streams.say(verdict.message)
                 ending.denials.append(verdict)
         endings.append(ending)
+        if report:
+            report.send(options.report_cwd, command.cwd)
     if streams.failure:
         streams.say(f"the command's output was lost: {describe(streams.failure)}")
         return RUN_FAILED

@@ -4,7 +4,7 @@ import errno
 import stat
 from typing import get_args
 
-from pathguard.guard import beneath, bulk, decide
+from pathguard.guard import beneath, decide
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
 from pathguard.guard.resolve import Link, UntrustedPath
@@ -22,7 +22,9 @@ def explain(gate: Gate, path: UntrustedPath, access: Access) -> tuple[Verdict, l
             raise beneath.failure(landing.error)
         if access == "delete":
             if stat.S_ISDIR(landing.mode):
-                bulk.judge_tree(permit, access)
+                from pathguard.guard.bulk import judge_tree  # late, for the sake of a hook's start-up
+
+                judge_tree(permit, access)
         elif stat.S_IFMT(landing.mode) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise decide.special_file(access, landing.given, landing.mode)
     except Denied as refusal:

@@ -1,0 +1,147 @@
+"""From an agent's payload to its answer. These agents go ahead when a hook fails, so every failure refuses."""
+
+import json
+import os
+from collections.abc import Callable
+from typing import Any, cast
+
+from pathguard.agents.hooks import dialects
+from pathguard.agents.hooks.dialects import DIALECTS, Dialect
+from pathguard.agents.hooks.paths import Judge, Refusal
+from pathguard.guard.gate import Gate
+from pathguard.guard.refusal import Access, Verdict
+from pathguard.policy.display import describe, notify, quoted
+from pathguard.policy.layers import Layers
+from pathguard.policy.locations import contains, home_folder
+
+MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
+_LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument
+_SHELLS = {dialects.SHELL: ("bash", "-c"), dialects.POWERSHELL: ("pwsh", "-Command")}
+
+Json = dict[str, Any]
+
+
+class Hook:
+    """`load` gives the policy for a root. `flags` are passed on to `pathguard run`, to give it the same."""
+
+    def __init__(
+        self, agent: str, root: str | None, load: Callable[[str], Layers], flags: list[str], *, journal: bool
+    ) -> None:
+        self._dialect: Dialect = DIALECTS[agent]
+        self._root = root
+        self._load = load
+        self._flags = flags
+        self._journal = journal
+        self._gate: Gate | None = None
+
+    def answer(self, data: bytes) -> Json:
+        try:
+            return self._answer(_parse(data))
+        except Refusal as refusal:
+            self._record(refusal.verdict or Verdict(False, None, "", None, str(refusal)))
+            return self._dialect.refuse(f"pathguard: {refusal}")
+        except Exception as error:
+            reason = describe(error) or type(error).__name__
+            return self._dialect.refuse(f"pathguard could not check this call, so it is refused: {reason}")
+
+    def _answer(self, payload: Json) -> Json:
+        if "cursor_version" in payload:  # Cursor also runs the hooks in Claude Code's settings
+            self._dialect = DIALECTS["cursor"]
+        tool, arguments = payload.get("tool_name"), payload.get("tool_input")
+        if not isinstance(tool, str) or not tool:
+            raise ValueError("the payload has no tool_name")
+        if (fields := self._dialect.tools.get(tool)) is None:
+            return {}
+        if not isinstance(arguments, dict):
+            raise ValueError(f"the payload has no tool_input object for {tool}")
+        judge = self._judge(payload)
+        folder = judge.absolute(".")
+        for field, use in fields.items():
+            values = _values(tool, arguments, field)
+            if use == dialects.FOLDER:
+                folder = judge.absolute(values[0]) if values else folder
+                values = values or ["."]
+            if use in _SHELLS and values:
+                return self._confine(judge, arguments, field.rstrip("?"), _SHELLS[use])
+            for value in values:
+                _check(judge, value, use, folder)
+        return {}
+
+    def _judge(self, payload: Json) -> Judge:
+        root = self._root or self._dialect.start_folder(payload)
+        if not isinstance(root, str) or not (self._root or os.path.isabs(root)):
+            raise ValueError("the payload does not say where the agent was started; give the hook --root DIR")
+        if not self._root and contains(os.path.realpath(root), home_folder()):
+            raise ValueError(
+                f"{quoted(root)} holds the whole home folder. Start the agent in a project's folder"
+            )
+        layers = self._load(root)
+        for notice in layers.notices:
+            notify(notice)
+        self._gate = gate = Gate(layers)
+        cwd = payload.get("cwd") or gate.project
+        if not isinstance(cwd, str):
+            raise ValueError("the payload's cwd is not a string")
+        return Judge(gate, os.path.join(gate.project, cwd), self._dialect.own_files(payload))
+
+    def _confine(self, judge: Judge, arguments: Json, field: str, shell: tuple[str, str]) -> Json:
+        from pathguard.agents.hooks.invocation import confined
+
+        script = arguments[field]
+        if not isinstance(script, str) or "\0" in script:
+            raise ValueError("the command must be a string without NUL")
+        if len(script.encode()) > _LONGEST_COMMAND:
+            raise ValueError(f"the command is longer than {_LONGEST_COMMAND:,} bytes; put it in a file")
+        keeps_directory = self._dialect.keeps_directory and shell[0] == "bash"
+        flags = ["--root", judge.gate.project, *self._flags]
+        return self._dialect.rewrite(
+            arguments | {field: confined(script, flags, shell=shell, keeps_directory=keeps_directory)}
+        )
+
+    def _record(self, verdict: Verdict) -> None:
+        if self._gate is None or not self._journal:
+            return
+        try:
+            from pathguard.journal.ledger import Ledger
+
+            with Ledger(self._gate) as ledger:
+                ledger.refusal(f"hook {self._dialect.name}", verdict)
+        except Exception as error:  # the refusal stands all the same
+            notify(f"the refusal was not recorded: {describe(error)}")
+
+
+def _parse(data: bytes) -> Json:
+    if len(data) > MAX_PAYLOAD_BYTES:
+        raise ValueError(f"the payload is larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
+    if not data.strip():
+        raise ValueError("the payload is empty")
+    try:
+        payload = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the payload is not valid JSON ({error})") from None
+    if not isinstance(payload, dict):
+        raise ValueError("the payload is not a JSON object")
+    return payload
+
+
+def _values(tool: str, arguments: Json, field: str) -> list[str]:
+    name = field.rstrip("?")
+    given = arguments.get(name)
+    values = [] if given in (None, "") else given if isinstance(given, list) else [given]
+    if not values and name == field:
+        raise ValueError(f"{tool} has no {name}")
+    if not all(isinstance(value, str) for value in values):
+        raise ValueError(f"{tool}'s {name} is not a string")
+    return values
+
+
+def _check(judge: Judge, value: str, use: str, folder: str) -> None:
+    if use in (dialects.READ, dialects.WRITE, dialects.DELETE, dialects.FOLDER):
+        judge.check(value, "read" if use == dialects.FOLDER else cast(Access, use))
+        return
+    from pathguard.agents.hooks import patterns
+
+    if use == dialects.PATCH:
+        patterns.check_patch(judge, value)
+    else:
+        patterns.check_glob(judge, value, use, folder)

@@ -1,0 +1,51 @@
+"""Judging the paths that a built-in tool is about to use."""
+
+import os
+import stat
+
+from pathguard.guard import advice, decide
+from pathguard.guard.gate import Gate
+from pathguard.guard.refusal import Access, Verdict
+from pathguard.policy.locations import contains
+
+
+class Refusal(Exception):
+    def __init__(self, message: str, verdict: Verdict | None = None) -> None:
+        super().__init__(message)
+        self.verdict = verdict
+
+
+class Judge:
+    def __init__(self, gate: Gate, cwd: str, own_files: dict[str, str]) -> None:
+        self.gate = gate
+        self._cwd = cwd
+        self._own_files = own_files
+
+    def absolute(self, path: str, start: str | None = None) -> str:
+        return os.path.join(start or self._cwd, os.path.expanduser(path) if path[:2] in ("~", "~/") else path)
+
+    def check(self, given: str, access: Access, start: str | None = None) -> None:
+        """A tool may trim a path or fold its `..` before it opens it, so each reading must be allowed."""
+        readings = [self.absolute(path, start) for path in (given, given.strip() or given)]
+        for path in dict.fromkeys([*readings, *map(os.path.normpath, readings)]):
+            verdict = self.gate.run(advice.explain, path, access)[0]
+            if not verdict.allowed and not self._is_own_file(verdict, access):
+                raise Refusal(verdict.message, verdict)
+            if access == "write" and _has_other_names(verdict.path):  # a built-in tool may write in place
+                message = str(decide.hard_link(given))
+                raise Refusal(message, Verdict(False, "hard-link", verdict.path, None, message))
+
+    def _is_own_file(self, verdict: Verdict, access: Access) -> bool:
+        """By where the path really lands, so a link among those files leads nowhere."""
+        return verdict.reason == "outside" and any(
+            (access == "read" or granted == "write") and contains(os.path.realpath(path), verdict.path)
+            for path, granted in self._own_files.items()
+        )
+
+
+def _has_other_names(path: str) -> bool:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return stat.S_ISREG(status.st_mode) and status.st_nlink > 1

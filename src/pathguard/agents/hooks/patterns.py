@@ -1,0 +1,59 @@
+"""The paths inside glob patterns and patches."""
+
+import os
+import re
+
+from pathguard.agents.hooks import dialects
+from pathguard.agents.hooks.paths import Judge, Refusal
+from pathguard.guard import listing
+from pathguard.policy import globs
+from pathguard.policy.display import quoted
+from pathguard.tools.search.wildcards import expand
+
+_MOST_OPENED = 20_000  # judging more could outlast the hook's time limit, after which some agents go ahead
+
+
+def check_glob(judge: Judge, pattern: str, use: str, folder: str) -> None:
+    for word in {pattern, *pattern.split()} if use == dialects.FILTER else [pattern]:
+        if use == dialects.FILTER and word.startswith("!"):
+            continue  # it only leaves files out
+        for alternative in expand(word):
+            _check_alternative(
+                judge, alternative.lstrip("/") if use == dialects.FILTER else alternative, use, folder
+            )
+
+
+def _check_alternative(judge: Judge, pattern: str, use: str, folder: str) -> None:
+    unescaped = re.sub(r"\\(.)|\[(.)\]", lambda match: match[1] or match[2], pattern)
+    start, rest = listing.split_literal_start(unescaped)
+    if re.search(r"(^|[/(|])\.\.($|[/)|])", rest):
+        raise Refusal(f"Refused the pattern {quoted(pattern)}: where '..' leads after a wildcard is unknown.")
+    judge.check(start or "./", "read", folder)
+    if use == dialects.LISTED:
+        return
+    top = judge.absolute(start or ".", folder)
+    if rest and globs.is_literal(name := rest.removeprefix("**/")):
+        judge.check(name, "read", top)
+    if use == dialects.OPENED:
+        # A tool takes a pattern that is the name of a folder for all that is in it.
+        is_folder = os.path.isdir(whole := judge.absolute(pattern, folder))
+        judge.check(pattern, "read", folder)
+        matches = listing.glob(judge.gate, "**" if is_folder else rest or "**", whole if is_folder else top)
+        if len(matches) > _MOST_OPENED:
+            raise Refusal(f"Refused the pattern {quoted(pattern)}: it matches too many files to check.")
+        for path in matches:
+            judge.check(path, "read")
+
+
+def check_patch(judge: Judge, patch: str) -> None:
+    """Any line that some reading could take for a header counts as one."""
+    headers = re.findall(r"(?m)^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", patch)
+    if not headers:
+        raise Refusal("Refused the patch: it names no file. It needs lines such as '*** Update File: PATH'.")
+    source = None
+    for verb, text in headers:
+        path = text.strip()
+        judge.check(path, "delete" if verb == "Delete File" else "write")
+        if verb == "Move to" and source:
+            judge.check(source, "delete")
+        source = path
