@@ -40,5 +40,6 @@ def run(options: Namespace) -> int:
         finally:
             progress.clear()
     summary = f"set aside {entry.summary}" if entry.kind == "set aside" else entry.summary
-    print(f"{printable(summary[:1].upper() + summary[1:])}. To take that back: pathguard undo {entry.id}")
+    way_back = entry.note or f"To take that back: pathguard undo {entry.id}"
+    print(printable(f"{summary[:1].upper()}{summary[1:]}. {way_back}"))
     return 0

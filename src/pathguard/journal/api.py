@@ -59,6 +59,8 @@ class Journal:
         """A change as a unified diff; by default the one that `undo` would take back."""
         entry = undoing.latest_change(self._store) if id is None else self._store.entry(id)
         if entry.kind == "set aside":
+            if entry.undone:
+                raise JournalError(f"What entry {entry.id} set aside has been put back.")
             files = self._ledger.shelf.contents(self._store.column(entry.id, "subject"))
             steps = [Step(path, after=of_bytes(mode, data)) for path, mode, data in files]
         elif entry.kind in ("change", "undo"):

@@ -4,7 +4,7 @@ import fcntl
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -39,6 +39,7 @@ class Ledger:
             cure = "Set XDG_STATE_HOME to a folder that you can write."
             raise JournalError(f"The journal has nowhere to live ({describe(error)}). {cure}") from None
         self.gate = gate
+        self._secrets: dict[int, list[str]] = {}  # of each running command
         self.shelf = Shelf(self._folder)
         self.store = Store(Database(f"{self._folder}/journal.sqlite"), gate.project, max_bytes, max_seconds)
         try:
@@ -87,7 +88,7 @@ class Ledger:
             self._recover()
             yield
 
-    def refusal(self, source: str, refusal: Denied | Verdict) -> None:
+    def refusal(self, source: str, refusal: Denied | Verdict, secrets: Sequence[str] = ()) -> None:
         """The refusal stands whether or not it can be recorded."""
         try:
             if isinstance(refusal, Denied):
@@ -95,6 +96,7 @@ class Ledger:
             else:
                 message, path = refusal.message, refusal.path
             rule = refusal.rule or refusal.reason
+            message, path = _without(secrets, message), _without(secrets, path)
             self.store.record("refusal", source, message, rule=rule, path=path if path[:1] == "/" else None)
         except (OSError, ValueError) as error:
             notify(f"a refusal was not recorded: {describe(error)}")
@@ -105,20 +107,32 @@ class Ledger:
         passed = [
             value for name, value in os.environ.items() if any(fnmatchcase(name, one) for one in patterns)
         ]
-        for value in sorted({*assigned, *passed}, key=len, reverse=True):
-            command = command.replace(value, "...") if len(value) >= _SHORTEST_SECRET else command
-        return self.store.record("command", source, re.sub(_ASSIGNMENT, r"\1=...", command))
+        values = {value for value in (*assigned, *passed) if len(value) >= _SHORTEST_SECRET}
+        values |= {value.replace("'", "'\"'\"'") for value in values}  # as `shlex` quotes them
+        secrets = sorted(values, key=len, reverse=True)
+        entry = self.store.record(
+            "command", source, re.sub(_ASSIGNMENT, r"\1=...", _without(secrets, command))
+        )
+        self._secrets[entry] = secrets
+        return entry
 
     def command_ended(self, entry: int, source: str, ending: "Ending | Completed | None") -> None:
         """`ending` is None if the sandbox refused or failed."""
+        secrets = self._secrets.pop(entry, [])
         try:
             with self.store.database.writing() as sql:
                 self.store.update(sql, entry, note=_outcome(ending))
             for denial in ending.denials if ending else ():
-                self.refusal(source, denial)
+                self.refusal(source, denial, secrets)
             shelved.take_in(self.store, self.shelf)
         except (OSError, ValueError) as error:
             notify(f"a command's end was not recorded: {describe(error)}")
+
+
+def _without(secrets: Sequence[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "...")
+    return text
 
 
 def _outcome(ending: "Ending | Completed | None") -> str:

@@ -13,6 +13,7 @@ from pathguard.guard.refusal import Access
 from pathguard.guard.resolve import Follow
 from pathguard.guard.transaction import Transaction
 from pathguard.journal import recovery, states
+from pathguard.journal.errors import JournalError
 from pathguard.journal.model import NOTHING, Kind, State, Step
 from pathguard.journal.store import Store
 
@@ -29,11 +30,13 @@ class Recording(Transaction):
         self.entry: int | None = None
         self.summary: str | None = None
         self.loss: str | None = None  # why it cannot be undone
+        self.may_lose = True  # if not, a step that cannot be kept is not taken
         self.on_finish: Callable[[sqlite3.Connection, int], None] | None = None
         self._store = store
         self._kind = kind
         self._source = source
         self._room = min(MAX_CHANGE_BYTES, store.max_bytes // 2)
+        self._room_for_diffs = self._room // 4
         self._steps_left = MAX_CHANGE_STEPS
         self._deeds: dict[str, None] = {}
         self._modes: list[tuple[int, int]] = []
@@ -50,6 +53,8 @@ class Recording(Transaction):
             super().__exit__(kind, error, traceback)
             if error is not None and self.entry is not None:
                 recovery.take_back(self._gate, self._store, self.entry)
+            elif self._clean_up and self.entry is not None:
+                recovery.release(self._store, self.entry)
 
     def _finish(self) -> None:
         if self.entry is None and self.on_finish is None:
@@ -60,7 +65,9 @@ class Recording(Transaction):
             entry = self.entry or self._store.add(sql, self._kind, self._source, "")
             sql.executemany("UPDATE steps SET after_mode = ? WHERE id = ?", self._modes)
             summary = self.summary or ", ".join(deeds[:_NAMED_IN_SUMMARY]) + more
-            self._store.update(sql, entry, writer=None, summary=summary, note=self._note())
+            # Spare files outlive this commit, so that a failed one can be rolled back with no disk space.
+            writer = -os.getpid() if self._clean_up else None
+            self._store.update(sql, entry, writer=writer, summary=summary, note=self._note())
             if self.on_finish:
                 self.on_finish(sql, entry)
             self._store.prune(sql, entry)
@@ -92,7 +99,7 @@ class Recording(Transaction):
 
     def _within_limits(self, steps: Iterable[Step]) -> list[Step]:
         kept: list[Step] = []
-        room, loss = self._room, None
+        room, room_for_diffs, loss = self._room, self._room_for_diffs, None
         for step in steps:
             name = self._store.relative(step.path)
             room -= len(step.before.data or b"")
@@ -102,15 +109,21 @@ class Recording(Transaction):
                 loss = "it is too large for the journal to keep"
             elif len(os.fsencode(step.path)) >= PATH_MAX:
                 loss = "its folders are nested too deeply"
+            if loss and not self.may_lose:
+                raise JournalError(
+                    f"Nothing was undone, since the undo could not be taken back: {loss}. "
+                    "--force goes ahead, unless that would lose a later change."
+                )
             if loss:
                 self.loss = self.loss or loss
                 return []
-            # The new bytes are only for `diff`, so they give way first.
-            if 2 * len(step.after.data or b"") > room:
+            # The new bytes are only for `diff`, so they take no room from the old.
+            if len(step.after.data or b"") > room_for_diffs:
                 step = step._replace(after=step.after._replace(data=None))
-            room -= len(step.after.data or b"")
+            room_for_diffs -= len(step.after.data or b"")
             kept.append(step)
-        self._room, self._steps_left = room, self._steps_left - len(kept)
+        self._room, self._room_for_diffs = room, room_for_diffs
+        self._steps_left -= len(kept)
         return kept
 
     def _note_mode(self, row: int | None, path: str) -> None:
@@ -177,7 +190,10 @@ class Recording(Transaction):
         old, new = self._gate.run(bulk.admit_move, source, destination, overwrite=False)
         if old.landing.mode and not new.landing.mode:
             deed = f"moved {self._store.relative(old.place.path)} to"
-            self._store_steps([Step(new.place.path, origin=old.place.path)], deed, new.place.path)
+            moved = self._read(old.place.path)._replace(data=None)  # for recovery to know it by
+            self._store_steps(
+                [Step(new.place.path, after=moved, origin=old.place.path)], deed, new.place.path
+            )
         super()._rename(source, destination)
 
     def _make_folder(self, path: str) -> None:

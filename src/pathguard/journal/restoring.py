@@ -6,14 +6,36 @@ from pathguard.guard import listing, names
 from pathguard.guard.gate import Gate
 from pathguard.guard.transaction import Transaction
 from pathguard.journal.errors import JournalError
-from pathguard.journal.model import State
-from pathguard.journal.states import of_bytes
+from pathguard.journal.model import State, Step
+from pathguard.journal.states import mode_of, of_bytes
 from pathguard.policy.display import quoted
 
 
 def is_in_place(gate: Gate, path: str) -> bool:
     """Whether a canonical path still is one. If a folder on it has become a link, it means another file."""
     return gate.run(Gate.resolve, path, "never").path == path
+
+
+def open_up(gate: Gate, change: Transaction, steps: list[Step]) -> list[tuple[str, int]]:
+    """A read-only copy of a folder could not be emptied. Returns the modes for `close_again`."""
+    opened = []
+    for path, before, after, origin in steps:
+        is_closed = stat.S_ISDIR(after.mode) and stat.S_IMODE(after.mode) and not after.mode & stat.S_IWUSR
+        if (
+            is_closed
+            and not (origin or before.mode)
+            and is_in_place(gate, path)
+            and mode_of(gate, path) == after.mode
+        ):
+            change.chmod_folder(path, stat.S_IMODE(after.mode) | stat.S_IWUSR)
+            opened.append((path, stat.S_IMODE(after.mode)))
+    return opened
+
+
+def close_again(gate: Gate, change: Transaction, opened: list[tuple[str, int]]) -> None:
+    for path, mode in opened:
+        if stat.S_ISDIR(mode_of(gate, path)):
+            change.chmod_folder(path, mode)
 
 
 def put(gate: Gate, change: Transaction, path: str, current: State, wanted: State) -> None:

@@ -1,6 +1,7 @@
 """What the sandbox set aside, as entries. Putting one back is the user's act, so no rule applies."""
 
 import os
+import sqlite3
 
 from pathguard.guard.beneath import Changed
 from pathguard.journal.errors import JournalError
@@ -12,14 +13,20 @@ from pathguard.sandbox.aside import Shelf
 
 def take_in(store: Store, shelf: Shelf) -> None:
     """Add an entry for each thing on the shelf that has none. The sandbox itself knows no journal."""
-    if not (slots := shelf.slots()):
-        return
+    with store.database.reading() as sql:  # `log` must not wait for a writer when nothing is new
+        if not _unknown(sql, shelf):
+            return
     with store.database.writing() as sql:
-        known = {row[0] for row in sql.execute("SELECT subject FROM entries WHERE kind = 'set aside'")}
-        for slot in slots:
-            if slot not in known and (path := shelf.origin(slot)):
-                entry = store.add(sql, "set aside", "sandbox", store.relative(path), subject=slot)
-                store.index_paths(sql, entry, [path])
+        for slot, path in _unknown(sql, shelf):
+            entry = store.add(sql, "set aside", "sandbox", store.relative(path), subject=slot)
+            store.index_paths(sql, entry, [path], is_refusal=True)
+
+
+def _unknown(sql: sqlite3.Connection, shelf: Shelf) -> list[tuple[str, str]]:
+    if not (slots := shelf.slots()):
+        return []
+    known = {row[0] for row in sql.execute("SELECT subject FROM entries WHERE kind = 'set aside'")}
+    return [(slot, path) for slot in slots if slot not in known and (path := shelf.origin(slot))]
 
 
 def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
@@ -32,6 +39,8 @@ def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
         raise JournalError(f"{quoted(path)} is gone already.")
     if entry.kind == "set aside" and is_taken and not force:
         raise JournalError(f"{quoted(path)} exists. Pass --force to set that aside in its turn.")
+    with store.database.writing():
+        pass  # a locked journal must say so before anything moves
     try:
         if is_taken:
             shelf.take(path)

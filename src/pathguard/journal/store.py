@@ -4,7 +4,6 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from pathguard.journal.database import Database
@@ -15,6 +14,7 @@ from pathguard.policy.locations import contains
 _COLUMNS = "id, time, kind, source, summary, rule, note, undone"
 _LONGEST_TEXT = 4000
 _DEEPEST_INDEXED = 32
+_REFUSED = b"\0"  # before a path, which cannot hold one
 
 
 class Store:
@@ -51,7 +51,7 @@ class Store:
         """Add an entry that has no steps."""
         with self.database.writing() as sql:
             entry = self.add(sql, kind, source, summary, rule=rule and _text(rule))
-            self.index_paths(sql, entry, [path] if path else [])
+            self.index_paths(sql, entry, [path] if path else [], is_refusal=kind == "refusal")
             self.prune(sql, entry)
         return entry
 
@@ -62,13 +62,23 @@ class Store:
             [*values, entry],
         )
 
-    def index_paths(self, sql: sqlite3.Connection, entry: int, paths: Iterable[str]) -> None:
+    def index_paths(
+        self, sql: sqlite3.Connection, entry: int, paths: Iterable[str], *, is_refusal: bool = False
+    ) -> None:
         """Each folder above a path gets a row too, so that asking about a folder is one look-up."""
         names = set()
         for path in paths:
             parts = self._stored(path).split(b"/")
             names |= {b"/".join(parts[:end]) for end in (*range(1, min(len(parts), _DEEPEST_INDEXED)), None)}
+        if is_refusal:  # or finding a busy folder's few refusals would mean reading all its changes
+            names |= {_REFUSED + name for name in names}
         sql.executemany("INSERT OR IGNORE INTO paths VALUES (?, ?)", [(name, entry) for name in names])
+
+    def paths(self, entry: int) -> list[str]:
+        """What a change concerns, whether or not its steps are kept."""
+        with self.database.reading() as sql:
+            rows = sql.execute("SELECT path FROM paths WHERE entry = ?", (entry,)).fetchall()
+        return [self._canonical(row[0]) for row in rows]
 
     def add_steps(self, sql: sqlite3.Connection, entry: int, steps: Sequence[Step]) -> int:
         """Returns the last one's row."""
@@ -84,11 +94,15 @@ class Store:
         assert cursor.lastrowid
         return cursor.lastrowid
 
-    def forget_last_steps(self, entry: int, count: int) -> None:
+    def forget_last_steps(self, entry: int, count: int) -> bool:
         """A step that has been taken back must not be looked at again: its names may mean other files now."""
         last = "SELECT id FROM steps WHERE entry = ? ORDER BY id DESC LIMIT ?"
-        with suppress(JournalError), self.database.writing() as sql:
-            sql.execute(f"DELETE FROM steps WHERE id IN ({last})", (entry, count))
+        try:
+            with self.database.writing() as sql:
+                sql.execute(f"DELETE FROM steps WHERE id IN ({last})", (entry, count))
+        except JournalError:
+            return False
+        return True
 
     def steps(self, entry: int) -> list[Step]:
         columns = (
@@ -151,7 +165,7 @@ class Store:
         else:
             table = "paths CROSS JOIN entries ON id = entry"
             clauses = f"{table} WHERE path = ? AND entry > ? AND {wanted} ORDER BY entry DESC LIMIT ?"
-            found = self.select(clauses, self._stored(path), after, most)
+            found = self.select(clauses, _REFUSED * refusals + self._stored(path), after, most)
         return found[::-1]
 
 

@@ -62,7 +62,9 @@ class Undo:
     def __init__(self, gate: Gate, store: Store, entries: list[Entry], *, force: bool) -> None:
         for entry in entries:
             if not store.column(entry.id, "kept"):
-                raise JournalError(f"Entry {entry.id} ({entry.summary}): {entry.note}")
+                raise JournalError(
+                    f"Entry {entry.id} ({entry.summary}): {entry.note} Other changes can be, by id."
+                )
         self._gate = gate
         self._store = store
         self._entries = entries
@@ -77,15 +79,14 @@ class Undo:
         change.on_finish = self._mark
         total, done = self._look_ahead(), 0
         for entry in self._entries:
-            for step in reversed(self._store.steps(entry.id)):
+            steps = self._store.steps(entry.id)
+            opened = restoring.open_up(self._gate, change, steps)
+            for step in reversed(steps):
                 self._reverse(change, entry, step)
-                if change.loss:
-                    raise JournalError(
-                        f"Nothing was undone, since that could not be taken back: {change.loss}."
-                    )
                 done += 1
                 if progress:
                     progress(done, total)
+            restoring.close_again(self._gate, change, opened)
 
     def _look_ahead(self) -> int:
         """Count the steps, and find before anything is touched the conflicts that can be seen already."""
@@ -113,8 +114,11 @@ class Undo:
         return current
 
     def _reverse(self, change: Recording, entry: Entry, step: Step) -> None:
+        change.may_lose = False
         if step.origin is None:
             if not (current := self._current(entry, step)).equals(step.before):
+                # Even by force, only what the change itself wrote may go without being kept.
+                change.may_lose = self._force and current.has_contents_of(step.after)
                 restoring.put(self._gate, change, step.path, current, step.before)
             return
         self._require_in_place(step.path)
