@@ -1,5 +1,7 @@
 """Arguments in, text out. Each command's module is imported only when that command runs."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -12,6 +14,9 @@ def failure_status(argv: list[str]) -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
+    if argv is None and sys.argv[1:2] in (["hook"], ["run"], ["check"]):
+        gc.set_threshold(100_000)  # these start once for each action of an agent, and make little garbage
+        atexit.register(gc.freeze)  # nor is there any use in collecting it on the way out
     if argv is None and not sys.flags.safe_path:
         del sys.path[0]  # the working directory or the script's, either of which may be in the project
     argv = sys.argv[1:] if argv is None else argv

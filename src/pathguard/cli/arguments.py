@@ -242,7 +242,8 @@ _COMMANDS = {
     "init": ("set a coding agent up with pathguard's hook and tools", "Other settings are kept.", _init),
     "hook": (
         "answer a coding agent's pre-tool hook",
-        "The agent runs this, with JSON on standard input. Without --root, the project is where it was started.",
+        "The agent runs this, with JSON on standard input. "
+        "Without --root, the project is the folder that the agent was started in.",
         _hook,
     ),
     "log": (

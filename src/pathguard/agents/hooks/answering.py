@@ -1,12 +1,12 @@
-"""From an agent's payload to its answer. These agents go ahead when a hook fails, so every failure refuses."""
+"""From an agent's payload to its answer. Agents go ahead when a hook fails, so every failure refuses."""
 
 import json
 import os
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 from pathguard.agents.hooks import dialects
-from pathguard.agents.hooks.dialects import DIALECTS, Dialect
+from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
 from pathguard.agents.hooks.paths import Judge, Refusal
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
@@ -17,8 +17,6 @@ from pathguard.policy.locations import contains, home_folder
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument
 _SHELLS = {dialects.SHELL: ("bash", "-c"), dialects.POWERSHELL: ("pwsh", "-Command")}
-
-Json = dict[str, Any]
 
 
 class Hook:

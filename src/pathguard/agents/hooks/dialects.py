@@ -1,12 +1,9 @@
 """Each agent's tools, its own files, and its way of being answered."""
 
 import os
+from typing import Any, ClassVar
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any, ClassVar
-
-    Json = dict[str, Any]
+Json = dict[str, Any]
 
 # What a tool does with a field. A field whose name ends in "?" may be left out.
 READ, WRITE, DELETE = "read", "write", "delete"
@@ -19,28 +16,28 @@ PATCH, SHELL, POWERSHELL = "patch", "shell", "powershell"
 
 class Dialect:
     name = ""
-    tools: "ClassVar[dict[str, dict[str, str]]]" = {}
+    tools: ClassVar[dict[str, dict[str, str]]] = {}
     keeps_directory = False  # whether a command's `cd` lasts into the next one
 
-    def start_folder(self, payload: "Json") -> object:
+    def start_folder(self, payload: Json) -> object:
         """Where the agent was started, which its `cd` does not move."""
         return payload.get("cwd")
 
-    def own_files(self, payload: "Json") -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, str]:
         """The agent's working files outside the project, each with the access that it needs."""
         return {}
 
-    def refuse(self, reason: str) -> "Json":
+    def refuse(self, reason: str) -> Json:
         return _pre_tool_use(permissionDecision="deny", permissionDecisionReason=reason)
 
-    def rewrite(self, arguments: "Json") -> "Json":
+    def rewrite(self, arguments: Json) -> Json:
         return _pre_tool_use(updatedInput=arguments)  # with no decision, the usual permission checks follow
 
 
 class Claude(Dialect):
     name = "claude"
     keeps_directory = True
-    tools: "ClassVar[dict[str, dict[str, str]]]" = {
+    tools: ClassVar[dict[str, dict[str, str]]] = {
         "Read": {"file_path": READ},
         "Write": {"file_path": WRITE},
         "Edit": {"file_path": WRITE},
@@ -57,10 +54,10 @@ class Claude(Dialect):
         "PowerShell": {"command": POWERSHELL},
     }
 
-    def start_folder(self, payload: "Json") -> object:
+    def start_folder(self, payload: Json) -> object:
         return os.environ.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
 
-    def own_files(self, payload: "Json") -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, str]:
         home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
         readable = ("CLAUDE.md", "agents", "commands", "plugins", "rules", "skills")
         found = {f"{home}/{name}": READ for name in readable} | {f"{home}/plans": WRITE}
@@ -73,26 +70,26 @@ class Claude(Dialect):
 
 class Codex(Dialect):
     name = "codex"
-    tools: "ClassVar[dict[str, dict[str, str]]]" = {
+    tools: ClassVar[dict[str, dict[str, str]]] = {
         "Bash": {"command": SHELL},
         "apply_patch": {"command": PATCH},
         "view_image": {"path": READ},
     }
 
-    def start_folder(self, payload: "Json") -> object:
+    def start_folder(self, payload: Json) -> object:
         return payload.get("workspace_cwd") or payload.get("cwd")
 
-    def own_files(self, payload: "Json") -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, str]:
         return {f"{os.environ.get('CODEX_HOME') or os.path.expanduser('~/.codex')}/memories": WRITE}
 
-    def rewrite(self, arguments: "Json") -> "Json":
+    def rewrite(self, arguments: Json) -> Json:
         # Codex takes new input only together with this word. Its own approval still follows.
         return _pre_tool_use(permissionDecision="allow", updatedInput=arguments)
 
 
 class Gemini(Dialect):
     name = "gemini"
-    tools: "ClassVar[dict[str, dict[str, str]]]" = {
+    tools: ClassVar[dict[str, dict[str, str]]] = {
         "read_file": {"file_path": READ},
         "write_file": {"file_path": WRITE},
         "replace": {"file_path": WRITE},
@@ -103,26 +100,26 @@ class Gemini(Dialect):
         "run_shell_command": {"dir_path?": FOLDER, "command": SHELL},
     }
 
-    def start_folder(self, payload: "Json") -> object:
+    def start_folder(self, payload: Json) -> object:
         return os.environ.get("GEMINI_PROJECT_DIR") or payload.get("cwd")
 
-    def own_files(self, payload: "Json") -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, str]:
         home = f"{os.environ.get('GEMINI_CLI_HOME') or os.path.expanduser('~')}/.gemini"
         found = {f"{home}/GEMINI.md": WRITE, f"{home}/skills": READ, f"{home}/extensions": READ}
         project = _transcript_folder(payload, f"{home}/tmp")
         return found | ({project: WRITE} if project else {})
 
-    def refuse(self, reason: str) -> "Json":
+    def refuse(self, reason: str) -> Json:
         return {"decision": "deny", "reason": reason}
 
-    def rewrite(self, arguments: "Json") -> "Json":
+    def rewrite(self, arguments: Json) -> Json:
         return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": arguments}}
 
 
 class Cursor(Dialect):
     name = "cursor"
     keeps_directory = True
-    tools: "ClassVar[dict[str, dict[str, str]]]" = {
+    tools: ClassVar[dict[str, dict[str, str]]] = {
         "Read": {"file_path": READ},
         "Write": {"file_path": WRITE},
         "Delete": {"file_path": DELETE},
@@ -133,30 +130,30 @@ class Cursor(Dialect):
         "Shell": {"cwd?": FOLDER, "command": SHELL},
     }
 
-    def start_folder(self, payload: "Json") -> object:
+    def start_folder(self, payload: Json) -> object:
         roots = payload.get("workspace_roots")
         return roots[0] if isinstance(roots, list) and roots else payload.get("cwd")
 
-    def own_files(self, payload: "Json") -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, str]:
         home = os.environ.get("CURSOR_CONFIG_DIR") or os.path.expanduser("~/.cursor")
         project = _transcript_folder(payload, f"{home}/projects")
         return {f"{home}/plans": WRITE, f"{home}/skills": READ} | ({project: READ} if project else {})
 
-    def refuse(self, reason: str) -> "Json":
+    def refuse(self, reason: str) -> Json:
         return {"permission": "deny", "user_message": reason, "agent_message": reason}
 
-    def rewrite(self, arguments: "Json") -> "Json":
+    def rewrite(self, arguments: Json) -> Json:
         return {"updated_input": arguments}
 
 
 DIALECTS = {dialect.name: dialect for dialect in (Claude(), Codex(), Gemini(), Cursor())}
 
 
-def _pre_tool_use(**fields: object) -> "Json":
+def _pre_tool_use(**fields: object) -> Json:
     return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **fields}}
 
 
-def _transcript_folder(payload: "Json", projects: str) -> str | None:
+def _transcript_folder(payload: Json, projects: str) -> str | None:
     """This project's folder among the agent's `projects`: the one that holds the transcript."""
     transcript, start = payload.get("transcript_path"), os.path.normpath(projects) + "/"
     if not isinstance(transcript, str) or not os.path.normpath(transcript).startswith(start):
