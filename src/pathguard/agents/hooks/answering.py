@@ -36,7 +36,7 @@ class Hook:
         try:
             return self._answer(_parse(data))
         except Refusal as refusal:
-            self._record(refusal.verdict or Verdict(False, None, "", None, str(refusal)))
+            self._record(refusal.verdict)
             return self._dialect.refuse(f"pathguard: {refusal}")
         except Exception as error:
             reason = describe(error) or type(error).__name__

@@ -12,7 +12,7 @@ from pathguard.policy.locations import contains
 class Refusal(Exception):
     def __init__(self, message: str, verdict: Verdict | None = None) -> None:
         super().__init__(message)
-        self.verdict = verdict
+        self.verdict = Verdict(False, None, "", None, message) if verdict is None else verdict
 
 
 class Judge:
