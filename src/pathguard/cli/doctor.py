@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from pathguard.cli import doctor_network
+from pathguard.cli import doctor_agents, doctor_network
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of, root_of
 from pathguard.guard.api import Guard
@@ -137,18 +137,21 @@ def run(options: Namespace) -> int:
     chosen = next((backend for backend, report in reports.items() if report.works), None)
     hard_links = find_hard_links(roots)
     advice = _git_advice()
+    agents = doctor_agents.examine(options)
     if options.json:
         print_json(
             {
                 "backend": chosen,
                 "backends": {backend: report._asdict() for backend, report in reports.items()},
                 "hard_links": [found._asdict() for found in hard_links],
+                "agents": [status._asdict() for status in agents],
                 "advice": advice,
             }
         )
     else:
         for backend, report in reports.items():
             _print_report(backend, report)
+        doctor_agents.print_report(agents)
         for found in hard_links:
             print(paint("Hard links", "yellow"), f"in {printable(found.folder)}: {found.files},", end=" ")
             print(f"such as {printable(found.example)}.\n  A write to one lands outside too. {found.cure}\n")

@@ -1,0 +1,1 @@
+"""Putting pathguard into a coding agent's settings, and taking it out again."""

@@ -1,0 +1,143 @@
+"""The hook and the MCP server in an agent's JSON settings."""
+
+from pathguard.agents.setup import entries
+from pathguard.agents.setup.catalogue import Agent
+from pathguard.agents.setup.errors import SettingsError
+from pathguard.agents.setup.jsonc import Document, Route, newline_of, skip_gap
+from pathguard.agents.setup.receipts import Receipt
+
+_SERVER = ("mcpServers", entries.SERVER)
+_VERSION = ("version",)
+
+
+class JsonSettings:
+    def __init__(self, text: str, receipt: Receipt) -> None:
+        self._receipt = receipt
+        self._original = text
+        self._is_blank = skip_gap(text, 0) == len(text)
+        if self._is_blank:
+            newline = newline_of(text)
+            text += newline * (text[-1:] not in "\r\n") + "{}" + newline
+        self._document = Document(text)
+        self._start = text
+        self._expect((), dict)
+
+    @property
+    def text(self) -> str:
+        return self._original if self._document.text == self._start else self._document.text
+
+    def get(self, route: Route) -> object:
+        return self._document.get(route)
+
+    def hooks(self, agent: Agent) -> list[Route]:
+        """Where pathguard's hooks are."""
+        event = ("hooks", agent.event)
+        self._expect(event[:1], dict)
+        routes = self._items(event)
+        if not agent.is_flat:
+            routes = [route for group in routes for route in self._items((*group, "hooks"))]
+        return [route for route in routes if entries.hook_words(self.get(route))]
+
+    def add_hook(self, agent: Agent, root: str | None) -> None:
+        event = ("hooks", agent.event)
+        found = self.hooks(agent)
+        for route in found:
+            command = entries.hook_command(agent.name, root, self._document.get((*route, "command")))
+            for key, value in {**agent.options, "command": command}.items():
+                self._document.put((*route, key), value)
+        if found:
+            return
+        self._note_empty(event)
+        if agent.is_flat:
+            if self._document.find(_VERSION) is None:
+                self._document.put(_VERSION, 1)
+                if not self._is_blank:
+                    self._receipt["version"] = "added"
+            else:
+                self._receipt["version"] = "kept"
+        handler = {**agent.options, "command": entries.hook_command(agent.name, root)}
+        self._document.append(event, handler if agent.is_flat else {"matcher": "*", "hooks": [handler]})
+
+    def remove_hook(self, agent: Agent) -> None:
+        if not (found := self.hooks(agent)):
+            return
+        for route in reversed(found):
+            self._document.remove(route)
+            if not agent.is_flat and self._is_bare(route[:-1]):
+                self._document.remove(route[:-2])
+        self._prune(("hooks", agent.event))
+        if agent.is_flat and self._document.find(_VERSION):
+            version = self._receipt.get("version")
+            if version == "added" or (version is None and self.get(()) == {"version": 1}):
+                self._document.remove(_VERSION)
+                self._prune(())
+
+    def add_server(self, root: str | None) -> None:
+        self._expect(_SERVER[:1], dict)
+        self._expect(_SERVER, dict)
+        entry = entries.server_entry(root, self.get(_SERVER))
+        if self._document.find(_SERVER):
+            for key, value in entry.items():
+                self._document.put((*_SERVER, key), value)
+        else:
+            self._note_empty(_SERVER[:1])
+            self._document.put(_SERVER, entry)
+
+    def has_server(self) -> bool:
+        return entries.server_flags(self.get(_SERVER)) is not None
+
+    def remove_server(self) -> None:
+        if self.has_server():
+            self._document.remove(_SERVER)
+            self._prune(_SERVER[:1])
+
+    def remainder(self) -> str | None:
+        """The text after a removal, or None if the file held nothing else."""
+        text = self.text
+        if text == self._original or "empty:" in self._receipt or not self._is_bare(()):
+            return text
+        root, blank = self._document.root, self._receipt.get("blank")
+        around = text[: root.start] + text[root.end :]
+        if around.split() == (blank or "").split():
+            return blank
+        return text
+
+    def note_blank(self) -> None:
+        if self._is_blank:
+            self._receipt["blank"] = self._original
+
+    def _items(self, route: Route) -> list[Route]:
+        self._expect(route, list)
+        items = [(*route, index) for index in range(len(self._document.get(route) or []))]
+        for item in items:
+            self._expect(item, dict)
+        return items
+
+    def _expect(self, route: Route, kind: type) -> None:
+        if (node := self._document.find(route)) and not isinstance(node.value, kind):
+            shape = "an object, {...}" if kind is dict else "a list, [...]"
+            raise SettingsError(f"{_spell(route) or 'the top level'} must be {shape}")
+
+    def _note_empty(self, route: Route) -> None:
+        for length in range(self._is_blank, len(route) + 1):
+            if self.get(route[:length]) in ({}, []):
+                self._receipt[f"empty:{_spell(route[:length])}"] = self._document.source(route[:length])
+
+    def _is_bare(self, route: Route) -> bool:
+        return not self._document.source(route)[1:-1].strip()
+
+    def _prune(self, route: Route) -> None:
+        """Take out the containers that were made for an entry, and restore those that were empty."""
+        for length in range(len(route), -1, -1):
+            container = route[:length]
+            if self.get(container):
+                return
+            if (before := self._receipt.get(f"empty:{_spell(container)}")) is not None:
+                if "".join(before.split()) == "".join(self._document.source(container).split()):
+                    self._document.replace_source(container, before)
+            elif container and self._is_bare(container):
+                self._document.remove(container)
+
+
+def _spell(route: Route) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in route).lstrip(".")
