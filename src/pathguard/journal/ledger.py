@@ -123,7 +123,8 @@ class Ledger:
             with self.store.database.writing() as sql:
                 self.store.update(sql, entry, note=_outcome(ending))
             for denial in ending.denials if ending else ():
-                self.refusal(source, denial, secrets)
+                if f"{self._folder}/aside/" not in denial.message:  # those get an entry that can be undone
+                    self.refusal(source, denial, secrets)
             shelved.take_in(self.store, self.shelf)
         except (OSError, ValueError) as error:
             notify(f"a command's end was not recorded: {describe(error)}")

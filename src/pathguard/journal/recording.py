@@ -152,8 +152,9 @@ class Recording(Transaction):
     def _write_file(
         self, path: str, content: bytes, replacing: os.stat_result | None, mode: int | None
     ) -> None:
-        name = self._admit(path, "write", "always", False).place.path
-        before = self._read(name)
+        permit = self._admit(path, "write", "always", False)
+        name, is_file = permit.place.path, stat.S_ISREG(permit.landing.mode)
+        before = states.read_state(self._gate, name, hash_large=False, is_file=is_file)
         after = states.of_bytes(stat.S_IFREG, content)
         # Where the name is taken against expectation the write fails, and has nothing to take back.
         is_as_expected = bool(before.mode) == (replacing is not None)

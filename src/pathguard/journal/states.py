@@ -25,8 +25,9 @@ def mode_of(gate: Gate, path: str) -> int:
     return stat.S_IFLNK if stat.S_ISLNK(mode) else mode
 
 
-def read_state(gate: Gate, path: str, *, hash_large: bool = True) -> State:
-    mode = mode_of(gate, path)
+def read_state(gate: Gate, path: str, *, hash_large: bool = True, is_file: bool = False) -> State:
+    """`is_file` saves a look-up, where the caller has just made one."""
+    mode = stat.S_IFREG if is_file else mode_of(gate, path)
     if stat.S_ISLNK(mode):
         return of_bytes(mode, os.fsencode(gate.run(names.readlink, path)))
     if not stat.S_ISREG(mode):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pathguard.journal import deltas
 from pathguard.journal.database import Database
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Entry, Kind, State, Step
@@ -83,11 +84,12 @@ class Store:
     def add_steps(self, sql: sqlite3.Connection, entry: int, steps: Sequence[Step]) -> int:
         """Returns the last one's row."""
         for path, before, after, origin in steps:
+            delta = None if after.data is None else deltas.pack(before.data or b"", after.data)
             cursor = sql.execute(
                 "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (
                     *(entry, self._stored(path), origin and self._stored(origin)),
-                    *(before.mode, before.digest, after.digest, before.data, after.data, after.mode),
+                    *(before.mode, before.digest, after.digest, before.data, delta, after.mode),
                 ),
             )
         self.index_paths(sql, entry, (path for step in steps for path in (step.path, step.origin) if path))
@@ -112,12 +114,13 @@ class Store:
             rows = sql.execute(
                 f"SELECT {columns} FROM steps WHERE entry = ? ORDER BY id", (entry,)
             ).fetchall()
-        return [
-            Step(
-                self._canonical(row[0]), State(*row[2:5]), State(*row[5:]), row[1] and self._canonical(row[1])
+        steps = []
+        for path, origin, *before, mode, digest, delta in rows:
+            after = State(mode, digest, delta and deltas.unpack(before[2] or b"", delta))
+            steps.append(
+                Step(self._canonical(path), State(*before), after, origin and self._canonical(origin))
             )
-            for row in rows
-        ]
+        return steps
 
     def prune(self, sql: sqlite3.Connection, newest: int) -> None:
         """Drop the oldest entries while the journal is too old or too large. Their pages are used again."""
