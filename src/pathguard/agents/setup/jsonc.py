@@ -14,7 +14,8 @@ from pathguard.policy.display import quoted
 Route = tuple[str | int, ...]
 
 _SPACE = " \t\r\n"
-_GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*+", re.DOTALL)
+_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_GAP = re.compile(rf"(?:[{_SPACE}]+|{_COMMENT.pattern})*+", re.DOTALL)
 _SCALAR = re.compile(r'"(?:[^"\\\n]+|\\.)*+"|-?[0-9][-+.0-9eE]*|true|false|null')
 _DEEPEST = 200
 
@@ -76,11 +77,13 @@ class Document:
             self.put(route, [value])
 
     def remove(self, route: Route) -> None:
-        node, siblings = self._at(route), list(self._at(route[:-1]).children.values())
+        node, parent = self._at(route), self._at(route[:-1])
+        siblings = list(parent.children.values())
         start = len(self.text[: node.lead].rstrip(_SPACE))
-        line_before = self.text[self.text.rfind("\n", 0, start) + 1 : start]
+        gap = max([parent.start, *(each.end for each in siblings if each.end <= start)])
+        comments = _COMMENT.findall(self.text, gap, start)
         after = node.end + (node.comma == node.end)
-        if "//" in line_before and self.text[after] not in "\r\n":
+        if comments and comments[-1].startswith("//") and self.text[after] not in "\r\n":
             start = node.lead  # or what follows could end up in a comment
         comma = siblings[-2].comma if node.comma is None and len(siblings) > 1 else node.comma
         self._splice((start, node.end, ""), *([] if comma is None else [(comma, comma + 1, "")]))

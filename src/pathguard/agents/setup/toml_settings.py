@@ -17,7 +17,11 @@ from pathguard.agents.setup.receipts import Receipt
 _TABLE = "mcp_servers"
 _FLOAT = str  # values are only compared, and as a float nan differs from itself
 _HEADER = f"[{_TABLE}.{entries.SERVER}]"
-_BLOCK = re.compile(rf"(?:\r?\n){{0,2}}^{re.escape(_HEADER)}(?:\r?\n[^\s#\[][^\r\n]*)*", re.MULTILINE)
+# The table or one below it, with the blank line above and its keys.
+_BLOCK = re.compile(
+    rf"(?:\r?\n){{0,2}}^\[{_TABLE}\.{entries.SERVER}(?:\.[\w.-]+)?\](?:\r?\n[^\r\n#\[][^\r\n]*)*",
+    re.MULTILINE,
+)
 
 
 class TomlSettings:
