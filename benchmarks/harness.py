@@ -1,11 +1,14 @@
 """Time contenders side by side, and print them as a table of ratios."""
 
 import gc
+import json
 import os
 import platform
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+
+RESULTS_VARIABLE = "PATHGUARD_BENCH_RESULTS"  # a file that each table is also added to
 
 
 def per_call(function: Callable, inputs: Sequence) -> float:
@@ -34,6 +37,9 @@ def compare(contenders: Mapping[str, Callable[[], float]], *, rounds: int) -> di
 
 def print_ratios(columns: Mapping[str, Mapping[str, float]], *, baseline: str) -> None:
     """Print a Markdown table: a row for each contender, with its times and their ratios to `baseline`."""
+    if results := os.environ.get(RESULTS_VARIABLE):
+        with open(results, "a") as file:
+            print(json.dumps(columns), file=file)
     rows = [["", *columns]]
     for name in next(iter(columns.values())):
         cells = (

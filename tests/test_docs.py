@@ -1,36 +1,23 @@
 """The manual's examples are run, and its links are followed."""
 
 import re
-import subprocess
-import sys
-from pathlib import Path
+import shlex
 
 import pytest
 
+from pathguard.cli import arguments
 from pathguard.policy import files
-from support.trees import build
+from support.manual import ADAPTERS, TOP, blocks, check_example
 
-TOP = Path(__file__).parent.parent
 PAGES = sorted([TOP / "README.md", *TOP.glob("docs/*.md")])
 
 
-def blocks(language):
-    return [
-        pytest.param(code, id=f"{page.name}-{number}")
-        for page in PAGES
-        for number, code in enumerate(re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text()))
-    ]
-
-
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", blocks("python", [page for page in PAGES if page != ADAPTERS]))
 def test_python_example_prints_what_its_comments_say(code, tmp_path):
-    build(tmp_path, "work/ok.txt = hello\nwork/link.txt -> ../outside.txt\noutside.txt = secret")
-    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    assert result.stdout.strip().splitlines() == re.findall(r"(?m)^ *print\(.*\)  # (.*)$", code)
+    check_example(code, tmp_path)
 
 
-@pytest.mark.parametrize("text", blocks("toml"))
+@pytest.mark.parametrize("text", blocks("toml", PAGES))
 def test_policy_example_loads(text):
     assert repr(files.parse(text.encode(), "example")) != "Policy()"
 
@@ -39,3 +26,16 @@ def test_policy_example_loads(text):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("script", blocks("sh"))
+def test_command_lines_are_understood(script):
+    for line in re.findall(r"(?m)^(?:\S*/)?pathguard (.*)$", script):
+        words = shlex.split(line, comments=True)
+        assert arguments.parse(words).command == words[0]
+
+
+def test_each_promise_names_a_test_that_exists():
+    named = re.findall(r"`(\S+\.py)::(\w+)`", (TOP / "docs/security.md").read_text())
+    assert named
+    assert [test for file, test in named if f"def {test}(" not in (TOP / "tests" / file).read_text()] == []

@@ -191,7 +191,9 @@ def test_a_stored_survey_is_not_used_under_another_policy(room):
 
 
 def test_package_managers_are_told_to_copy(either):
-    assert either.ok("echo $UV_LINK_MODE $npm_config_package_import_method") == "copy clone-or-copy\n"
+    assert either.ok("echo $UV_LINK_MODE $pnpm_config_package_import_method") == "copy clone-or-copy\n"
+    assert either.ok("echo $npm_config_package_import_method; touch pnpm-lock.yaml") == "\n"
+    assert either.ok("echo $npm_config_package_import_method") == "clone-or-copy\n"
 
 
 def test_no_hard_link_joins_the_cache_to_the_project(room):

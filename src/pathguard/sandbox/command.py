@@ -137,6 +137,7 @@ class Command:
         terminal_name = None if self._terminal is None else os.ttyname(self._terminal)
         variables = environment.environment(
             layers.listed("env"),
+            project=layers.project,
             real_home=site.home,
             home=folders.home,
             tmp=folders.tmp,

@@ -27,11 +27,13 @@ _CACHES = {
     "XDG_DATA_HOME": "data",
 }
 # A hard link from a cache into the project would carry a later write from one to the other.
-_COPY_INSTEAD_OF_LINKING = {"UV_LINK_MODE": "copy", "npm_config_package_import_method": "clone-or-copy"}
+_COPY_INSTEAD_OF_LINKING = {"UV_LINK_MODE": "copy", "pnpm_config_package_import_method": "clone-or-copy"}
+# pnpm before version 11 reads npm's variables. npm warns of this one, so only pnpm's projects get it.
+_FOR_OLDER_PNPM = {"npm_config_package_import_method": "clone-or-copy"}
 
 
 def environment(
-    passed: Iterable[str], *, real_home: str, home: str, tmp: str, cache: str, git_settings: str
+    passed: Iterable[str], *, project: str, real_home: str, home: str, tmp: str, cache: str, git_settings: str
 ) -> dict[str, str]:
     patterns = list(passed)
     host = dict(os.environ)
@@ -45,6 +47,8 @@ def environment(
     chosen = {name: value for name, value in chosen.items() if name.lower() not in _PROXY_VARIABLES}
     # These come last: a wide pattern must not bring back folders that the command cannot see.
     chosen |= {name: f"{cache}/{folder}" for name, folder in _CACHES.items()} | _COPY_INSTEAD_OF_LINKING
+    if os.path.lexists(f"{project}/pnpm-lock.yaml"):
+        chosen |= _FOR_OLDER_PNPM
     return chosen | {
         "HOME": home,
         "TMPDIR": tmp,

@@ -5,7 +5,15 @@ from ipaddress import IPv4Address, IPv6Address, ip_network
 
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import shell_word
-from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, HostRule, address_of, bracketed
+from pathguard.policy.hosts import (
+    DEFAULT_PORTS,
+    PRESETS,
+    Endpoint,
+    HostRule,
+    address_of,
+    bracketed,
+    parse_rules,
+)
 
 # A table of our own: what `is_global` says differs between Python releases.
 _NOT_PUBLIC = tuple(
@@ -28,6 +36,8 @@ class Refused(Exception):
             f"Refused to connect to {endpoint}: {cause}. To allow it, the user can pass --allow-host "
             f"{shell_word(entry)}, or add that to network.hosts in pathguard.toml and run `pathguard trust`."
         )
+        if presets := [name for name in PRESETS if any(rule.names(cure) for rule in parse_rules([name]))]:
+            message += f" The preset {presets[0]} covers it and that service's other hosts."
         super().__init__(message)
         self.verdict = Verdict(False, "network", str(endpoint), None, message)
 

@@ -1,0 +1,58 @@
+"""What a release has promised. A line may be added here, and never changed or removed."""
+
+import argparse
+import dataclasses
+import inspect
+from pathlib import Path
+
+import pathguard
+from pathguard.cli import arguments
+from pathguard.policy.model import TABLES
+from pathguard.tools.table import COMMAND_TABLE, TABLE
+
+PINNED = Path(__file__).parent / "fixtures" / "public-surface.txt"
+
+
+def signature(function):
+    parameters = inspect.signature(function).parameters.values()
+    plain = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    return str(inspect.Signature(plain))
+
+
+def library():
+    for name in pathguard.__all__:
+        kind = getattr(pathguard, name)
+        bases = ", ".join(base.__name__ for base in kind.__bases__)
+        is_made_by_users = "__init__" in vars(kind) and name not in ("Denied", "Process")
+        yield f"class {name}({bases})" + (f": {signature(kind.__init__)}" if is_made_by_users else "")
+        if dataclasses.is_dataclass(kind):
+            yield from (f"{name}.{field}" for field in kind.__annotations__ if not hasattr(kind, field))
+        for member, value in vars(kind).items():
+            if not member.startswith("_"):
+                yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+
+
+def commands():
+    for name, (_, _, add_arguments) in arguments._COMMANDS.items():
+        parser = argparse.ArgumentParser(add_help=False)
+        add_arguments(parser)
+        for action in parser._actions:
+            for spelling in action.option_strings or [action.metavar]:
+                yield f"pathguard {name} {spelling} {'|'.join(action.choices or ())}".rstrip()
+
+
+def tools():
+    for tool in (*TABLE, *COMMAND_TABLE):
+        yield f"tool {tool.name} needs ({', '.join(tool.schema['required'])})"
+        yield from (
+            f"tool {tool.name} {key}: {kind['type']}" for key, kind in tool.schema["properties"].items()
+        )
+
+
+def surface():
+    keys = (f"policy {table}.{key}" for table, keys in TABLES.items() for key in keys)
+    return sorted([*library(), *commands(), *tools(), *keys])
+
+
+def test_the_public_surface_is_as_pinned():
+    assert surface() == PINNED.read_text().splitlines()
