@@ -12,7 +12,7 @@ from harness import RESULTS_VARIABLE, machine
 from sandboxes import PEERS
 
 REFERENCE = PEERS / "@modelcontextprotocol/server-filesystem/dist/index.js"
-# For each benchmark: ours, the peer, what the column's title holds, and the highest ratio that meets the target.
+# Ours, the peer, a part of the column's title, and the highest ratio that meets the target.
 TARGETS = {
     "guard": [
         ("guard", "unguarded pathlib", "depth 4", 0.75),

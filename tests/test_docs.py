@@ -28,7 +28,7 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("script", blocks("sh"))
+@pytest.mark.parametrize("script", blocks("sh", PAGES))
 def test_command_lines_are_understood(script):
     for line in re.findall(r"(?m)^(?:\S*/)?pathguard (.*)$", script):
         words = shlex.split(line, comments=True)

@@ -6,7 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pathguard.cli import doctor, doctor_network
+from pathguard.cli import doctor
+from pathguard.cli.doctor import fixes, network, walls
 from pathguard.sandbox.keeper import landlock
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import Dialer
@@ -31,7 +32,7 @@ def test_every_wall_holds_with_namespaces():
 
 
 def network_states(report):
-    return [report.walls[wall] for wall in doctor_network.PROBES]
+    return [report.walls[wall] for wall in network.PROBES]
 
 
 @needs_bubblewrap
@@ -99,9 +100,9 @@ def test_without_bubblewrap_landlock_is_chosen_and_nothing_is_left(project, home
 
 def test_a_sandbox_that_confines_nothing_is_found_out(monkeypatch, capsys, home):
     def unconfined(_, project, command, hosts):
-        return *doctor._run_free(project, command), []
+        return *walls._run_free(project, command), []
 
-    monkeypatch.setattr(doctor, "_run_confined", unconfined)
+    monkeypatch.setattr(walls, "_run_confined", unconfined)
     monkeypatch.chdir(home)
     assert doctor.run(SimpleNamespace(root=None, json=False)) == 1
     output = capsys.readouterr().out
@@ -109,18 +110,18 @@ def test_a_sandbox_that_confines_nothing_is_found_out(monkeypatch, capsys, home)
     assert "holds" not in output
 
 
-@pytest.mark.parametrize(("name", "value"), [setting[:2] for setting in doctor._SETTINGS])
+@pytest.mark.parametrize(("name", "value"), [setting[:2] for setting in fixes._SETTINGS])
 def test_a_forbidding_setting_is_named(monkeypatch, name, value):
-    monkeypatch.setattr(doctor, "_kernel_setting", {name: value}.get)
-    (fix,) = [fix for fix in doctor.fixes_for("namespaces", []) if "sysctl" in fix]
+    monkeypatch.setattr(fixes, "_kernel_setting", {name: value}.get)
+    (fix,) = [fix for fix in fixes.fixes_for("namespaces", []) if "sysctl" in fix]
     assert name.replace("/", ".") in fix
 
 
 def test_a_container_and_an_old_kernel_are_named(monkeypatch, tmp_path):
-    monkeypatch.setattr(doctor, "_CONTAINER_MARKERS", [tmp_path])
+    monkeypatch.setattr(fixes, "_CONTAINER_MARKERS", [tmp_path])
     monkeypatch.setattr(landlock, "abi", lambda: 0)
-    assert "Containers" in doctor.fixes_for("namespaces", [])[-1]
-    assert "Linux 6.2" in doctor.fixes_for("landlock", [])[0]
+    assert "Containers" in fixes.fixes_for("namespaces", [])[-1]
+    assert "Linux 6.2" in fixes.fixes_for("landlock", [])[0]
 
 
 def test_hard_links_count_only_if_they_lead_outside(project, tmp_path):

@@ -1,0 +1,88 @@
+"""`pathguard doctor`"""
+
+from argparse import Namespace
+
+from pathguard.cli.doctor import agents
+from pathguard.cli.doctor.hard_links import find_hard_links
+from pathguard.cli.doctor.walls import Backend, Report, examine
+from pathguard.cli.output import paint, print_json, print_table
+from pathguard.cli.project import layers_of, root_of
+from pathguard.policy import gitconfig
+from pathguard.policy.display import printable
+from pathguard.policy.model import PolicyError
+
+_BACKENDS: tuple[Backend, ...] = ("namespaces", "landlock")
+
+_COLOURS = {
+    "holds": "green",
+    "works": "green",
+    "untested": "dim",
+    "known gap": "yellow",
+    "OPEN": "red",
+    "BROKEN": "red",
+}
+
+
+def run(options: Namespace) -> int:
+    roots = _writable_roots(options)
+    reports = {backend: examine(backend, roots) for backend in _BACKENDS}
+    chosen = next((backend for backend, report in reports.items() if report.works), None)
+    hard_links = find_hard_links(roots)
+    advice = _git_advice()
+    set_up = agents.examine(options)
+    if options.json:
+        print_json(
+            {
+                "backend": chosen,
+                "backends": {backend: report._asdict() for backend, report in reports.items()},
+                "hard_links": [found._asdict() for found in hard_links],
+                "agents": [status._asdict() for status in set_up],
+                "advice": advice,
+            }
+        )
+    else:
+        for backend, report in reports.items():
+            _print_report(backend, report)
+        agents.print_report(set_up)
+        for found in hard_links:
+            print(paint("Hard links", "yellow"), f"in {printable(found.folder)}: {found.files},", end=" ")
+            print(f"such as {printable(found.example)}.\n  A write to one lands outside too. {found.cure}\n")
+        for line in advice:
+            print(paint("Advice:", "yellow"), line, end="\n\n")
+        print(f"The best backend that works here is {chosen}." if chosen else "No backend works here.")
+    return 0 if chosen else 1
+
+
+def _print_report(backend: str, report: Report) -> None:
+    print(
+        f"{paint(backend, 'bold')}:",
+        paint("works", "green") if report.works else paint("does not work", "red"),
+    )
+    width = max(map(len, _COLOURS))  # the same for every backend, so that their columns line up
+    print_table([[paint(state.ljust(width), _COLOURS[state]), wall] for wall, state in report.walls.items()])
+    for label, lines in (
+        ("Error", [report.error]),
+        ("Not enforced", report.unenforced),
+        ("Fix", report.fixes),
+    ):
+        for line in filter(None, lines):
+            print(f"  {label}: {printable(line)}")
+    print()
+
+
+def _writable_roots(options: Namespace) -> list[str]:
+    try:
+        root_of(options)
+    except PolicyError:  # outside any project there is still a machine to examine
+        return []
+    return [root.path for root in layers_of(options).roots if root.writable]
+
+
+def _git_advice() -> list[str]:
+    settings = gitconfig.read_with_includes(gitconfig.user_config_files())
+    if [setting.value for setting in settings if setting.name == "safe.barerepository"][-1:] == ["explicit"]:
+        return []
+    return [
+        "A command can shape a folder like a bare repository, whose config git would obey when run there. "
+        "Stop that: `git config --global safe.bareRepository explicit`."
+    ]
