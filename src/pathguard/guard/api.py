@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 
 from pathguard.guard import advice, bulk, files, listing, names
 from pathguard.guard.gate import Gate
-from pathguard.guard.refusal import Access, Denied, Verdict
+from pathguard.guard.refusal import Access, Verdict
 from pathguard.guard.resolve import UntrustedPath
 from pathguard.policy.display import notify
 from pathguard.policy.layers import Layer, Layers, gather
@@ -144,7 +144,7 @@ class Guard:
         try:
             self.stat(path, follow_symlinks=follow_symlinks)
         except OSError as error:
-            if isinstance(error, Denied) or error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):  # a refusal is EACCES
                 raise
             return False
         return True
