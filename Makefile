@@ -1,8 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Apart, since the frameworks bring pytest plugins that would slow every other test run.
+FRAMEWORKS := $(VENV)/frameworks
+COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: demo test lint lock peers
+.PHONY: demo test test-frameworks test-agents lint lock peers
 
 demo: $(VENV)/.product
 	@$(BIN)/pathguard demo
@@ -10,21 +13,30 @@ demo: $(VENV)/.product
 test: $(VENV)/.tools
 	$(BIN)/pytest -q -n auto $(ARGS)
 
-lint: $(VENV)/.tools
+test-frameworks: $(FRAMEWORKS)/.installed
+	$(FRAMEWORKS)/bin/pytest -q -n auto -p no:benchmark -p no:asyncio --disable-socket --allow-unix-socket tests/frameworks $(ARGS)
+
+test-agents: $(VENV)/.tools peers peers/agents/node_modules/.package-lock.json
+	$(BIN)/pytest -q tests/real_agents $(ARGS)
+
+lint: $(VENV)/.tools $(FRAMEWORKS)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(FRAMEWORKS)/bin/mypy
 	$(BIN)/lint-imports
 
 lock: $(VENV)/.product
 	$(BIN)/pip install -q uv
-	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras --group dev pyproject.toml -o requirements-dev.txt
+	$(COMPILE) --extra mcp --group dev -o requirements-dev.txt
+	$(COMPILE) --all-extras --group dev --group frameworks -c requirements-dev.txt -o requirements-frameworks.txt
 
 peers: peers/node_modules/.package-lock.json
 
 peers/node_modules/.package-lock.json: peers/package.json peers/package-lock.json
 	cd peers && npm ci --ignore-scripts --no-audit --no-fund
+
+peers/agents/node_modules/.package-lock.json: peers/agents/package.json peers/agents/package-lock.json
+	cd peers/agents && npm ci --ignore-scripts --no-audit --no-fund
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
@@ -33,4 +45,9 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.tools: $(VENV)/.product requirements-dev.txt
 	$(BIN)/pip install -q -r requirements-dev.txt
+	@touch $@
+
+$(FRAMEWORKS)/.installed: pyproject.toml requirements-frameworks.txt
+	$(PYTHON) -m venv $(FRAMEWORKS)
+	$(FRAMEWORKS)/bin/pip install -q -e . -r requirements-frameworks.txt
 	@touch $@
