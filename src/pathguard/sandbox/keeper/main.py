@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _SET_NAME, _BECOME_REAPER = 15, 36
+_LINGER_SECONDS = 1.0
 _FILTER = seccomp.program()
 
 
@@ -47,10 +48,23 @@ def serve() -> None:
         try:
             _, (descriptor,) = requests.receive()
         except EOFError:
+            _outlive_children()
             os._exit(0)
         channel = Channel(descriptor)
         fork_keeper(channel)
         channel.close()
+
+
+def _outlive_children() -> None:
+    """Wait for children that are ending. In a container whose process 1 reaps nothing, an orphan would
+    stay a zombie. The wait is bounded, since a keeper's channel may still be open somewhere."""
+    deadline = time.monotonic() + _LINGER_SECONDS
+    try:
+        while time.monotonic() < deadline:
+            if not os.waitpid(-1, os.WNOHANG)[0]:
+                time.sleep(0.0002)
+    except ChildProcessError:
+        pass
 
 
 def _isolate(channel: Channel) -> Channel:
@@ -101,6 +115,7 @@ class _Keeper:
             limits.end_descendants()
         if report:
             self._channel.send(*report)
+        _outlive_children()  # bubblewrap ends a moment after its room
 
     def _keep(self) -> str | None:
         (_, bubblewrap, register), _ = self._channel.receive()
