@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -138,7 +139,11 @@ class TestNothingLivesOn:
         assert not either.is_held()
         assert process.poll() == -signal.SIGKILL
 
-    def test_after_cancelling(self, either):
+    @pytest.mark.parametrize("delay", [0, 0.3], ids=["started", "still starting"])
+    def test_after_cancelling(self, either, monkeypatch, delay):
+        make = api.Process
+        monkeypatch.setattr(api, "Process", lambda *given: time.sleep(delay) or make(*given))
+
         async def cancel():
             assert (await either.sandbox.arun("echo hi", text=True)).stdout == "hi\n"
             task = asyncio.create_task(either.sandbox.arun(f"{DAEMON} sleep 100"))

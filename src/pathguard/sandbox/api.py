@@ -230,16 +230,17 @@ class Sandbox:
         from pathguard.sandbox.threads import in_thread
 
         started: list[Process] = []
-        is_cancelled = threading.Event()
+        is_start_over = threading.Event()
 
         def work() -> Completed:
-            started.append(self.start(command, **options))
-            if is_cancelled.is_set():
-                started[0]._kill()
+            try:
+                started.append(self.start(command, **options))
+            finally:
+                is_start_over.set()
             return started[0].wait()
 
         def cancel() -> None:
-            is_cancelled.set()
+            is_start_over.wait()  # the command is running a moment before `start` returns
             for process in started:
                 process._kill()  # a few milliseconds, after which the caller can rely on it
 
