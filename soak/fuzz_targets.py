@@ -1,0 +1,476 @@
+"""What is fuzzed. A target may fail only with its own error, and must agree with its oracle if it has one.
+
+Each takes a scratch folder and returns the check for one input. \\x01 separates an input's fields.
+"""
+
+import errno
+import json
+import os
+import re
+import struct
+import subprocess
+import warnings
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from pathguard import Denied, Guard, Policy, PolicyError, Tools
+from pathguard.agents.hooks import answering, dialects, paths
+from pathguard.agents.setup import jsonc
+from pathguard.agents.setup.errors import SettingsError
+from pathguard.guard import beneath
+from pathguard.guard.api import gate_of
+from pathguard.journal import moments
+from pathguard.policy import files, gitconfig, globs, hosts, model, patterns
+from pathguard.sandbox import explain
+from pathguard.sandbox.git import harmless, index
+from pathguard.sandbox.network import tls
+from pathguard.tools import arguments, spelling, table
+from pathguard.tools.editing import hunks, patch, replace
+from pathguard.tools.results import ToolError
+from pathguard.tools.search import literals, query, wildcards
+from pathguard.tools.text import Document
+from support.hellos import in_records, made_hello, real_hello
+from support.seccomp import filter_openat2
+from support.trees import build
+
+TARGETS = {}
+TREE = """
+    proj/f = plain
+    proj/.env = MARK
+    proj/d/f = plain
+    proj/d/d/f = plain
+    proj/d/up -> ..
+    proj/d/l -> ../d/d/
+    proj/l -> d/d
+    proj/lf -> f
+    proj/slash -> f/
+    proj/abs -> {T}/proj/d
+    proj/away -> ../out
+    proj/secret -> .env
+    proj/loop -> loop
+    proj/broken -> none
+    out/f = MARK
+    out/back -> ../proj
+"""
+NAMES = [
+    *("", ".", "..", "..", "f", "d", "l", "up", "lf", "slash", "abs", "away", "secret", "loop", "broken"),
+    *("none", ".env", "proj", "out", "back", "x" * 256),
+]
+GLOB_WORDS = ["**", "/", "[:alpha:]", "[!", "[^", "\\", "a-z", "]", "\u00df", "\u0301", "\u200d", "\u0130"]
+JSON_WORDS = ["null", "true", "1e999", "NaN", "-1", "[]", "{}", '""', "\\u0000", "\\ud800", "\\udc80", "../"]
+
+
+def target(seeds, words):
+    def register(make):
+        TARGETS[make.__name__] = make, seeds, ["\x01", *words]
+        return make
+
+    return register
+
+
+def fields(data, count):
+    return [*os.fsdecode(data).split("\x01", count - 1), *[""] * count][:count]
+
+
+def loaded(text):
+    """The JSON value, or else the text itself."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def project(folder):
+    return Guard(build(folder, TREE) / "proj", load=False)
+
+
+def outcome(function, *given, **options):
+    try:
+        return function(*given, **options)
+    except OSError as error:
+        return error
+
+
+@target([b"\0\5\4", b"\1\6\2\4", b"\0\x0b\x13\4"], [])
+def resolver(folder):
+    """The kernel says where a path leads. The guard must get there too, or refuse a place not allowed."""
+    guard = project(folder)
+
+    def check(data):
+        path = "/".join(NAMES[byte % len(NAMES)] for byte in data[1:48]).lstrip("/")
+        path = f"{guard.root}/{path}" if data[:1] >= b"\x80" else path
+        if not path:
+            return
+        whole = os.path.join(guard.root, path)
+        for follow in (True, False):
+            ours = outcome(guard.stat, path, follow_symlinks=follow)
+            theirs = outcome(os.stat, whole, follow_symlinks=follow)
+            if isinstance(theirs, OSError):
+                assert isinstance(ours, Denied) or ours.errno == theirs.errno, (path, ours, theirs)
+                continue
+            with beneath.Owned(os.open(whole, os.O_PATH | (0 if follow else os.O_NOFOLLOW))) as descriptor:
+                real = os.readlink(f"/proc/self/fd/{descriptor}")
+            if f"{real}/".startswith(f"{guard.root}/") and not real.endswith("/.env"):
+                assert not isinstance(ours, OSError) and os.path.samestat(ours, theirs), (path, ours)
+            else:
+                assert isinstance(ours, Denied), (path, ours)
+        # Reading has a fast path of its own.
+        content, status = outcome(guard.read_bytes, path), outcome(guard.stat, path)
+        if isinstance(status, OSError):
+            assert isinstance(content, Denied) or content.errno == status.errno, (path, content)
+        else:
+            assert content == b"plain" or content.errno == errno.EISDIR, (path, content)
+
+    return check
+
+
+@target(TARGETS["resolver"][1], [])
+def resolver_openat(folder):
+    filter_openat2()
+    return resolver(folder)
+
+
+@target(["*.p[a-y]\x01a.py", "!/a/**/b?/\x01a/x/b1", "[[:digit:]]\\*\x011*", "a*b*c\x01abbc"], GLOB_WORDS)
+def glob_patterns(_):
+    warnings.simplefilter("error")
+
+    def check(data):
+        text, path = fields(data, 2)
+        if not re.search(r"[\[\\/]", text) and "/" not in path:
+            assert bool(re.fullmatch(globs.segment_regex(text), path)) == fnmatchcase(path, text)
+        assert re.fullmatch(globs.segment_regex(globs.escape(path)), path)
+        try:
+            pattern = patterns.Pattern(text, "")
+        except globs.GlobError:
+            return
+        path = patterns.fold(path)
+        folder, slash, name = path.rpartition("/")
+        listed = patterns.PatternList([pattern])
+        listed.reaching_below(path)
+        if listed.last_match(folder + slash, name, True) and not pattern.negated and name:
+            assert patterns.Clues([pattern]).found_in(path), "the fast path would miss a match"
+
+    return check
+
+
+VALUES = ['"10m"', '"1.5GiB"', '["*.pem", "!a/{b,c}"]', '["A_*"]', "[80]", '"https://u:p@a.b:1/"', "1.5"]
+
+
+@target(VALUES, [*JSON_WORDS, "9" * 60, "~/", "./", "ms"])
+def policy_values(_):
+    def check(data):
+        value = loaded(os.fsdecode(data))
+        for key in model.TABLE_OF:
+            try:
+                policy = Policy(**{key: value})
+            except PolicyError:
+                continue
+            assert model.from_settings(model.settings(policy)) == policy, "it does not read back"
+
+    return check
+
+
+POLICY = """[files]\nread = ["../a"]\ndeny = ["*.pem"]\nread_only = true
+[process]\nenv = "A*"\ntimeout = "1m"\nmemory = 1e9\n[network]\nhosts = ["@pypi"]\nhost_ports = [80]"""
+
+
+@target([POLICY, POLICY.encode("utf-16")], [*model.TABLE_OF, "nan", "-inf", "1979-05-27", "{a=1}", "[["])
+def policy_file(_):
+    def check(data):
+        with suppress(PolicyError):
+            files.parse(data, "policy.toml")
+
+    return check
+
+
+CONFIG = """[core]\n\tbare = false ; c\n\tpager = "a \\"b" \\\n c\n[remote "o"]\n\turl = ../x
+[user]\n\tname = A\n[includeIf "gitdir:x"]\n\tpath = ~/x\n[color]\nui\n"""
+CONFIG_WORDS = ["\\\n", "\r", "[core]", "pager=x", "worktree=", "ext::", '"', "#", "\ufeff", "\x0b", "\x85"]
+
+
+@target([CONFIG], CONFIG_WORDS)
+def git_config(_):
+    def check(data):
+        for setting in gitconfig.parse(os.fsdecode(data), "config"):
+            gitconfig.included_file(setting)
+
+    return check
+
+
+@target([CONFIG], CONFIG_WORDS)
+def git_harmless(_):
+    """Git itself reads what is kept, whenever that has a new shape."""
+    seen = set()
+
+    def check(data):
+        kept, _ = harmless.without_programs(os.fsdecode(data), lambda _: False)
+        assert harmless.without_programs(kept, lambda _: False) == (kept, [])
+        shape = frozenset(setting.name for setting in gitconfig.parse(kept, "")), frozenset(kept) & ODD
+        if shape not in seen and shape[0]:
+            seen.add(shape)
+            command = ["git", "config", "--no-includes", "--file", "-", "--list", "-z"]
+            listed = subprocess.run(command, input=os.fsencode(kept), capture_output=True).stdout
+            for item in os.fsdecode(listed).split("\0")[:-1]:
+                name, _, value = item.partition("\n")
+                assert harmless._is_harmless(name, value, lambda _: False), item
+
+    return check
+
+
+ODD = frozenset('\\"#;\r\x7f\x85\ufeff')
+
+
+def made_index(version):
+    entries = b""
+    for mode, name in ((0o100644, b"d/f"), (0o160000, b"sub")):
+        entries += struct.pack(">24xI32xH", mode, len(name)) + b"\0" * (version == 4) + name + b"\0"
+    return b"DIRC" + struct.pack(">II", version, 2) + entries
+
+
+@target([made_index(2), made_index(4)], [b"\0\0\xe0\0", b"\x40\3", b"\xff\xff", "d/"])
+def git_index(_):
+    def check(data):
+        for hash_bytes in (20, 32):
+            parsed = index.Index(data, hash_bytes)
+            for path in ("d", *parsed.gitlinks()[:3]):
+                parsed.entries_at(path)
+
+    return check
+
+
+HOSTS = ["*.Example.com:8443", "git+https://u:p@a.b/", "[::ffff:1.2.3.4]:80", "0x7f.1", "b\u00fc.de", "@npm"]
+
+
+@target(HOSTS, ["xn--", "://", "%", "::", "\u3002", "\uff11", "\u00ad", "*.", "0x"])
+def host_rules(_):
+    def check(data):
+        text = os.fsdecode(data)
+        with suppress(hosts.HostError):
+            hosts.parse_rules([text])
+        try:
+            endpoint = hosts.parse_endpoint(text, 80)
+        except hosts.HostError:
+            return
+        hosts.address_of(endpoint.host)
+        assert hosts.parse_endpoint(str(endpoint)) == endpoint
+        assert hosts.parse_rules([str(endpoint)])[0].names(endpoint)
+
+    return check
+
+
+HELLO = made_hello([b"a.test"], [b"b.test", b"c.test"])
+
+
+@target([HELLO, in_records(HELLO, 7), real_hello("a.test")], [b"\x16\3\1", b"\0\0"])
+def tls_hello(_):
+    def check(data):
+        try:
+            names = tls.server_names(data)
+        except (tls.HelloError, tls.Incomplete):
+            return
+        assert tls.server_names(data + b"more") == names
+
+    return check
+
+
+TEXT = "def f():\n    one\n    two\n\nend"
+PATCHES = [
+    "--- a/f\n+++ b/f\n@@ -2,2 +2,2 @@\n-    one\n+    1\n     two\n",
+    'diff --git a/f "b/\\303"\nold mode 100644\nnew mode 100755\nrename from f\nrename to "\\303"\n',
+    "--- /dev/null\n+++ f\t2020-01-01\n@@ -0,0 +1 @@\n+a\n\\ No newline at end of file\n",
+    "*** Begin Patch\n*** Update File: f\n*** Move to: g\n@@ def f():\n two\n \n-end\n+fin\n"
+    "*** End of File\n*** Add File: n\n+a\n*** Delete File: o\n*** End Patch",
+]
+TEXT_WORDS = ["\r\n", "\r", "\t", "\ufeff", "\ufffd", "\u2019", "\u00a0", "\n\n", "    "]
+PATCH_WORDS = ["@@\n", "@@ -1 +1 @@\n", "\\ No newline\n", "copy from ", "deleted file mode ", "9" * 30]
+
+
+@target([f"{text}\x01{TEXT}" for text in PATCHES], TEXT_WORDS + PATCH_WORDS)
+def patches(_):
+    def check(data):
+        text, content = fields(data, 2)
+        with suppress(ToolError):
+            for each in patch.parse_patch(text):
+                document = Document(os.fsencode(content) if each.source else b"")
+                document.to_bytes(hunks.apply_hunks(document, each, lambda: None)[0])
+
+    return check
+
+
+@target(
+    [f"{TEXT}\x01one\x011", f"{TEXT}\x01one\ntwo\x011\n  2", "a\r\nb\r\n\x01a\nb\x01\u00e9\n"], TEXT_WORDS
+)
+def edits(_):
+    def check(data):
+        content, old, new = fields(data, 3)
+        for everywhere in (False, True):
+            with suppress(ToolError):
+                document = Document(os.fsencode(content))
+                text, _ = replace.apply_edits(document, [replace.Edit(old, new, everywhere)], lambda: None)
+                document.to_bytes(text)
+                if old and old in document.text and data.isascii() and b"\r" not in data:
+                    assert text == document.text.replace(old, new)
+
+    return check
+
+
+CALLS = [
+    {"path": "d/f", "head": "1", "encoding": "utf-16"},
+    {"path": "f", "startLine": 1, "endLine": 2.0, "startColumn": 2, "lineNumbers": "true"},
+    {"path": ".", "pattern": "**/{f,d}", "excludePatterns": "l*", "glob": "*", "context": 1, "offset": 1},
+    {"path": "f", "paths": ["f"], "edits": '[{"oldText": "a", "newText": "b"}]', "dry_run": True},
+]
+
+
+@target([json.dumps(call) for call in CALLS], JSON_WORDS)
+def tool_arguments(folder):
+    tools = Tools(project(folder))
+
+    def check(data):
+        given = loaded(os.fsdecode(data))
+        for tool in (*table.TABLE, *table.COMMAND_TABLE):
+            with suppress(ToolError):
+                arguments.keywords(tool.schema, given, [])
+        if isinstance(given, dict):
+            tool = readers[len(data) % len(readers)]
+            text = tools.call(tool.name, given).text
+            assert b"MARK" in data or b"MARK" not in text.encode()
+
+    readers = [tool for tool in tools.table if tool.annotations["readOnlyHint"]]
+    return check
+
+
+@target(['a/"b\\n"/c', "a\nb", '"\\"\\\\n\\""', b"\xff"], ['"', '\\"', "\\ud800", "\\udc80", "\u202e", "\\/"])
+def name_spelling(_):
+    def check(data):
+        path = os.fsdecode(data)
+        spelling.meant(path)
+        shown = spelling.shown(f"./{path}")
+        assert len(shown.encode().splitlines()) == 1
+        assert spelling.meant(shown) == f"./{path}"
+
+    return check
+
+
+@target(["**/*.{a,b}\x01d", "!{01..3}@(a|b)?(c)\x01d", "{a..c}[\x01a["], [*GLOB_WORDS, "..", "{,}", "*("])
+def search_wildcards(_):
+    def check(data):
+        pattern, name = fields(data, 2)
+        with suppress(ToolError, globs.GlobError):
+            wildcards.Selection.of([pattern]).below(name).below(name)
+
+    return check
+
+
+EXPRESSIONS = [
+    "ab+(c|de)?f\x01abbdef",
+    "(?i)k[a-c]{1,2}\\.\x01Kb.",
+    "(?<!x)a{0}b\\w\x01bb",
+    "(?:ab){2}\x01abab",
+]
+
+
+@target(
+    EXPRESSIONS, ["(?i)", "(?x)", "(?#", "{e<=1}", "{,1}", "\\p{L}", "[[:alpha:]]", "\u212a", "(*F)", "|"]
+)
+def search_literals(_):
+    """The cheap tests must never rule out a line that the expression matches."""
+
+    def check(data):
+        pattern, line = fields(data.decode(errors="replace").encode(), 2)
+        literals.required_literals(pattern, ascii_only=False)
+        with suppress(ToolError):
+            search = query.Query(pattern, literal=False, ignore_case=len(data) % 2 == 1)
+            for text in (line, pattern, line.swapcase()):
+                if search.find(text) is not None:
+                    assert search.may_match(text.encode()) and list(search.likely([text])), text
+
+    return check
+
+
+COMPLAINTS = [
+    "cat: .env: Permission denied\n\x1b[1mtouch: cannot touch '../out/f': Read-only file system",
+    "error: could not lock config file .git/config: Device or resource busy",
+    "sh: 1: can't cd to away\nsh: 1: /opt/x: not found\nzsh: permission denied: secret",
+]
+
+
+@target(COMPLAINTS, ["ENOENT", "EROFS", "\u017f", "\u212a", "\u2018", "\u2019", ": ", "fatal: ", ".git/"])
+def explanations(folder):
+    gate = gate_of(project(folder))
+
+    def check(data):
+        for verdict in explain.denials(gate, lambda path: path.startswith("/usr"), "d/..", data):
+            assert not verdict.allowed
+
+    return check
+
+
+@target(["10m", "2 h ago", "9:30", "2026-03-01 14:30+01:00"], ["0001-01-01", "9999-12-31", "T", "Z", "-W01"])
+def moment(_):
+    def check(data):
+        try:
+            assert isinstance(moments.seconds_since_epoch(os.fsdecode(data)), float)
+        except ValueError as error:
+            assert "is not a time" in str(error)
+
+    return check
+
+
+PAYLOADS = [
+    json.dumps({"tool_name": tool, "tool_input": given, "cwd": "d", "transcript_path": "t"})
+    for tool, given in [
+        ("Read", {"file_path": "../secret"}),
+        ("Grep", {"path": "..", "glob": "*.{a,b} !c"}),
+        ("read_many_files", {"include": ["**/f", "[d]"]}),
+        ("apply_patch", {"command": PATCHES[-1]}),
+        ("Bash", {"command": "cd 'a b' && cat \"$x\" <<E"}),
+    ]
+]
+
+
+@target(PAYLOADS, [*JSON_WORDS, *GLOB_WORDS, '"cursor_version":1,', "~/"])
+def hook_payloads(folder):
+    """`answer` turns any error into a refusal, so this looks beneath it."""
+    layers = gate_of(project(folder)).layers
+
+    def check(data):
+        for agent in dialects.DIALECTS:
+            hook = answering.Hook(agent, str(folder / "proj"), lambda _: layers, [], journal=False)
+            with suppress(paths.Refusal, ToolError, ValueError, OSError):
+                json.dumps(hook._answer(answering._parse(data)))
+
+    return check
+
+
+SETTINGS = ['{\n  // c\n  "a": [1, /* d */ 2,],\n  "b": {"c": "//"} // e\n}\n', '{"a":[],"b":{}}', "{ }"]
+
+
+@target(SETTINGS, ["//", "/*", "*/", "\r", "\r\n", ",", '"a":', '"b":', "[]", "{}", "null"])
+def json_with_comments(_):
+    """Each edit must change the value as the same edit of a plain dict would."""
+
+    def check(data):
+        text = os.fsdecode(data)
+        try:
+            before = jsonc.Document(text).root
+        except SettingsError:
+            return
+        if not isinstance(before.value, dict) or before.repeated or "added" in before.value:
+            return
+        document = jsonc.Document(text)
+        document.put(("added", "inner"), [1])
+        assert document.root.value == before.value | {"added": {"inner": [1]}}
+        document.remove(("added",))
+        assert document.root.value == before.value
+        assert document.text.split() == text.split() or not before.value, document.text
+        for key, value in before.value.items():
+            document = jsonc.Document(text)
+            if isinstance(value, list):
+                document.append((key,), {"x": 1})
+                document.remove((key, 0))
+                assert document.get((key,)) == [*value, {"x": 1}][1:]
+            document.remove((key,))
+            assert document.root.value == {name: item for name, item in before.value.items() if name != key}
+
+    return check
