@@ -16,7 +16,6 @@ from pathguard.policy.locations import contains, home_folder
 
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument
-_SHELLS = {dialects.SHELL: ("bash", "-c"), dialects.POWERSHELL: ("pwsh", "-Command")}
 
 
 class Hook:
@@ -45,6 +44,8 @@ class Hook:
     def _answer(self, payload: Json) -> Json:
         if "cursor_version" in payload:  # Cursor also runs the hooks in Claude Code's settings
             self._dialect = DIALECTS["cursor"]
+        elif payload.get("hook_event_name") == dialects.SKILL_EVENT:
+            self._dialect = dialects.ClaudeSkill()
         tool, arguments = payload.get("tool_name"), payload.get("tool_input")
         if not isinstance(tool, str) or not tool:
             raise ValueError("the payload has no tool_name")
@@ -54,13 +55,15 @@ class Hook:
             raise ValueError(f"the payload has no tool_input object for {tool}")
         judge = self._judge(payload)
         folder = judge.absolute(".")
+        if objection := self._dialect.objection(tool, arguments, folder):
+            raise Refusal(objection)
         for field, use in fields.items():
             values = _values(tool, arguments, field)
             if use == dialects.FOLDER:
                 folder = judge.absolute(values[0]) if values else folder
                 values = values or ["."]
-            if use in _SHELLS and values:
-                return self._confine(judge, arguments, field.rstrip("?"), _SHELLS[use])
+            if use == dialects.SHELL and values:
+                return self._confine(judge, arguments, field.rstrip("?"))
             for value in values:
                 _check(judge, value, use, folder)
         return {}
@@ -80,21 +83,25 @@ class Hook:
         cwd = payload.get("cwd") or gate.project
         if not isinstance(cwd, str):
             raise ValueError("the payload's cwd is not a string")
-        return Judge(gate, os.path.join(gate.project, cwd), self._dialect.own_files(payload))
+        return Judge(
+            gate, os.path.join(gate.project, cwd), self._dialect.own_files(payload), self._dialect.spellings
+        )
 
-    def _confine(self, judge: Judge, arguments: Json, field: str, shell: tuple[str, str]) -> Json:
+    def _confine(self, judge: Judge, arguments: Json, field: str) -> Json:
         from pathguard.agents.hooks.invocation import confined
 
         script = arguments[field]
         if not isinstance(script, str) or "\0" in script:
             raise ValueError("the command must be a string without NUL")
-        if len(script.encode()) > _LONGEST_COMMAND:
-            raise ValueError(f"the command is longer than {_LONGEST_COMMAND:,} bytes; put it in a file")
-        keeps_directory = self._dialect.keeps_directory and shell[0] == "bash"
         flags = ["--root", judge.gate.project, *self._flags]
-        return self._dialect.rewrite(
-            arguments | {field: confined(script, flags, shell=shell, keeps_directory=keeps_directory)}
-        )
+        line = script
+        if len(script) <= _LONGEST_COMMAND:
+            line = confined(script, flags, keeps_directory=self._dialect.keeps_directory)
+        if len(line.encode()) > _LONGEST_COMMAND:
+            raise ValueError(
+                f"the command, once wrapped, is longer than {_LONGEST_COMMAND:,} bytes; put it in a file"
+            )
+        return self._dialect.rewrite(arguments | {field: line})
 
     def _record(self, verdict: Verdict) -> None:
         if self._gate is None or not self._journal:

@@ -1,5 +1,6 @@
 """Each agent's tools, its own files, and its way of being answered."""
 
+import json
 import os
 from typing import Any, ClassVar
 
@@ -11,7 +12,10 @@ FOLDER = "folder"  # searched or listed; a pattern starts here
 LISTED = "listed"  # a glob whose matches are named
 FILTER = "filter"  # a glob that narrows a search of contents
 OPENED = "opened"  # globs whose matches are read
-PATCH, SHELL, POWERSHELL = "patch", "shell", "powershell"
+PATCH, SHELL = "patch", "shell"
+
+SKILL_EVENT = "PreSkillShellCommand"
+_MOST_DECODINGS = 4
 
 
 class Dialect:
@@ -26,6 +30,14 @@ class Dialect:
     def own_files(self, payload: Json) -> dict[str, str]:
         """The agent's working files outside the project, each with the access that it needs."""
         return {}
+
+    def spellings(self, path: str) -> list[str]:
+        """Each path that the agent may take this one for."""
+        return [path]
+
+    def objection(self, tool: str, arguments: Json, cwd: str) -> str | None:
+        """Why this call can be neither checked nor confined."""
+        return None
 
     def refuse(self, reason: str) -> Json:
         return _pre_tool_use(permissionDecision="deny", permissionDecisionReason=reason)
@@ -46,12 +58,13 @@ class Claude(Dialect):
         "LSP": {"filePath?": READ},
         "Glob": {"path?": FOLDER, "pattern": LISTED},
         "Grep": {"path?": FOLDER, "glob?": FILTER},
-        "Artifact": {"file_path?": READ, "file_paths?": READ},
+        "Artifact": {"file_path?": READ, "file_paths?": READ, "out_dir?": WRITE},
+        "Projects": {"local_path?": READ},
         "Workflow": {"scriptPath?": READ},
         "EnterWorktree": {"path?": READ},
         "Bash": {"command": SHELL},
         "Monitor": {"command?": SHELL},
-        "PowerShell": {"command": POWERSHELL},
+        "PowerShell": {},
     }
 
     def start_folder(self, payload: Json) -> object:
@@ -67,6 +80,24 @@ class Claude(Dialect):
             found |= {project: READ, f"{project}/memory": WRITE, scratch: WRITE}
         return found
 
+    def objection(self, tool: str, arguments: Json, cwd: str) -> str | None:
+        # PowerShell would read our quoting by its own rules.
+        return "PowerShell commands cannot be confined. Use the Bash tool." if tool == "PowerShell" else None
+
+
+class ClaudeSkill(Claude):
+    """The commands inside a skill's text, which Claude Code lets a hook refuse but not rewrite."""
+
+    def objection(self, tool: str, arguments: Json, cwd: str) -> str | None:
+        return (
+            f"A skill's own command cannot be confined. Run it with the Bash tool: {arguments.get('command')}"
+        )
+
+    def refuse(self, reason: str) -> Json:
+        return _pre_tool_use(
+            hookEventName=SKILL_EVENT, permissionDecision="deny", permissionDecisionReason=reason
+        )
+
 
 class Codex(Dialect):
     name = "codex"
@@ -77,7 +108,14 @@ class Codex(Dialect):
     }
 
     def start_folder(self, payload: Json) -> object:
-        return payload.get("workspace_cwd") or payload.get("cwd")
+        # Not `cwd`, which is wherever the model asked for its command to run.
+        if folder := payload.get("workspace_cwd"):
+            return folder
+        try:
+            with open(os.fspath(payload["transcript_path"]), "rb") as transcript:
+                return json.loads(transcript.readline())["payload"]["cwd"]
+        except (OSError, ValueError, LookupError, TypeError):
+            return None
 
     def own_files(self, payload: Json) -> dict[str, str]:
         return {f"{os.environ.get('CODEX_HOME') or os.path.expanduser('~/.codex')}/memories": WRITE}
@@ -108,6 +146,30 @@ class Gemini(Dialect):
         found = {f"{home}/GEMINI.md": WRITE, f"{home}/skills": READ, f"{home}/extensions": READ}
         project = _transcript_folder(payload, f"{home}/tmp")
         return found | ({project: WRITE} if project else {})
+
+    def spellings(self, path: str) -> list[str]:
+        """It drops a leading "@", takes file URLs, and decodes "%2e", in some tools more than once."""
+        found = [path]
+        if path.startswith("@"):
+            found.append(path[1:].lstrip("/\\") or path)
+        if path.startswith("file://"):
+            found.append("/" + path.removeprefix("file://").partition("/")[2])
+        if "%" in path:
+            from urllib.parse import unquote
+
+            for spelling in found[:]:
+                for _ in range(_MOST_DECODINGS):
+                    found.append(spelling := unquote(spelling))
+        return found
+
+    def objection(self, tool: str, arguments: Json, cwd: str) -> str | None:
+        path = arguments.get("file_path")
+        if tool != "replace" or arguments.get("old_string") in ("", None) or not isinstance(path, str):
+            return None
+        if os.path.isabs(path) or os.path.exists(os.path.join(cwd, path)):
+            return None
+        # It would search the project for a file whose path ends this way, and edit that.
+        return f"Refused to edit {path!r}: there is no such file. Give the file's full path."
 
     def refuse(self, reason: str) -> Json:
         return {"decision": "deny", "reason": reason}

@@ -4,8 +4,10 @@ import re
 import shlex
 import sys
 
+from pathguard.agents.hooks.mentions import mention
+
 # The command's directory comes back on descriptor 3, and the agent's own shell then goes there.
-_KEEPING_DIRECTORY = '{{ pathguard_cwd=$({} 3>&1 >&4 4>&-); }} 4>&1 && cd -- "$pathguard_cwd"'
+_BEFORE, _AFTER = "{ pathguard_cwd=$(", ' 3>&1 >&4 4>&-); } 4>&1 && cd -- "$pathguard_cwd"'
 
 
 def pathguard_argv() -> list[str]:
@@ -13,25 +15,25 @@ def pathguard_argv() -> list[str]:
     return [sys.executable, "-I", "-m", "pathguard"]
 
 
-def confined(script: str, flags: list[str], *, shell: tuple[str, str], keeps_directory: bool) -> str:
+def confined(script: str, flags: list[str], *, keeps_directory: bool) -> str:
     """A shell command that runs `script` in the sandbox. One that already does exactly that stays."""
-    if (inner := _inner_script(script)) and _wrap(inner, flags, shell, keeps_directory) == script:
+    if (inner := _inner_script(script)) and _wrap(inner, flags, keeps_directory) == script:
         return script
-    return _wrap(script, flags, shell, keeps_directory)
+    return _wrap(script, flags, keeps_directory)
 
 
-def _wrap(script: str, flags: list[str], shell: tuple[str, str], keeps_directory: bool) -> str:
+def _wrap(script: str, flags: list[str], keeps_directory: bool) -> str:
     # The plain form is easier for the user to read when the agent asks about it.
     may_move = keeps_directory and re.search(r"\b(cd|pushd|popd|source|eval)\b|(^|[\s;&(])\.\s", script)
     report = ["--report-cwd", "3"] if may_move else []
-    line = shlex.join([*pathguard_argv(), "run", *flags, "--cwd", ".", *report, "--", *shell, script])
-    return _KEEPING_DIRECTORY.format(line) if may_move else line
+    line = shlex.join([*pathguard_argv(), "run", *flags, "--cwd", ".", *report, "--", "bash", "-c", script])
+    return mention(script) + (_BEFORE + line + _AFTER if may_move else line)
 
 
 def _inner_script(line: str) -> str | None:
-    head, _, tail = _KEEPING_DIRECTORY.format("\0").partition("\0")
-    bare = line.removeprefix(head).removesuffix(tail)
+    if shlex.join(pathguard_argv()) not in line:
+        return None
     try:
-        return shlex.split(bare)[-1] if bare.startswith(shlex.join(pathguard_argv())) else None
+        return shlex.split(line.removesuffix(_AFTER))[-1]
     except ValueError:
         return None

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections.abc import Callable
 
 from pathguard.guard import advice, decide
 from pathguard.guard.gate import Gate
@@ -16,17 +17,20 @@ class Refusal(Exception):
 
 
 class Judge:
-    def __init__(self, gate: Gate, cwd: str, own_files: dict[str, str]) -> None:
+    def __init__(
+        self, gate: Gate, cwd: str, own_files: dict[str, str], spellings: Callable[[str], list[str]]
+    ) -> None:
         self.gate = gate
         self._cwd = cwd
         self._own_files = own_files
+        self._spellings = spellings
 
     def absolute(self, path: str, start: str | None = None) -> str:
         return os.path.join(start or self._cwd, os.path.expanduser(path) if path[:2] in ("~", "~/") else path)
 
     def check(self, given: str, access: Access, start: str | None = None) -> None:
         """A tool may trim a path or fold its `..` before it opens it, so each reading must be allowed."""
-        readings = [self.absolute(path, start) for path in (given, given.strip() or given)]
+        readings = [self.absolute(path, start) for path in (*self._spellings(given), given.strip() or given)]
         for path in dict.fromkeys([*readings, *map(os.path.normpath, readings)]):
             verdict = self.gate.run(advice.explain, path, access)[0]
             if not verdict.allowed and not self._is_own_file(verdict, access):

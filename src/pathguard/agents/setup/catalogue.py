@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from pathguard.agents.hooks.dialects import SKILL_EVENT
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.policy.display import quoted
 
@@ -21,6 +22,7 @@ class Agent(NamedTuple):
     expands: str = r"\$\{"  # what it takes for a variable in its settings
     is_flat: bool = False  # hooks stand in the event's list, not in groups, and the file has a version
     reads_comments: bool = False
+    more_events: tuple[str, ...] = ()  # these get the same hook
 
 
 class Files(NamedTuple):
@@ -44,6 +46,7 @@ AGENTS = {
             {("disableAllHooks",): True},
             "Restart Claude Code in the project, and trust the folder and the MCP server if it asks.",
             "Restart Claude Code.",
+            more_events=(SKILL_EVENT,),
         ),
         Agent(
             "codex",

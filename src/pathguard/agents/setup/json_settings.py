@@ -39,6 +39,14 @@ class JsonSettings:
         return [route for route in routes if entries.hook_words(self.get(route))]
 
     def add_hook(self, agent: Agent, root: str | None) -> None:
+        for event in (agent.event, *agent.more_events):
+            self._add_hook(agent._replace(event=event), root)
+
+    def remove_hook(self, agent: Agent) -> None:
+        for event in (*agent.more_events, agent.event):
+            self._remove_hook(agent._replace(event=event))
+
+    def _add_hook(self, agent: Agent, root: str | None) -> None:
         event = ("hooks", agent.event)
         found = self.hooks(agent)
         for route in found:
@@ -58,7 +66,7 @@ class JsonSettings:
         handler = {**agent.options, "command": entries.hook_command(agent.name, root)}
         self._document.append(event, handler if agent.is_flat else {"matcher": "*", "hooks": [handler]})
 
-    def remove_hook(self, agent: Agent) -> None:
+    def _remove_hook(self, agent: Agent) -> None:
         if not (found := self.hooks(agent)):
             return
         for route in reversed(found):
