@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 FRAMEWORKS := $(VENV)/frameworks
 COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 
-.PHONY: demo test test-frameworks test-agents lint lock peers
+.PHONY: demo test test-frameworks test-agents lint lock peers bench soak
 
 demo: $(VENV)/.product
 	@$(BIN)/pathguard demo
@@ -24,6 +24,14 @@ lint: $(VENV)/.tools $(FRAMEWORKS)/.installed
 	$(BIN)/ruff format --check .
 	$(FRAMEWORKS)/bin/mypy
 	$(BIN)/lint-imports
+
+bench: $(VENV)/.tools peers
+	@test -d "$(TREE)" || { echo "Name the unpacked Linux source: make bench TREE=DIR" >&2; exit 2; }
+	$(BIN)/python benchmarks/everything.py "$(TREE)" $(ARGS)
+
+soak: $(VENV)/.tools
+	$(BIN)/pip install -q atheris coverage
+	for script in races fuzz kills leaks mutate; do $(BIN)/python soak/$$script.py || exit; done
 
 lock: $(VENV)/.product
 	$(BIN)/pip install -q uv
