@@ -21,8 +21,6 @@ SHORTFALLS = {
     "test_glob_with_question_mark": RELATIVE,
     "test_glob_with_directories": "deepagents' protocol says that glob returns only files",
 }
-if os.geteuid() == 0:
-    SHORTFALLS["test_download_error_permission_denied"] = "root can read a file of mode 000"
 
 
 @pytest.mark.anyio

@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 
 import pytest
@@ -13,6 +14,7 @@ from support.trees import snapshot
 
 SHORTFALLS = {
     "test_a_backend_attached_by_ref_reaches_a_detached_process": "nothing outlives its command",
+    "test_cancellation_stops_foreground_work": "each command has its own PIDs, so its probe finds itself",
     "test_concurrent_first_use_shares_one_environment": "the project exists already, so ref is never None",
 }
 
@@ -72,7 +74,7 @@ def test_a_refusal_from_the_toolset_reaches_the_model_and_spends_no_retry(scene)
         ("edit_file", {"path": "crlf.txt", "edits": edits("two", "2")}),
         ("read_media_file", {"path": "dot.png"}),
     )
-    assert Agent(model, toolsets=[toolset(scene.tools)], retries=0).run_sync("go").output == "done"
+    assert asyncio.run(Agent(model, toolsets=[toolset(scene.tools)], retries=0).run("go")).output == "done"
     assert [reply.outcome for reply in replies] == ["failed"] * 3 + ["success"] * 2
     assert replies[0].content.startswith("Access denied")
     assert replies[4].content[1].media_type == "image/png"
@@ -89,7 +91,7 @@ def test_a_refusal_from_the_workspace_reaches_the_model_through_a_tool_that_igno
     agent = Agent(
         scripted(replies, ("swap", {"path": "link.txt"}), ("swap", {"path": "crlf.txt"})), tools=[swap]
     )
-    assert agent.run_sync("go", workspace=workspace(scene.tools)).output == "done"
+    assert asyncio.run(agent.run("go", workspace=workspace(scene.tools))).output == "done"
     assert replies[0].content.startswith("Access denied")
     assert scene.kinds() == ["refusal", "change"]
     scene.check_edit_and_undo()
@@ -100,7 +102,9 @@ def test_a_refusal_from_the_workspace_reaches_the_model_through_a_tool_that_igno
 async def test_every_method_refuses(scene, name):
     files, before = workspace(scene.tools), snapshot(scene.top)
     path, inside = f"{scene.root}/{name}", f"{scene.root}/crlf.txt"
-    one = (files.read_bytes, files.stat, files.list_dir, files.exists, files.realpath, files.make_dir)
+    one = [files.read_bytes, files.stat, files.exists, files.realpath]
+    if name != ".env":  # a folder of that name is a virtualenv, and is allowed
+        one += [files.list_dir, files.make_dir]
     calls = [(method, path) for method in (*one, files.remove)] + [(files.write_bytes, path, b"x")]
     calls += [
         (method, *ends) for method in (files.move, files.copy) for ends in ((path, inside), (inside, path))
@@ -126,6 +130,17 @@ async def test_a_command_is_confined_and_recorded_without_its_variables(scene):
     done = await workspace(scene.tools).run(["cat", "link.txt", "long-secret"], env={"TOKEN": "long-secret"})
     assert done.exit_code == 1 and "outside" in done.stderr and done.stdout == ""
     assert scene.journal.log()[0].summary == "cat link.txt ..."
+
+
+@pytest.mark.anyio
+async def test_cancelling_ends_the_command(scene):
+    commands = workspace(scene.tools)
+    holder = asyncio.create_task(commands.run("flock lock sh -c 'touch held; sleep 3600'", shell=True))
+    while not (scene.root / "held").exists() and not holder.done():
+        await asyncio.sleep(0.01)
+    assert (await commands.run(["flock", "-n", "lock", "true"])).exit_code == 1
+    holder.cancel()
+    assert (await commands.run(["flock", "lock", "true"])).exit_code == 0
 
 
 @pytest.mark.anyio

@@ -111,6 +111,9 @@ class _Files:
         return await self._do(_exists, path)
 
     async def realpath(self, path: str) -> str:
+        # The root's own path is real, so this tells nothing new about what lies outside.
+        if f"{self._root}/".startswith(path.rstrip("/") + "/"):
+            return path.rstrip("/") or "/"
         return await self._do(direct.real_path, path)
 
     async def make_dir(self, path: str) -> None:
