@@ -83,7 +83,8 @@ class Document:
         gap = max([parent.start, *(each.end for each in siblings if each.end <= start)])
         comments = _COMMENT.findall(self.text, gap, start)
         after = node.end + (node.comma == node.end)
-        if comments and comments[-1].startswith("//") and self.text[after] not in "\r\n":
+        line_comment = comments[-1] if comments and comments[-1].startswith("//") else None
+        if line_comment and self.text.endswith(line_comment, 0, start) and self.text[after] not in "\r\n":
             start = node.lead  # or what follows could end up in a comment
         comma = siblings[-2].comma if node.comma is None and len(siblings) > 1 else node.comma
         self._splice((start, node.end, ""), *([] if comma is None else [(comma, comma + 1, "")]))
