@@ -13,6 +13,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import contextmanager, redirect_stderr
+from itertools import pairwise
 
 from common import finish, scratch
 
@@ -20,6 +21,7 @@ from pathguard import Guard, Journal, Tools
 from support.project import edits, patch
 from support.trees import build, snapshot
 
+JOURNAL_SIZE = "16M"  # small, so that kills meet its pruning too, and it fits in a container's /dev/shm
 TREE = "a = A\nb = B\ngone = G\nd/f = F\nd/e/g = G\nd/l -> f"
 LARGE = "".join(f"line {number}\n" for number in range(20_000))
 PATCH = patch(
@@ -42,7 +44,7 @@ CHANGES = [
 
 @contextmanager
 def opened(root):
-    with Guard(root) as guard, Journal(guard) as journal:
+    with Guard(root) as guard, Journal(guard, max_size=JOURNAL_SIZE) as journal:
         yield Tools(guard, journal=journal), journal
 
 
@@ -107,9 +109,11 @@ def main():
         states, moments = [], []
         work(root, lambda: (states.append(snapshot(root)), moments.append(time.monotonic())))
         _, last = recover(root, states, len(CHANGES), 0, 0)
+        spans = [later - earlier for earlier, later in pairwise(moments)]
         for _ in range(10 * size):
             change, started = random.randrange(len(CHANGES)), time.time()
-            done = kill_during(root, change, random.uniform(0, moments[change + 1] - moments[change]))
+            done = kill_during(root, change, random.uniform(0, spans[change]))
+            spans[change] *= 0.7 if done > change else 1.15  # follows the machine's load
             try:
                 outcome, last = recover(root, states, done, last, started)
             except AssertionError as error:
