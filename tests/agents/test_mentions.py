@@ -34,3 +34,9 @@ def test_it_never_acts_or_swallows_what_follows(tmp_path_factory, script):
     line = mention(script) + "echo end"
     done = subprocess.run(["bash", "-c", line], cwd=tmp_path_factory.getbasetemp(), capture_output=True)
     assert (done.stdout, done.stderr) == (b"end\n", b"")
+
+
+@pytest.mark.parametrize(("has_aliases", "output"), [(False, "ran\n"), (True, "")])
+def test_no_half_of_an_alias_runs(has_aliases, output):
+    line = f"shopt -s expand_aliases; alias up='cd .. && echo ran'\n{mention('up', has_aliases=has_aliases)}"
+    assert subprocess.run(["bash", "-c", line], capture_output=True, text=True).stdout == output

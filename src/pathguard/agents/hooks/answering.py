@@ -96,7 +96,7 @@ class Hook:
         flags = ["--root", judge.gate.project, *self._flags]
         line = script
         if len(script) <= _LONGEST_COMMAND:
-            line = confined(script, flags, keeps_directory=self._dialect.keeps_directory)
+            line = confined(script, flags, is_users_shell=self._dialect.is_users_shell)
         if len(line.encode()) > _LONGEST_COMMAND:
             raise ValueError(
                 f"the command, once wrapped, is longer than {_LONGEST_COMMAND:,} bytes; put it in a file"

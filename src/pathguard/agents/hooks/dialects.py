@@ -21,7 +21,7 @@ _MOST_DECODINGS = 4
 class Dialect:
     name = ""
     tools: ClassVar[dict[str, dict[str, str]]] = {}
-    keeps_directory = False  # whether a command's `cd` lasts into the next one
+    is_users_shell = False  # whether its shell has the user's aliases, and a `cd` in it lasts
 
     def start_folder(self, payload: Json) -> object:
         """Where the agent was started, which its `cd` does not move."""
@@ -48,7 +48,7 @@ class Dialect:
 
 class Claude(Dialect):
     name = "claude"
-    keeps_directory = True
+    is_users_shell = True
     tools: ClassVar[dict[str, dict[str, str]]] = {
         "Read": {"file_path": READ},
         "Write": {"file_path": WRITE},
@@ -180,7 +180,7 @@ class Gemini(Dialect):
 
 class Cursor(Dialect):
     name = "cursor"
-    keeps_directory = True
+    is_users_shell = True
     tools: ClassVar[dict[str, dict[str, str]]] = {
         "Read": {"file_path": READ},
         "Write": {"file_path": WRITE},

@@ -15,19 +15,19 @@ def pathguard_argv() -> list[str]:
     return [sys.executable, "-I", "-m", "pathguard"]
 
 
-def confined(script: str, flags: list[str], *, keeps_directory: bool) -> str:
+def confined(script: str, flags: list[str], *, is_users_shell: bool) -> str:
     """A shell command that runs `script` in the sandbox. One that already does exactly that stays."""
-    if (inner := _inner_script(script)) and _wrap(inner, flags, keeps_directory) == script:
+    if (inner := _inner_script(script)) and _wrap(inner, flags, is_users_shell) == script:
         return script
-    return _wrap(script, flags, keeps_directory)
+    return _wrap(script, flags, is_users_shell)
 
 
-def _wrap(script: str, flags: list[str], keeps_directory: bool) -> str:
+def _wrap(script: str, flags: list[str], is_users_shell: bool) -> str:
     # The plain form is easier for the user to read when the agent asks about it.
-    may_move = keeps_directory and re.search(r"\b(cd|pushd|popd|source|eval)\b|(^|[\s;&(])\.\s", script)
+    may_move = is_users_shell and re.search(r"\b(cd|pushd|popd|source|eval)\b|(^|[\s;&(])\.\s", script)
     report = ["--report-cwd", "3"] if may_move else []
     line = shlex.join([*pathguard_argv(), "run", *flags, "--cwd", ".", *report, "--", "bash", "-c", script])
-    return mention(script) + (_BEFORE + line + _AFTER if may_move else line)
+    return mention(script, has_aliases=is_users_shell) + (_BEFORE + line + _AFTER if may_move else line)
 
 
 def _inner_script(line: str) -> str | None:

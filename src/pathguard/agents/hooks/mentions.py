@@ -16,9 +16,15 @@ _LONGEST_WORD = 200
 _MOST_HERE_DOCUMENTS = 100  # each unclosed one costs a scan to the end, and a hook has a time limit
 
 
-def mention(script: str) -> str:
-    """A statement that does nothing. Each word is quoted anew, so a misread script cannot make it act."""
-    commands = dict.fromkeys(shlex.join(words) for words in _commands(script))
+def mention(script: str, *, has_aliases: bool = False) -> str:
+    """A statement that does nothing. Each word is quoted anew, so a misread script cannot make it act.
+
+    A bare name could be an alias such as `a && b`, whose second half would run. Quoting it prevents that,
+    but hides it from the rules of the agents whose shells load no aliases.
+    """
+    quote = "'" if has_aliases else ""
+    lines = (f"{quote}{name}{quote} {shlex.join(rest)}".rstrip() for name, *rest in _commands(script))
+    commands = dict.fromkeys(lines)
     return f"true || {' || '.join(commands)}; " if commands else ""
 
 
@@ -40,7 +46,7 @@ def _commands(script: str) -> list[list[str]]:
                 found[-1].append(plain)
         is_target = bool(token["redirect"])
     # An odd name, such as what is left of an expression, would only make the agent give up on the line.
-    named = [words for words in found if words and re.fullmatch(r"[\w./][\w./+-]*", words[0])]
+    named = [words for words in found if words and re.fullmatch(r"(?a)[\w./][\w./+-]*", words[0])]
     return [words for words in named if words[0] not in _NOT_COMMANDS] + nested
 
 

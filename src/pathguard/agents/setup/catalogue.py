@@ -31,7 +31,11 @@ class Files(NamedTuple):
 
 
 _CLOSED: dict[str, object] = {"type": "command", "onFailure": "block"}
-_TRUST_HOOK = "trust the hook in /hooks. Until then, and after any change to it, Codex skips it."
+_TRUST_HOOK = (
+    "trust the hook in /hooks. Until then, and after any change to it, Codex skips it. "
+    "pathguard's sandbox cannot start inside Codex's own: once the hook is trusted, set "
+    'sandbox_mode = "danger-full-access" in config.toml, and take that out if you remove the hook.'
+)
 AGENTS = {
     agent.name: agent
     for agent in (
