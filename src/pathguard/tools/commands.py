@@ -27,20 +27,16 @@ def run_command(
     assert call.jobs is not None
     if not command.strip():
         raise ToolError("Invalid arguments: `command` is empty.")
-    seconds = _within_policy(call, timeout or (None if background else DEFAULT_SECONDS))
+    seconds = within_policy(call, timeout or (None if background else DEFAULT_SECONDS))
     call.checkpoint()
     number = call.jobs.start_in_background(command, cwd, seconds) if background else None
     process = call.jobs.start(command, cwd, seconds) if number is None else call.jobs.find(number)
-    try:
-        completed = _wait(call, process, _EARLY_FAILURE_SECONDS if background else math.inf)
-    except BaseException:
-        process.stop()
-        raise
+    completed = wait_or_stop(call, process, _EARLY_FAILURE_SECONDS if background else math.inf)
     if completed is None:
         return _running(process, number)
     if not completed.timed_out:
         return _ended(process, completed)
-    cure = "Give a larger `timeout`, or use `background`." if seconds != _within_policy(call, None) else None
+    cure = "Give a larger `timeout`, or use `background`." if seconds != within_policy(call, None) else None
     return _ended(process, completed, f"The limit was {seconds:g} s. {cure or 'The policy allows no more.'}")
 
 
@@ -58,8 +54,17 @@ def stop_command(call: Call, id: int) -> str:
     return f"{outcome}. {_ended(process, process.stop()).text}"
 
 
-def _within_policy(call: Call, seconds: float | None) -> float | None:
+def within_policy(call: Call, seconds: float | None) -> float | None:
     return min(filter(None, (seconds, call.gate.layers.limit("timeout"))), default=None)
+
+
+def wait_or_stop(call: Call, process: "Process", seconds: float) -> "Completed | None":
+    """A command must not outlive the cancelled call that started it."""
+    try:
+        return _wait(call, process, seconds)
+    except BaseException:
+        process.stop()
+        raise
 
 
 def _wait(call: Call, process: "Process", seconds: float) -> "Completed | None":

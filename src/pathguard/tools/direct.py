@@ -5,7 +5,6 @@ Each function takes the same `Call` as a tool's, so it shares the locks, the ver
 
 import math
 import os
-import shlex
 import stat
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -77,14 +76,14 @@ def real_path(call: Call, path: str) -> str:
 
 
 def read_bytes(call: Call, path: str, most: int = -1) -> bytes:
-    with reading._opened(call, path) as descriptor, open(descriptor, "rb", closefd=False) as file:
+    with reading.opened_to_show(call, path) as descriptor, open(descriptor, "rb", closefd=False) as file:
         return file.read(most)
 
 
 def read_lines(call: Call, path: str, skip: int, most: int) -> tuple[list[str], int]:
     """Up to `most` lines without their endings, fewer if they are long, and how many the file has."""
-    with reading._opened(call, path) as descriptor:
-        file = reading._TextFile(call, descriptor, path, None)
+    with reading.opened_to_show(call, path) as descriptor:
+        file = reading.TextFile(call, descriptor, path, None)
         text, total = file.text_from(skip + 1, 1, _WINDOW_CHARS + 1), file.count_lines()
     lines = split_lines(text)
     if len(text) > _WINDOW_CHARS and not ending(lines[-1]):
@@ -178,11 +177,11 @@ def find_text(
     call: Call, text: str, path: str, wanted: Callable[[str], bool], most: int
 ) -> tuple[list[Match], bool]:
     """`grep` for plain text, and whether it stopped short. `wanted` gets each file's path below `path`."""
-    landing = call.gate.run(grep._admit, path).landing
+    landing = call.gate.run(grep.admit, path).landing
     is_folder = stat.S_ISDIR(landing.mode)
     top = landing.path if is_folder else os.path.dirname(landing.path)
     report = _Matches(call.gate.project, lambda name: wanted(os.path.relpath(name, top)), most)
-    search = grep._Search(call.gate, Query(text, literal=True, ignore_case=False), Clock(call), report)
+    search = grep.Search(call.gate, Query(text, literal=True, ignore_case=False), Clock(call), report)
     try:
         if is_folder:
             search.in_folder(Scope(call.gate, landing.path, None, False, search.clock))
@@ -203,22 +202,9 @@ def run_command(
     merge_output: bool = False,
 ) -> Completed:
     """Run a command to its end, within the policy's time limit. Its output is bytes."""
-    jobs = call.jobs
-    assert jobs is not None
-    env = {**jobs._env, **(env or {})}
-    line = command if isinstance(command, str) else shlex.join(command)
-    seconds = commands._within_policy(call, timeout)
+    assert call.jobs is not None
+    seconds = commands.within_policy(call, timeout)
     call.checkpoint()
-    entry = call.ledger.command_started(call.tool, line, env.values()) if call.ledger else 0
-    try:
-        process = jobs._sandbox.start(command, cwd=cwd, env=env, timeout=seconds, merge_output=merge_output)
-    except BaseException as error:
-        jobs._record_end(entry, error)
-        raise
-    process._tell(lambda outcome: jobs._record_end(entry, outcome))
-    try:
-        commands._wait(call, process, math.inf)
-    except BaseException:
-        process.stop()
-        raise
+    process = call.jobs.start(command, cwd, seconds, env=env, text=False, merge_output=merge_output)
+    commands.wait_or_stop(call, process, math.inf)
     return process.wait()

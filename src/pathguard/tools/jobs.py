@@ -1,7 +1,8 @@
 """One conversation's commands: starting them, and numbering those in the background."""
 
+import shlex
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pathguard.tools.results import ToolError
@@ -24,11 +25,22 @@ class Jobs:
         self._last_id = 0
         self._lock = threading.Lock()
 
-    def start(self, command: str, cwd: str, timeout: float | None) -> "Process":
-        entry = self._ledger.command_started(_SOURCE, command, self._env.values()) if self._ledger else 0
+    def start(
+        self,
+        command: str | Sequence[str],
+        cwd: str,
+        timeout: float | None,
+        *,
+        env: Mapping[str, str] | None = None,
+        text: bool = True,
+        merge_output: bool = True,
+    ) -> "Process":
+        env = {**self._env, **(env or {})}
+        line = command if isinstance(command, str) else shlex.join(command)
+        entry = self._ledger.command_started(_SOURCE, line, env.values()) if self._ledger else 0
         try:
             process = self._sandbox.start(
-                command, cwd=cwd, env=self._env, timeout=timeout, text=True, merge_output=True
+                command, cwd=cwd, env=env, timeout=timeout, text=text, merge_output=merge_output
             )
         except BaseException as error:
             self._record_end(entry, error)
@@ -38,9 +50,8 @@ class Jobs:
 
     def _record_end(self, entry: int, outcome: "Completed | BaseException") -> None:
         if self._ledger:
-            self._ledger.command_ended(
-                entry, _SOURCE, None if isinstance(outcome, BaseException) else outcome
-            )
+            ending = None if isinstance(outcome, BaseException) else outcome
+            self._ledger.command_ended(entry, _SOURCE, ending)
 
     def start_in_background(self, command: str, cwd: str, timeout: float | None) -> int:
         with self._lock:

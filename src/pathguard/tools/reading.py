@@ -29,7 +29,7 @@ _MEDIA_TYPES = {
 }
 
 
-class _TextFile:
+class TextFile:
     def __init__(self, call: Call, descriptor: int, path: str, encoding: str | None) -> None:
         self._call = call
         self._descriptor = descriptor
@@ -79,7 +79,7 @@ class _TextFile:
 
 
 @contextmanager
-def _opened(call: Call, path: str) -> Iterator[int]:
+def opened_to_show(call: Call, path: str) -> Iterator[int]:
     """Open a file for the model to see, and remember which version that is."""
     with Owned(files.open_for_reading(call.gate, path)[0]) as descriptor:
         version = version_of_file(descriptor)  # taken first: a change while reading must count as unseen
@@ -106,8 +106,8 @@ def read_text_file(
     first, last = start_line or 1, head or end_line
     if last and last < first:
         raise ToolError(f"`endLine` ({last}) is before `startLine` ({first}).")
-    with _opened(call, path) as descriptor:
-        file = _TextFile(call, descriptor, path, encoding)
+    with opened_to_show(call, path) as descriptor:
+        file = TextFile(call, descriptor, path, encoding)
         if tail:
             first = max(1, file.count_lines() - tail + 1)
         text = file.text_from(first, start_column, room + 1)
@@ -162,7 +162,7 @@ def read_multiple_files(call: Call, *, paths: list[str]) -> str:
 
 
 def read_media_file(call: Call, *, path: str) -> ToolResult:
-    with _opened(call, path) as descriptor, open(descriptor, "rb", closefd=False) as file:
+    with opened_to_show(call, path) as descriptor, open(descriptor, "rb", closefd=False) as file:
         data = file.read(MAX_MEDIA_BYTES + 1)
         if len(data) > MAX_MEDIA_BYTES:
             size = os.fstat(descriptor).st_size

@@ -30,8 +30,8 @@ def grep(
     offset: int = 0,
 ) -> str:
     query = Query(pattern, literal=literal, ignore_case=ignore_case)
-    search = _Search(call.gate, query, Clock(call), Report(output, context, offset))
-    landing = call.gate.run(_admit, path).landing
+    search = Search(call.gate, query, Clock(call), Report(output, context, offset))
+    landing = call.gate.run(admit, path).landing
     try:
         if stat.S_ISDIR(landing.mode):
             search.in_folder(Scope(call.gate, landing.path, glob, include_ignored, search.clock))
@@ -45,13 +45,13 @@ def grep(
     return search.report.page.reply(*search.notes, *search.report.notes(), *search.unreadable.notes())
 
 
-def _admit(gate: Gate, path: UntrustedPath) -> Permit:
+def admit(gate: Gate, path: UntrustedPath) -> Permit:
     permit = gate.admit(path, "read", "always")
     permit.require_reachable()
     return permit
 
 
-class _Search:
+class Search:
     def __init__(self, gate: Gate, query: Query, clock: Clock, report: Report) -> None:
         self._gate = gate
         self._query = query
