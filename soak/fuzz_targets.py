@@ -356,8 +356,10 @@ def name_spelling(_):
 def search_wildcards(_):
     def check(data):
         pattern, name = fields(data, 2)
-        with suppress(ToolError, globs.GlobError):
+        try:
             wildcards.Selection.of([pattern]).below(name).below(name)
+        except (ToolError, ValueError) as error:
+            assert isinstance(error, ToolError) or "is not a valid pattern" in str(error), error
 
     return check
 
