@@ -77,7 +77,9 @@ class Gate:
         clues = self.rulebook.for_reading.deny_clues()
         self._telling_names = clues.names | _NOT_PLAIN
         self._find_fragment = clues.find_fragment
-        self._holds_devices = contains(self.project, "/dev") or contains("/dev", self.project)
+        self._holds_devices = contains(self.project, "/dev") or (
+            contains("/dev", self.project) and not contains("/dev/shm", self.project)
+        )
 
     def run(
         self,
