@@ -1,6 +1,7 @@
 """What a release has promised. A line may be added here, and never changed or removed."""
 
 import argparse
+import ast
 import dataclasses
 import inspect
 from pathlib import Path
@@ -32,6 +33,18 @@ def library():
                 yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
 
 
+def adapters():
+    """Read from the source, since importing one needs its framework."""
+    for file in Path(pathguard.__file__).with_name("agents").glob("*.py"):
+        body = ast.parse(file.read_text()).body
+        exports = [node.value for node in body if ast.unparse(node).startswith("__all__ =")]
+        for node in body if exports else ():
+            if isinstance(node, ast.FunctionDef) and node.name in ast.literal_eval(exports[0]):
+                for parameter in (*node.args.args, *node.args.kwonlyargs):
+                    parameter.annotation = None
+                yield f"pathguard.agents.{file.stem}.{node.name}({ast.unparse(node.args)})"
+
+
 def commands():
     for name, (_, _, add_arguments) in arguments._COMMANDS.items():
         parser = argparse.ArgumentParser(add_help=False)
@@ -51,7 +64,7 @@ def tools():
 
 def surface():
     keys = (f"policy {table}.{key}" for table, keys in TABLES.items() for key in keys)
-    return sorted([*library(), *commands(), *tools(), *keys])
+    return sorted([*library(), *adapters(), *commands(), *tools(), *keys])
 
 
 def test_the_public_surface_is_as_pinned():

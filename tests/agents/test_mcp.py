@@ -148,7 +148,7 @@ logging.basicConfig(level=logging.DEBUG)
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 call = Tools._call
 Tools._call = lambda *arguments: (os.system("echo noise"), call(*arguments))[1]
-sys.exit(main(["serve", "~/my proj"]))
+sys.exit(main(["serve", "--no-journal", "~/my proj"]))  # the size limit would stop a journal from opening
 """
 
 

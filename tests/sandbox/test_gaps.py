@@ -69,6 +69,7 @@ def test_state_on_another_file_system(either, monkeypatch):
         (item,) = set_aside(state)
         assert (item / "tasks.json").read_text() == "x\n"
         assert (item / "link").is_symlink()
+        either.sandbox.close()  # or it would still be using the state folder
 
 
 @needs("flock")
