@@ -5,6 +5,7 @@ import sys
 from _thread import allocate_lock
 from select import POLLIN, poll
 
+from pathguard.policy.programs import stays_out_of
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
 
@@ -22,7 +23,8 @@ class Launcher:
     """Forking is safe only without threads. So keepers are forked from a small server process, unless
     `fork_here` says that this process has no threads and starts one command."""
 
-    def __init__(self, *, fork_here: bool) -> None:
+    def __init__(self, untrusted: list[str], *, fork_here: bool) -> None:
+        self._untrusted = untrusted
         self._fork_here = fork_here
         self._lock = allocate_lock()
         self._server: Channel | None = None
@@ -86,6 +88,10 @@ class Launcher:
             kept = {
                 name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")
             }
+            # Some Pythons need this to find their own library.
+            folders = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+            if trusted := [folder for folder in folders if stays_out_of(self._untrusted, folder)]:
+                kept["LD_LIBRARY_PATH"] = ":".join(trusted)
             actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
             argv = isolated_python("pathguard.sandbox.keeper.main", "serve")
             self._children.append(os.posix_spawn(argv[0], argv, kept, file_actions=actions, setsid=True))

@@ -68,7 +68,7 @@ class Site:
             raise SandboxError("The namespaces backend needs bubblewrap, installed outside the project.")
         self.state = self._prepare_state()
         self._register = f"{self.state}/rooms/{state.digest(_reach(gate.layers))}"
-        self.launcher = Launcher(fork_here=fork_here)
+        self.launcher = Launcher(self.untrusted, fork_here=fork_here)
         self._visible = self.system
         self._system_secrets = SystemSecrets([*self.roots, self.home])
         self._surveyed: tuple[object, dict[str, Node]] = None, {}
