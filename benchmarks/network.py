@@ -12,7 +12,7 @@ from pathlib import Path
 
 import traffic
 from harness import compare, machine, print_ratios
-from sandboxes import BARE_BUBBLEWRAP, PATHGUARD, sandbox_runtime, scratch_home, wall_time
+from sandboxes import BARE_BUBBLEWRAP, PATHGUARD, PEERS, sandbox_runtime, scratch_home, wall_time
 
 from pathguard import Guard, Policy, Sandbox
 
@@ -33,6 +33,9 @@ def timed_inside(command: list[str], project: Path, limit: int) -> float:
     result = subprocess.run(
         command, cwd=project, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=limit + 30
     )
+    if result.returncode and command[0].startswith(str(PEERS)):  # it sometimes cuts a download short
+        print(f"A run of the peer failed, and counts as inf: {result.stderr.strip().splitlines()[-1:]}")
+        return float("inf")
     if result.returncode:
         sys.exit(f"{command} failed:\n{result.stderr[-2000:]}")
     return float(result.stdout)
