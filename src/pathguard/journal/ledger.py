@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from pathguard.guard.beneath import Owned
@@ -19,6 +18,7 @@ from pathguard.journal.errors import JournalError
 from pathguard.journal.store import Store
 from pathguard.policy.display import describe, notify
 from pathguard.sandbox.aside import Shelf
+from pathguard.sandbox.environment import passed_variables
 from pathguard.sandbox.state import project_state
 
 if TYPE_CHECKING:
@@ -103,10 +103,7 @@ class Ledger:
 
     def command_started(self, source: str, command: str, assigned: Iterable[str]) -> int:
         """A command line can spell out a variable's value, which the journal must not hold."""
-        patterns = self.gate.layers.listed("env")
-        passed = [
-            value for name, value in os.environ.items() if any(fnmatchcase(name, one) for one in patterns)
-        ]
+        passed = passed_variables(self.gate.layers.listed("env")).values()
         values = {value for value in (*assigned, *passed) if len(value) >= _SHORTEST_SECRET}
         values |= {value.replace("'", "'\"'\"'") for value in values}  # as `shlex` quotes them
         secrets = sorted(values, key=len, reverse=True)

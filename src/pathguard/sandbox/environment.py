@@ -35,7 +35,6 @@ _FOR_OLDER_PNPM = {"npm_config_package_import_method": "clone-or-copy"}
 def environment(
     passed: Iterable[str], *, project: str, real_home: str, home: str, tmp: str, cache: str, git_settings: str
 ) -> dict[str, str]:
-    patterns = list(passed)
     host = dict(os.environ)
     chosen = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
     # Where HOME is another folder than the real one, these managers must still find their toolchains.
@@ -43,7 +42,7 @@ def environment(
         if home != real_home and os.path.isdir(f"{real_home}/{folder}"):
             chosen[name] = f"{real_home}/{folder}"
     chosen |= {name: value for name, value in host.items() if name in _HARMLESS or name.startswith("LC_")}
-    chosen |= {name: value for name, value in host.items() if any(fnmatchcase(name, one) for one in patterns)}
+    chosen |= passed_variables(passed)
     chosen = {name: value for name, value in chosen.items() if name.lower() not in _PROXY_VARIABLES}
     # These come last: a wide pattern must not bring back folders that the command cannot see.
     chosen |= {name: f"{cache}/{folder}" for name, folder in _CACHES.items()} | _COPY_INSTEAD_OF_LINKING
@@ -55,6 +54,14 @@ def environment(
         "XDG_CACHE_HOME": cache,
         "GIT_CONFIG_SYSTEM": git_settings,
         "PATHGUARD_SANDBOX": "1",
+    }
+
+
+def passed_variables(patterns: Iterable[str]) -> dict[str, str]:
+    """The host's variables that `process.env` names."""
+    wanted = list(patterns)
+    return {
+        name: value for name, value in os.environ.items() if any(fnmatchcase(name, one) for one in wanted)
     }
 
 

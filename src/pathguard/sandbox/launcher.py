@@ -3,11 +3,11 @@
 import os
 import sys
 from _thread import allocate_lock
-from select import POLLIN, poll
 
 from pathguard.policy.programs import stays_out_of
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
+from pathguard.sandbox.readiness import is_ready
 
 
 def isolated_python(module: str, function: str) -> list[str]:
@@ -120,6 +120,4 @@ class Launcher:
 
 def _has_news(channel: Channel) -> bool:
     """A waiting keeper says nothing, unless it has failed or died."""
-    waiting = poll()
-    waiting.register(channel.fileno(), POLLIN)
-    return bool(waiting.poll(0))
+    return is_ready(channel.fileno())

@@ -4,13 +4,13 @@ import os
 import time
 from bisect import bisect_left
 from collections.abc import Callable
-from select import POLLIN, poll
 
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import quoted
 from pathguard.policy.rules import Rules
 from pathguard.sandbox import survey
 from pathguard.sandbox.inotify import Event, Inotify
+from pathguard.sandbox.readiness import is_ready
 from pathguard.sandbox.review import Baseline, Review
 
 POLL_SECONDS = 0.5
@@ -68,11 +68,8 @@ class Sentinel:
     def finish(self) -> None:
         """The command is gone, so every event that it caused is in the queue."""
         self._covers = []
-        waiting = poll()
-        if self.inotify.descriptor >= 0:
-            waiting.register(self.inotify.descriptor, POLLIN)
         for _ in range(100):
-            if not waiting.poll(0):
+            if self.inotify.descriptor < 0 or not is_ready(self.inotify.descriptor):
                 break
             self._listen()
         else:

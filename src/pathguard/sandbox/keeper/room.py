@@ -48,7 +48,7 @@ class Room:
             os.pwrite(program, seccomp_program, 0)
             descriptors = (theirs.fileno(), theirs.fileno(), complaints, program)
             try:
-                self._bubblewrap = os.posix_spawn(
+                os.posix_spawn(
                     bubblewrap[0],
                     [*bubblewrap, "--seccomp", "3", "--as-pid-1", "/bin/sh", "-c", _FIRST_PROCESS],
                     {},

@@ -1,7 +1,6 @@
 """The HTTP and CONNECT proxy, for one client's connection."""
 
 import re
-import select
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from socket import socket
@@ -17,6 +16,7 @@ from pathguard.sandbox.network.failure import Failure, unreachable, upstream_dec
 from pathguard.sandbox.network.peer import Peer
 from pathguard.sandbox.network.relay import relay
 from pathguard.sandbox.network.tunnel import Tunnel
+from pathguard.sandbox.readiness import is_ready
 
 _HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"expect"}
@@ -207,6 +207,4 @@ def _end_to_end(headers: Iterable[tuple[bytes, bytes]], also: bytes = b"") -> He
 
 def _is_readable(line: socket) -> bool:
     """An idle connection has something to read only once the server has closed it."""
-    waiting = select.poll()
-    waiting.register(line, select.POLLIN)
-    return bool(waiting.poll(0))
+    return is_ready(line.fileno())

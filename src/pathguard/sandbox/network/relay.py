@@ -6,6 +6,8 @@ import sys
 import threading
 from socket import MSG_PEEK, SHUT_WR, socket
 
+from pathguard.sandbox.readiness import is_ready
+
 _CHUNK = 256 * 1024
 
 
@@ -69,9 +71,7 @@ def relay(inner: socket, outer: socket, *, outward: bytes = b"", inward: bytes =
 
 
 def has_hung_up(peer: socket) -> bool:
-    waiting = select.poll()
-    waiting.register(peer, select.POLLRDHUP)
-    return bool(waiting.poll(0))
+    return is_ready(peer.fileno(), select.POLLRDHUP)
 
 
 def carry_on() -> None:
