@@ -16,8 +16,7 @@ from pathguard.agents.setup import disk, jsonc, status
 from pathguard.agents.setup.catalogue import AGENTS
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.plan import plan
-from pathguard.cli import init as init_command
-from pathguard.cli import main
+from pathguard.cli import extra, main
 from pathguard.guard import atomic
 
 PYTHON = [sys.executable, "-I", "-m", "pathguard"]
@@ -46,7 +45,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
     for variable, _ in MOVED_FILES.values():
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(init_command, "find_spec", lambda name: True)
+    monkeypatch.setattr(extra, "find_spec", lambda name: True)
     monkeypatch.setattr(status, "check_startable", lambda: None)  # a process each time; tested once
     return folder
 
@@ -363,7 +362,7 @@ def test_the_diff_is_escaped(init, project):
 
 @each_agent
 def test_without_the_extra_only_the_hook_is_written(init, project, monkeypatch, agent):
-    monkeypatch.setattr(init_command, "find_spec", lambda name: None)
+    monkeypatch.setattr(extra, "find_spec", lambda name: None)
     assert "`mcp` extra is missing" in init(agent)
     ((name, data),) = tree(project).items()
     assert name == PROJECT_FILES[agent][0] and b"mcpServers" not in data

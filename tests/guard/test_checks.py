@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 
 from pathguard import Denied, Guard, Policy
-from pathguard.guard import atomic, beneath, bulk, files, locks, names, roots
+from pathguard.guard import atomic, beneath, bulk, files, locks, namelock, names, roots
 from pathguard.guard.api import gate_of
 from pathguard.guard.contents import ListedFiles
 from pathguard.guard.gate import Gate, Permit
@@ -571,8 +571,8 @@ class ImpatientLock:
 
 @pytest.fixture
 def name_lock(gate, monkeypatch):
-    monkeypatch.setattr(roots, "allocate_lock", ImpatientLock)
-    gate.names = roots.NameLock()
+    monkeypatch.setattr(namelock, "allocate_lock", ImpatientLock)
+    gate.names = namelock.NameLock()
     return gate.names
 
 
@@ -633,7 +633,7 @@ def test_changes_queue_behind_a_waiting_move(name_lock, monkeypatch):
 def test_sharers_are_counted_under_a_lock(name_lock):
     guarded = []
 
-    class Watched(roots.NameLock):
+    class Watched(namelock.NameLock):
         def __setattr__(self, name, value):
             guarded.append(self._counting.held)
             super().__setattr__(name, value)

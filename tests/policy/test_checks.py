@@ -10,7 +10,8 @@ import pytest
 from pathguard import Guard, Policy, PolicyError
 from pathguard.policy import files, gitconfig, hosts, imports
 from pathguard.policy.layers import gather
-from pathguard.policy.programs import find_program, stays_out_of
+from pathguard.policy.links import stays_out_of
+from pathguard.policy.programs import find_program
 from pathguard.policy.rulebook import Rulebook
 from support.trees import build
 

@@ -6,6 +6,7 @@ import sys
 PRELUDE = """
 import mmap, os, resource, threading, time
 from pathguard.sandbox.keeper import limits
+from pathguard.sandbox.keeper.processes import end_descendants
 from pathguard.sandbox.keeper.syscalls import prctl
 prctl(36, 1)
 MB = 1 << 20
@@ -27,7 +28,7 @@ def look(memory=None, processes=None):
 
 
 def keeper(script):
-    command = [sys.executable, "-I", "-c", f"{PRELUDE}\n{script}\nlimits.end_descendants()"]
+    command = [sys.executable, "-I", "-c", f"{PRELUDE}\n{script}\nend_descendants()"]
     return subprocess.check_output(command, text=True, start_new_session=True).split()
 
 
@@ -54,7 +55,7 @@ def test_descendants_end_even_in_sessions_of_their_own():
     script = """
 start(lambda: (os.fork(), os.setsid(), os.fork()))
 look(processes=3)
-limits.end_descendants()
+end_descendants()
 look(processes=0)
 """
     assert keeper(script) == ["processes", "None"]

@@ -7,7 +7,7 @@ from copy import deepcopy
 from pathguard.agents._adapting import exit_code, explained, missing_extra, text_and_image
 from pathguard.tools import direct, failures
 from pathguard.tools.api import Tools
-from pathguard.tools.commands import DEFAULT_SECONDS, MAX_OUTPUT_CHARS
+from pathguard.tools.commands import DEFAULT_SECONDS, head_and_tail
 from pathguard.tools.editing.patch import parse_patch
 from pathguard.tools.results import ToolError
 from pathguard.tools.spelling import shown
@@ -116,12 +116,5 @@ async def _run(access: direct.Direct, command: str, seconds: float) -> ShellComm
         )
     outcome = ShellCallOutcome("timeout") if done.timed_out else ShellCallOutcome("exit", exit_code(done))
     stdout, stderr = done.stdout.decode(errors="replace"), explained(done.stderr, done)
-    return ShellCommandOutput(_ends_of(stdout), _ends_of(stderr), outcome, command)
-
-
-def _ends_of(output: str) -> str:
-    """The SDK sends all of an output unless the model asked for less."""
-    if len(output) <= MAX_OUTPUT_CHARS:
-        return output
-    half = MAX_OUTPUT_CHARS // 2
-    return f"{output[:half]}\n[The middle is cut here. To see it all, send it to a file.]\n{output[-half:]}"
+    # The SDK sends all of an output unless the model asked for less.
+    return ShellCommandOutput(head_and_tail(stdout), head_and_tail(stderr), outcome, command)

@@ -49,7 +49,9 @@ def _run(argv: list[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except (OSError, ValueError) as error:
-        is_optional = type(error).__name__ == "JournalError" and options.command in ("run", "serve")
+        from pathguard.journal.errors import JournalError
+
+        is_optional = isinstance(error, JournalError) and options.command in ("run", "serve")
         notify(describe(error) + " To go on without the journal, pass --no-journal." * is_optional)
         return failure_status(argv)
     return status

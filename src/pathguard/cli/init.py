@@ -1,13 +1,13 @@
 """`pathguard init`"""
 
 from argparse import Namespace
-from importlib.util import find_spec
 
 from pathguard.agents.setup import disk, status
 from pathguard.agents.setup.catalogue import AGENTS, Agent, files_of
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.plan import plan
-from pathguard.cli.output import paint
+from pathguard.cli import extra
+from pathguard.cli.output import paint, print_diff
 from pathguard.cli.project import root_of
 from pathguard.guard.api import guard_for
 from pathguard.lines.diff import unified_diff
@@ -15,13 +15,11 @@ from pathguard.policy.display import describe, notify, printable, quoted
 from pathguard.policy.layers import canonical_project, gather
 from pathguard.policy.model import PolicyError
 
-_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-
 
 def run(options: Namespace) -> int:
     agent = AGENTS[options.agent]
     root = None if options.user else canonical_project(root_of(options))
-    has_mcp = all(find_spec(name) for name in ("mcp", "mcp_types"))
+    has_mcp = extra.has_mcp()
     try:
         changes = plan(agent, root, remove=options.remove, with_server=has_mcp)
         if not options.remove:
@@ -38,7 +36,7 @@ def run(options: Namespace) -> int:
     if not has_mcp:
         notify(
             "the `mcp` extra is missing, so this sets up only the hook. "
-            "For the tools too, run pip install '.[mcp]' in pathguard's source folder, then init again."
+            f"For the tools too, install it and run init again. {extra.HOW_TO_INSTALL}"
         )
     for warning in _warnings(agent, root, options):
         notify(f"warning: {warning}")
@@ -51,12 +49,9 @@ def run(options: Namespace) -> int:
 
 def _show(change: disk.Change) -> None:
     sides = (change.file.data, change.after)
-    for sign, data in zip(("---", "+++"), sides, strict=True):
-        print(paint(f"{sign} {'/dev/null' if data is None else printable(change.file.path)}", "bold"))
+    old, new = ("/dev/null" if data is None else printable(change.file.path) for data in sides)
     before, after = ((data or b"").decode("utf-8-sig").replace("\r\n", "\n") for data in sides)
-    for line in unified_diff(before, after).split("\n"):
-        shown = printable(line, keep="\t")
-        print(paint(shown, _COLOURS[line[0]]) if line[:1] in _COLOURS else shown)
+    print_diff(f"--- {old}\n+++ {new}\n{unified_diff(before, after)}\n")
 
 
 def _outcome(agent: Agent, root: str | None, options: Namespace, *, is_changed: bool) -> str:

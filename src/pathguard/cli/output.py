@@ -4,7 +4,10 @@ import os
 import re
 import sys
 
+from pathguard.policy.display import printable
+
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def paint(text: str, style: str) -> str:
@@ -21,6 +24,15 @@ def print_table(rows: list[list[str]], *, indent: int = 2) -> None:
     for row in rows:
         cells = (cell + " " * (full - width(cell)) for cell, full in zip(row, widths, strict=True))
         print(" " * indent + "   ".join(cells).rstrip())
+
+
+def print_diff(text: str) -> None:
+    in_hunk = False
+    for line in text.split("\n")[:-1]:
+        in_hunk = line.startswith("@@") or (in_hunk and line.startswith((" ", "+", "-", "\\")))
+        style = _DIFF_STYLES.get(line[:1]) if in_hunk else "bold"
+        safe = printable(line, keep="\t")
+        print(paint(safe, style) if style else safe)
 
 
 def print_json(value: object) -> None:

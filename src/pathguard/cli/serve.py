@@ -5,9 +5,8 @@ import os
 import signal
 from argparse import Namespace
 from contextlib import ExitStack
-from importlib.util import find_spec
 
-from pathguard.cli import USAGE_ERROR
+from pathguard.cli import USAGE_ERROR, extra
 from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
@@ -19,8 +18,8 @@ from pathguard.tools.api import Tools, offered
 
 
 def run(options: Namespace) -> int:
-    if find_spec("mcp") is None or find_spec("mcp_types") is None:
-        notify("serve needs the `mcp` extra. In pathguard's source folder, run: pip install '.[mcp]'")
+    if not extra.has_mcp():
+        notify(f"serve needs the `mcp` extra. {extra.HOW_TO_INSTALL}")
         return USAGE_ERROR
     for_commands = ("env", "timeout", "backend", "waive", "allow_host", "host_port")
     if not options.shell and (given := next((name for name in for_commands if getattr(options, name)), None)):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
-from pathguard.guard import advice, bulk, files, listing, names
+from pathguard.guard import advice, bulk, files, globbing, listing, names
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
 from pathguard.guard.resolve import UntrustedPath
@@ -171,7 +171,7 @@ class Guard:
 
     def glob(self, pattern: str, *, path: UntrustedPath = ".") -> list[str]:
         """The sorted paths below `path` that match. Wildcards match hidden names, and follow no link."""
-        return listing.glob(self._gate, pattern, os.fsdecode(path))
+        return globbing.glob(self._gate, pattern, os.fsdecode(path))
 
     def mkdir(
         self, path: UntrustedPath, *, mode: int = 0o777, parents: bool = False, exist_ok: bool = False

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from pathguard.guard import beneath
 from pathguard.guard.beneath import PATH_MAX, Changed
 from pathguard.guard.roots import Roots
+from pathguard.policy.links import MAX_LINKS
 from pathguard.policy.locations import contains
-from pathguard.policy.pointers import MAX_LINKS
 
 UntrustedPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 # Whether a link in the last place is followed: as by open, by lstat, or by unlink.

@@ -80,11 +80,13 @@ class Recording(Transaction):
     def notes(self) -> list[str]:
         return [note] if (note := self._note()) else []
 
-    def _store_steps(self, steps: Iterable[Step], deed: str | None, path: str) -> int | None:
+    def _store_steps(
+        self, steps: Iterable[Step], deed: str | None, path: str, *, last_first: bool = False
+    ) -> int | None:
         """Returns the last step's row, if the steps are kept."""
         if deed:
             self._deeds[f"{deed} {self._store.relative(path)}"] = None
-        kept = self._within_limits(steps)
+        kept = self._within_limits(steps)[:: -1 if last_first else 1]
         is_precious = any(step.before.data for step in kept)
         with self._store.database.writing(durable=is_precious) as sql:
             entry = self.entry or self._store.add(sql, self._kind, self._source, "", writer=os.getpid())
@@ -180,11 +182,8 @@ class Recording(Transaction):
                 lambda gate, path: bulk.judge_tree(gate.admit(path, "delete", "never"), "delete"), name
             )
             tree = states.read_tree(self._gate, name, hash_large=False)
-            # Stored in the order of removal, with each folder after what it holds.
-            room, steps_left = self._room, self._steps_left
-            steps = self._within_limits(Step(name + below, state) for below, state in tree)[::-1]
-            self._room, self._steps_left = room, steps_left
-        self._store_steps(steps, "deleted", name)
+            steps = (Step(name + below, state) for below, state in tree)
+        self._store_steps(steps, "deleted", name, last_first=True)  # each folder goes after what it holds
         super().remove_folder(path, recursive=recursive)
 
     def _rename(self, source: str, destination: str) -> None:

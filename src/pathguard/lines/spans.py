@@ -1,5 +1,7 @@
 """Positions in a text, found without splitting all of it into lines."""
 
+from typing import AnyStr
+
 _STRIDE = 1 << 16
 
 
@@ -28,7 +30,7 @@ def line_end(text: str, offset: int, lines_on: int = 0) -> int:
     return offset
 
 
-def common_ends(one: str, other: str) -> tuple[int, int]:
+def common_ends(one: AnyStr, other: AnyStr) -> tuple[int, int]:
     """How many characters the two share at the start, and how many of the rest at the end."""
     limit = min(len(one), len(other))
     head, stride = 0, min(limit, _STRIDE)

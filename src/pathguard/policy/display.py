@@ -1,9 +1,11 @@
 """Showing untrusted text, so that a terminal or a log takes it as text."""
 
+import re
 import sys
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _LONGEST_QUOTE = 300
+_ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-B]|[78=>])"
 
 
 def printable(text: str, *, keep: str = "") -> str:
@@ -20,6 +22,11 @@ def _escape(char: str) -> str:
     if code < 0x80:
         return _SHORT_ESCAPES.get(char, f"\\x{code:02x}")
     return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+
+
+def without_escape_sequences(text: str) -> str:
+    """A program's output, less its colours, titles and cursor movements."""
+    return re.sub(_ESCAPE_SEQUENCE, "", text)
 
 
 def quoted(text: str) -> str:

@@ -1,42 +1,15 @@
 """What protected names lead to: a link's target, git's hooks folder and its included files."""
 
 import os
-import time
 from collections.abc import Iterable
 
 from pathguard.policy import gitconfig
+from pathguard.policy.ctimes import UNSETTLED, settled_ctime
+from pathguard.policy.links import trail
 from pathguard.policy.locations import config_file, config_folder, state_folder, upward
 from pathguard.policy.rules import Place, Rules
 
-MAX_LINKS = 40  # as in Linux
 _MOST_FOLDERS = 500  # searched for links below each protected top-level name
-_CLOCK_TICK_NS = 20_000_000
-_SECOND_NS = 1_000_000_000
-UNSETTLED = -1
-
-
-def settled_ctime(status: os.stat_result) -> int:
-    """A ctime to compare with later, or UNSETTLED: a change in the same tick of the disk's clock keeps it."""
-    tick = _CLOCK_TICK_NS if status.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
-    return status.st_ctime_ns if status.st_ctime_ns < time.time_ns() - tick else UNSETTLED
-
-
-def trail(path: str) -> list[str]:
-    """Each link on the way along a trusted absolute path, then where it ends. All are canonical."""
-    links: list[str] = []
-    here = "/"
-    pending = path.split("/")[::-1]
-    while pending and len(links) <= MAX_LINKS:
-        step = os.path.normpath(os.path.join(here, pending.pop()))
-        try:
-            target = os.readlink(step)
-        except OSError:
-            here = step
-        else:
-            links.append(step)
-            here = "/" if target.startswith("/") else here
-            pending += target.split("/")[::-1]
-    return links if len(links) > MAX_LINKS else [*links, here]  # a loop ends at one of its links
 
 
 def own_files() -> tuple[list[str], list[str]]:

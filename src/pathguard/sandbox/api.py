@@ -14,7 +14,7 @@ from pathguard.guard.api import Guard, gate_of
 from pathguard.guard.refusal import Verdict
 from pathguard.policy import values
 from pathguard.sandbox import explain
-from pathguard.sandbox.capture import Capture, feed
+from pathguard.sandbox.capture import TAIL_BYTES, Capture, feed
 from pathguard.sandbox.command import GRACE_SECONDS, Command
 from pathguard.sandbox.site import Site
 
@@ -64,14 +64,6 @@ class Process:
             listener(self._outcome)
         self._is_done.set()
 
-    def _tell(self, listener: Callable[[Completed | BaseException], None]) -> None:
-        """Have `listener` told of the outcome, before `wait` returns it."""
-        with self._lock:
-            self._listener = listener
-            outcome = self._outcome if self._is_ending else None
-        if outcome is not None:
-            listener(outcome)
-
     def _complete(self) -> Completed:
         returncode, timed_out, denials = self._command.wait()
         deadline = time.monotonic() + GRACE_SECONDS  # it may have passed a pipe to another command
@@ -79,7 +71,7 @@ class Process:
             output.thread.join(max(0, deadline - time.monotonic()))
         streams = [output.everything() for output in self._outputs]
         if returncode > 0:
-            tail = b"\n".join(stream[-32768:] for stream in streams)
+            tail = b"\n".join(stream[-TAIL_BYTES:] for stream in streams)
             try:
                 denials += explain.denials(self._site.gate, self._site.is_visible, self._command.cwd, tail)
             except ValueError:  # the guard has been closed
@@ -245,6 +237,15 @@ class Sandbox:
                 process._kill()  # a few milliseconds, after which the caller can rely on it
 
         return await in_thread(work, cancel=cancel)
+
+
+def on_end(process: Process, listener: Callable[[Completed | BaseException], None]) -> None:
+    """For the layers above: have `listener` told of the outcome, before `wait` returns it."""
+    with process._lock:
+        process._listener = listener
+        outcome = process._outcome if process._is_ending else None
+    if outcome is not None:
+        listener(outcome)
 
 
 def _shell(script: str) -> list[str]:

@@ -3,9 +3,12 @@
 import os
 import threading
 
+from pathguard.guard.atomic import write_all
+
 # Of each stream: the first half, and the last half.
 MAX_CAPTURED_BYTES = 16 * 1024 * 1024
 _HALF = MAX_CAPTURED_BYTES // 2
+TAIL_BYTES = 32 * 1024  # in which a failed command's refusals are looked for
 
 
 class Capture:
@@ -51,9 +54,7 @@ def feed(pipe: int, data: bytes) -> None:
 
     def write() -> None:
         try:
-            rest = memoryview(data)
-            while rest:
-                rest = rest[os.write(pipe, rest) :]
+            write_all(pipe, [data])
         except BrokenPipeError:
             pass
         finally:

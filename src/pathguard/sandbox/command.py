@@ -97,7 +97,7 @@ class Command:
         bubblewrap = site.bubblewrap
         self._channel = site.launcher.start(*site.preparation(bubblewrap))
         self._held.callback(self._channel.close)
-        doors = Doors(layers, self._publish, self._report)
+        doors = Doors(layers, self._publish, self._report, site.untrusted)
         self._held.callback(doors.close)
         records.finish_abandoned(site.state, self._report)
         for private in ("tmp", "cache"):

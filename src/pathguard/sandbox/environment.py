@@ -15,7 +15,7 @@ _HARMLESS = frozenset((
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
     *VARIABLES, *CERTIFICATE_VARIABLES,
 ))  # fmt: skip
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 # The package caches that do not follow XDG_CACHE_HOME by themselves.
 _CACHES = {
     "npm_config_cache": "npm",
@@ -43,7 +43,7 @@ def environment(
             chosen[name] = f"{real_home}/{folder}"
     chosen |= {name: value for name, value in host.items() if name in _HARMLESS or name.startswith("LC_")}
     chosen |= passed_variables(passed)
-    chosen = {name: value for name, value in chosen.items() if name.lower() not in _PROXY_VARIABLES}
+    chosen = {name: value for name, value in chosen.items() if name.lower() not in PROXY_VARIABLES}
     # These come last: a wide pattern must not bring back folders that the command cannot see.
     chosen |= {name: f"{cache}/{folder}" for name, folder in _CACHES.items()} | _COPY_INSTEAD_OF_LINKING
     if os.path.lexists(f"{project}/pnpm-lock.yaml"):
@@ -67,7 +67,7 @@ def passed_variables(patterns: Iterable[str]) -> dict[str, str]:
 
 def host_proxy() -> dict[str, str]:
     """For a command that has the host's network, and so must use the host's proxy itself."""
-    return {name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES}
+    return {name: value for name, value in os.environ.items() if name.lower() in PROXY_VARIABLES}
 
 
 def checked(given: Mapping[str, str]) -> dict[str, str]:

@@ -13,10 +13,10 @@ from pathguard.guard import advice
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
 from pathguard.guard.resolve import UntrustedPath
-from pathguard.policy.display import quoted, shell_word
+from pathguard.policy.display import quoted, shell_word, without_escape_sequences
 from pathguard.policy.locations import contains, home_folder, upward
+from pathguard.sandbox.capture import TAIL_BYTES
 
-TAIL_BYTES = 32 * 1024
 MAX_DENIALS = 5
 _MAX_COMPLAINTS = 100
 _LONGEST_LINE = 2000
@@ -30,7 +30,6 @@ _SYMPTOMS: dict[Symptom, str] = {
     "forbidden": r"permission denied|operation not permitted|\bEACCES\b|\bEPERM\b|unsupported file type",
     "missing": r"no such file|directory nonexistent|\bENOENT\b|cannot find module|(?<=: )not found$",
 }
-_ESCAPE_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]"
 _QUOTED = r"""(?<!\w)(?:['`]([^']+)'|"([^"]+)"|\u2018([^\u2019]+)\u2019)"""
 _WORDS_BEFORE_PATH = (
     r"(?:cannot|can't|could not|couldn't|unable to|failed to) \w+ "
@@ -68,7 +67,7 @@ def denials(gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: byt
 
 
 def _complaints(output: bytes) -> Iterator[_Complaint]:
-    text = re.sub(_ESCAPE_SEQUENCE, "", os.fsdecode(output[-TAIL_BYTES:]))
+    text = without_escape_sequences(os.fsdecode(output[-TAIL_BYTES:]))
     error = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _SYMPTOMS.items()), re.IGNORECASE)
     for line in text.splitlines():
         line = re.sub(r"can't cd to (.*)", r"\1: No such file", line.strip())  # dash gives no cause

@@ -15,7 +15,7 @@ def open_canonical(path: str, flags: int) -> int:
         return beneath.open_name(top, os.fsencode(path[1:] or "."), flags)
 
 
-class Access:
+class Lender:
     """Lends the user back the rights on their own folders, which a command can take away to hide things.
 
     A context manager: the modes are restored at the end.
@@ -24,7 +24,7 @@ class Access:
     def __init__(self) -> None:
         self._lent: list[tuple[str, int]] = []
 
-    def __enter__(self) -> "Access":
+    def __enter__(self) -> "Lender":
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -53,28 +53,28 @@ class Access:
 def parent_of(path: str, *, changing: bool = False) -> Iterator[tuple[int, str]]:
     """The folder that holds a canonical path, and the name in it. With `changing`, it is made if missing."""
     folder, _, name = path.rpartition("/")
-    with Access() as access:
+    with Lender() as lender:
         try:
             if changing:
-                access.lend(folder, stat.S_IRWXU)
+                lender.lend(folder, stat.S_IRWXU)
             descriptor = open_canonical(folder + "/.", SEARCH)
         except (PermissionError, FileNotFoundError) as error:
             if isinstance(error, FileNotFoundError) and not changing:
                 raise
-            descriptor = _force_way(folder, access, changing)
+            descriptor = _force_way(folder, lender, changing)
         with Owned(descriptor):
             yield descriptor, name
 
 
-def _force_way(folder: str, access: Access, changing: bool) -> int:
+def _force_way(folder: str, lender: Lender, changing: bool) -> int:
     way = ""
     for name in folder.split("/")[1:]:
         if changing and not os.path.lexists(f"{way}/{name}"):
-            access.lend(way or "/", stat.S_IRWXU)
+            lender.lend(way or "/", stat.S_IRWXU)
             with Owned(open_canonical(way, SEARCH)) as above:
                 os.mkdir(name, dir_fd=above)
         way += "/" + name
-        access.lend(way, stat.S_IRWXU if changing and way == folder else stat.S_IXUSR)
+        lender.lend(way, stat.S_IRWXU if changing and way == folder else stat.S_IXUSR)
     return open_canonical(folder, SEARCH)
 
 

@@ -4,7 +4,7 @@ import os
 import sys
 from _thread import allocate_lock
 
-from pathguard.policy.programs import stays_out_of
+from pathguard.policy.links import stays_out_of
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
 from pathguard.sandbox.readiness import is_ready
@@ -17,6 +17,16 @@ def isolated_python(module: str, function: str) -> list[str]:
     packages = os.path.abspath(f"{__file__}/../../..")
     code = f"import sys; sys.path.append(sys.argv[1]); from {module} import {function}; {function}()"
     return [python, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", "-c", code, packages]
+
+
+def isolated_environment(untrusted: list[str]) -> dict[str, str]:
+    """The variables for `isolated_python`."""
+    kept = {name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")}
+    # Some Pythons need this to find their own library.
+    folders = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    if trusted := [folder for folder in folders if stays_out_of(untrusted, folder)]:
+        kept["LD_LIBRARY_PATH"] = ":".join(trusted)
+    return kept
 
 
 class Launcher:
@@ -85,13 +95,7 @@ class Launcher:
     def _start_server(self) -> Channel:
         ours, theirs = Channel.pair()
         try:
-            kept = {
-                name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")
-            }
-            # Some Pythons need this to find their own library.
-            folders = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-            if trusted := [folder for folder in folders if stays_out_of(self._untrusted, folder)]:
-                kept["LD_LIBRARY_PATH"] = ":".join(trusted)
+            kept = isolated_environment(self._untrusted)
             actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
             argv = isolated_python("pathguard.sandbox.keeper.main", "serve")
             self._children.append(os.posix_spawn(argv[0], argv, kept, file_actions=actions, setsid=True))

@@ -10,11 +10,11 @@ from collections.abc import Callable, Collection
 from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.guard.tree import Folder
 from pathguard.policy import defaults, globs
+from pathguard.policy.ctimes import UNSETTLED, settled_ctime
 from pathguard.policy.patterns import Clues, fold
-from pathguard.policy.pointers import UNSETTLED, settled_ctime
 from pathguard.policy.rules import Match, Place, Rules, is_builtin, is_git_rule
 from pathguard.sandbox.git.gitlinks import Gitlinks
-from pathguard.sandbox.host import Access, open_canonical
+from pathguard.sandbox.host import Lender, open_canonical
 
 # What a folder is, which decides how its entries are judged.
 WORK, FROZEN = "work", "frozen"
@@ -92,8 +92,8 @@ class Survey:
     def refresh(self, changed: Collection[str] | None = None) -> None:
         """Look again at the `changed` folders and what is new below them, or else at every folder."""
         before, self.nodes, self.found = self.nodes, {}, {}
-        with Access() as access:
-            pending = self._descend(self._tops, before, changed, access)
+        with Lender() as lender:
+            pending = self._descend(self._tops, before, changed, lender)
             for work_tree in pending:
                 # The built-in rules stop at dependency trees and denied folders. Git does not.
                 for path in (f"{link}/.git" for link in self._gitlinks.of(work_tree)):
@@ -101,13 +101,13 @@ class Survey:
                         continue
                     mode = os.lstat(path).st_mode
                     if stat.S_ISDIR(mode):
-                        self._descend({path: GIT}, before, None, access)
+                        self._descend({path: GIT}, before, None, lender)
                     else:
                         self.found[path] = GIT_POINTER if stat.S_ISREG(mode) else LOCKED
                     pending.append(os.path.dirname(path))
 
     def _descend(
-        self, tops: dict[str, str], before: dict[str, Node], changed: Collection[str] | None, access: Access
+        self, tops: dict[str, str], before: dict[str, Node], changed: Collection[str] | None, lender: Lender
     ) -> list[str]:
         """Returns the work trees that it met."""
         met: dict[str, Node] = {}
@@ -121,7 +121,7 @@ class Survey:
                 or (changed and path in changed)
                 or (is_suspect and not self._is_current(path, node))
             ):
-                node = self._scan(path, role, access)
+                node = self._scan(path, role, lender)
             if node is None:
                 continue
             met[path] = node
@@ -142,13 +142,13 @@ class Survey:
             return False
         return status.st_ctime_ns == node[1] and status.st_ino == node[0]
 
-    def _scan(self, path: str, role: str, access: Access) -> Node | None:
+    def _scan(self, path: str, role: str, lender: Lender) -> Node | None:
         self.rescanned += 1
         try:
             try:
                 descriptor = open_canonical(path + "/.", LIST)
             except PermissionError:
-                access.lend_way(path, stat.S_IRUSR | stat.S_IXUSR)
+                lender.lend_way(path, stat.S_IRUSR | stat.S_IXUSR)
                 descriptor = open_canonical(path + "/.", LIST)
             with Owned(descriptor):
                 self._watch(path)

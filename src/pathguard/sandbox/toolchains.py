@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 from pathguard.policy import defaults
 from pathguard.policy.gitconfig import read_text
+from pathguard.policy.links import stays_out_of, trail
 from pathguard.policy.locations import contains
-from pathguard.policy.pointers import trail
-from pathguard.policy.programs import stays_out_of
 
 _IN_HOME = (
     ".pyenv", ".nvm", ".rustup", ".cargo/bin", ".volta", ".asdf", ".rbenv", ".bun/bin", ".deno/bin",

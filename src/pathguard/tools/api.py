@@ -72,7 +72,7 @@ class Tools:
         return await in_thread(lambda: self._call(name, arguments, cancelled), cancel=cancelled.set)
 
     def _call(self, name: str, arguments: object, cancelled: threading.Event) -> ToolResult:
-        call = Call(self._guard, self._versions, cancelled, self._jobs, self._ledger, name)
+        call = new_call(self, name, cancelled)
         try:
             tool = self._find(name)
             keywords = checking.keywords(tool.schema, arguments, call.notes)
@@ -93,3 +93,8 @@ class Tools:
             raise ToolError(f"{name} is not on offer. The user can turn it on: pathguard serve --shell")
         names = [tool.name for tool in self._table]
         raise ToolError(f"Unknown tool {quoted(str(name))}. Did you mean {nearest(str(name)[:80], names)}?")
+
+
+def new_call(tools: Tools, source: str, cancelled: threading.Event) -> Call:
+    """What a tool's function needs, for callers outside the table too. `source` names it in the journal."""
+    return Call(tools._guard, tools._versions, cancelled, tools._jobs, tools._ledger, source)

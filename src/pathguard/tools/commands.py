@@ -1,12 +1,11 @@
 """The tools that run commands in the sandbox."""
 
 import math
-import re
 import signal
 import time
 from typing import TYPE_CHECKING
 
-from pathguard.policy.display import printable
+from pathguard.policy.display import printable, without_escape_sequences
 from pathguard.tools.context import Call
 from pathguard.tools.results import ToolError, ToolResult, noted
 
@@ -18,7 +17,6 @@ MAX_OUTPUT_CHARS = 30_000
 _HEAD_CHARS = 10_000  # the smaller part: a summary or an error comes last
 _EARLY_FAILURE_SECONDS = 0.3
 _CANCEL_CHECK_SECONDS = 0.05
-_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-B]|[78=>])")
 
 
 def run_command(
@@ -100,7 +98,10 @@ def _status(completed: "Completed") -> str:
 
 def _new_output(process: "Process") -> str:
     output, _ = process.read()
-    text = _as_displayed(output)
+    return head_and_tail(_as_displayed(output))
+
+
+def head_and_tail(text: str) -> str:
     if len(text) <= MAX_OUTPUT_CHARS:
         return text
     head, tail = text[:_HEAD_CHARS], text[_HEAD_CHARS - MAX_OUTPUT_CHARS :]
@@ -109,5 +110,5 @@ def _new_output(process: "Process") -> str:
 
 def _as_displayed(text: str) -> str:
     """Without colours, and with only the last state of a line that a progress bar drew over."""
-    lines = _ESCAPE_SEQUENCE.sub("", text).split("\n")
+    lines = without_escape_sequences(text).split("\n")
     return "\n".join(printable(line.rstrip("\r").rpartition("\r")[2], keep="\t") for line in lines)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from pathguard.guard import files
-from pathguard.guard.api import Guard
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Denied
 from pathguard.guard.transaction import Transaction
@@ -20,7 +19,7 @@ from pathguard.policy.display import quoted
 from pathguard.sandbox.api import Completed
 from pathguard.sandbox.threads import in_thread
 from pathguard.tools import changing, commands, reading
-from pathguard.tools.api import Tools
+from pathguard.tools.api import Tools, new_call
 from pathguard.tools.context import Call
 from pathguard.tools.results import ToolError
 from pathguard.tools.search import grep
@@ -42,8 +41,9 @@ class Direct:
 
     def __init__(self, tools: Tools) -> None:
         self._tools = tools
-        self.guard: Guard = tools._guard
-        self.has_sandbox = tools._jobs is not None
+        idle = new_call(tools, "", threading.Event())
+        self.guard = idle.guard
+        self.has_sandbox = idle.jobs is not None
 
     def do(self, work: Callable[Concatenate[Call, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._do(threading.Event(), work, *args, **kwargs)
@@ -60,13 +60,12 @@ class Direct:
         *args: P.args,
         **kwargs: P.kwargs,
     ) -> T:
-        tools, source = self._tools, work.__name__.lstrip("_")
-        call = Call(self.guard, tools._versions, cancelled, tools._jobs, tools._ledger, source)
+        call = new_call(self._tools, work.__name__.lstrip("_"), cancelled)
         try:
             return work(call, *args, **kwargs)
         except Denied as refusal:
             if call.ledger:
-                call.ledger.refusal(source, refusal)
+                call.ledger.refusal(call.tool, refusal)
             raise
 
 

@@ -5,7 +5,7 @@ import re
 
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.paths import Judge, Refusal
-from pathguard.guard import listing
+from pathguard.guard import globbing
 from pathguard.policy import globs
 from pathguard.policy.display import quoted
 from pathguard.tools.search.wildcards import expand
@@ -25,7 +25,7 @@ def check_glob(judge: Judge, pattern: str, use: str, folder: str) -> None:
 
 def _check_alternative(judge: Judge, pattern: str, use: str, folder: str) -> None:
     unescaped = re.sub(r"\\(.)|\[(.)\]", lambda match: match[1] or match[2], pattern)
-    start, rest = listing.split_literal_start(unescaped)
+    start, rest = globbing.split_literal_start(unescaped)
     if re.search(r"(^|[/(|])\.\.($|[/)|])", rest):
         raise Refusal(f"Refused the pattern {quoted(pattern)}: where '..' leads after a wildcard is unknown.")
     judge.check(start or "./", "read", folder)
@@ -38,7 +38,7 @@ def _check_alternative(judge: Judge, pattern: str, use: str, folder: str) -> Non
         # A tool takes a pattern that is the name of a folder for all that is in it.
         is_folder = os.path.isdir(whole := judge.absolute(pattern, folder))
         judge.check(pattern, "read", folder)
-        matches = listing.glob(judge.gate, "**" if is_folder else rest or "**", whole if is_folder else top)
+        matches = globbing.glob(judge.gate, "**" if is_folder else rest or "**", whole if is_folder else top)
         if len(matches) > _MOST_OPENED:
             raise Refusal(f"Refused the pattern {quoted(pattern)}: it matches too many files to check.")
         for path in matches:

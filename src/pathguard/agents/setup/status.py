@@ -16,7 +16,7 @@ from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.json_settings import JsonSettings
 from pathguard.agents.setup.plan import opened
 from pathguard.policy.display import printable, quoted
-from pathguard.policy.programs import stays_out_of
+from pathguard.policy.links import stays_out_of
 
 
 class Status(NamedTuple):

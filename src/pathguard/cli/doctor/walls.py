@@ -17,9 +17,9 @@ from pathguard.guard.api import Guard
 from pathguard.policy.model import Policy
 from pathguard.policy.programs import find_program
 from pathguard.sandbox.api import Sandbox
+from pathguard.sandbox.environment import PROXY_VARIABLES
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper import landlock
-from pathguard.sandbox.network import upstream
 
 Backend = Literal["namespaces", "landlock"]
 
@@ -190,7 +190,7 @@ def _scratch() -> Iterator[tuple[Path, list[str]]]:
 
         stack.enter_context(_environment(XDG_STATE_HOME=str(top / "state"), DOCTOR_SECRET_TOKEN="scratch"))
         # The probes must not be sent to the user's own proxy.
-        stack.enter_context(_environment(**dict.fromkeys(upstream.VARIABLES, "")))
+        stack.enter_context(_environment(**dict.fromkeys(PROXY_VARIABLES, "")))
         yield project, [*python, _PROGRAM, str(port), str(bystander.pid), *_PROBES.values()]
 
 

@@ -2,8 +2,8 @@
 
 import os
 
+from pathguard.policy.ctimes import UNSETTLED, settled_ctime
 from pathguard.policy.gitconfig import git_folders
-from pathguard.policy.pointers import UNSETTLED, settled_ctime
 from pathguard.sandbox.git.index import indexes_of, read_index
 
 

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 
 from pathguard.policy import gitconfig, globs
+from pathguard.policy.links import stays_out_of
 from pathguard.policy.locations import xdg_folder
-from pathguard.policy.programs import find_program, stays_out_of
+from pathguard.policy.programs import find_program
 
 _CARRIED = (
     "user.name", "user.email", "init.defaultbranch", "core.autocrlf", "core.eol", "core.quotepath",

@@ -14,7 +14,7 @@ import termios
 import time
 
 from pathguard.guard.beneath import Changed
-from pathguard.sandbox.keeper import child, landlock, limits, loopback, seccomp
+from pathguard.sandbox.keeper import child, landlock, limits, loopback, processes, seccomp
 from pathguard.sandbox.keeper.channel import Channel
 from pathguard.sandbox.keeper.room import NoRoom, Room
 from pathguard.sandbox.keeper.syscalls import prctl
@@ -112,7 +112,7 @@ class _Keeper:
         if self._room:
             self._room.close()
         else:
-            limits.end_descendants()
+            processes.end_descendants()
         if report:
             self._channel.send(*report)
         _outlive_children()  # bubblewrap ends a moment after its room
@@ -209,11 +209,11 @@ class _Keeper:
 
     def _obey(self, verb: str, detail: "Any" = None) -> str | None:
         if verb == "freeze":
-            self._frozen += limits.freeze(whole_proc=bool(self._room))
+            self._frozen += processes.freeze(whole_proc=bool(self._room))
             self._channel.send("frozen")
         elif verb == "signal":
             if detail == signal.SIGCONT:
-                limits.thaw(self._frozen)
+                processes.thaw(self._frozen)
             try:
                 os.killpg(os.getpgid(self._command), detail)
             except (ProcessLookupError, PermissionError):

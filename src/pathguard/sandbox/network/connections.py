@@ -13,7 +13,7 @@ from weakref import WeakSet
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.hosts import DEFAULT_PORTS, parse_endpoint, parse_rules
 from pathguard.sandbox.keeper.channel import Channel
-from pathguard.sandbox.launcher import isolated_python
+from pathguard.sandbox.launcher import isolated_environment, isolated_python
 from pathguard.sandbox.network import doors
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
@@ -36,10 +36,12 @@ class Connections:
         report: Callable[[Verdict], None],
         keeper: Channel | None,
         stop: int,
+        untrusted: list[str],
     ) -> None:
         self._dialer = Dialer(HostPolicy(parse_rules(hosts)), upstreams or Upstreams({}))
         self._report = report
         self._keeper = keeper
+        self._untrusted = untrusted
         self._stop = os.dup(stop)
         self._lock = threading.Lock()
         self._keeper_lock = threading.Lock()
@@ -144,7 +146,7 @@ class Connections:
         self._await_threads(_LINGER_SECONDS)
         os.close(self._stop)
         if self._others:
-            _hand_over(self._others)
+            _hand_over(self._others, self._untrusted)
 
     def _await_threads(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds
@@ -159,7 +161,7 @@ def _shut(line: socket.socket) -> None:
         line.shutdown(socket.SHUT_RDWR)
 
 
-def _hand_over(ends: list[socket.socket]) -> None:
+def _hand_over(ends: list[socket.socket], untrusted: list[str]) -> None:
     """Pass other commands' connections to a process that lives as long as they do, since ours may not."""
     descriptors = [end.fileno() for end in ends]
     command = [*isolated_python("pathguard.sandbox.network.relay", "carry_on"), *map(str, descriptors)]
@@ -172,7 +174,7 @@ def _hand_over(ends: list[socket.socket]) -> None:
             stdout=nowhere,
             stderr=nowhere,
             cwd="/",
-            env={},
+            env=isolated_environment(untrusted),
             start_new_session=True,
         )
     for end in ends:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from pathguard.sandbox.network.connections import Connections
     from pathguard.sandbox.network.upstream import Upstreams
 
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
+_NAMING_THE_PROXY = ("http_proxy", "https_proxy", "all_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
 _OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 _MOST_HOST_PORTS = 100
 _DRAIN_SECONDS = 0.5
@@ -29,10 +29,13 @@ PROXY, HOST_PORT, PUBLISHED = "proxy", "host port", "published"
 
 
 class Doors:
-    def __init__(self, layers: Layers, publish: Sequence[int], report: Callable[[Verdict], None]) -> None:
+    def __init__(
+        self, layers: Layers, publish: Sequence[int], report: Callable[[Verdict], None], untrusted: list[str]
+    ) -> None:
         self.hosts: list[str] = layers.listed("hosts")
         self.unenforced: list[str] = []
         self._report = report
+        self._untrusted = untrusted
         self._host_ports: set[int] = set(layers.listed("host_ports"))
         self._publish = publish
         if self.hosts:
@@ -73,7 +76,7 @@ class Doors:
         for port in dict.fromkeys(self._publish):
             self._listen_on_host(port)
         self._channels = Channel.pair() if self._publish else ()
-        names = sorted({*_PROXY_VARIABLES, *map(str.upper, _PROXY_VARIABLES)})
+        names = sorted({*_NAMING_THE_PROXY, *map(str.upper, _NAMING_THE_PROXY)})
         order: dict[str, object] = {"host_ports": sorted(self._host_ports), "proxy_variables": names}
         return order, variables, self._channels[1].fileno() if self._channels else None
 
@@ -129,7 +132,9 @@ class Doors:
             from pathguard.sandbox.network.connections import Connections
 
             keeper = self._channels[0] if self._channels else None
-            self._connections = Connections(self.hosts, self._upstreams, self._report, keeper, self._stop)
+            self._connections = Connections(
+                self.hosts, self._upstreams, self._report, keeper, self._stop, self._untrusted
+            )
         return self._connections
 
     def close(self) -> None:

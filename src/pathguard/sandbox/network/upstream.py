@@ -7,9 +7,8 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from pathguard.policy.hosts import canonical_host
+from pathguard.sandbox.environment import PROXY_VARIABLES
 from pathguard.sandbox.errors import SandboxError
-
-VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 class Upstream(NamedTuple):
@@ -38,7 +37,7 @@ def _parse(variables: dict[str, str], name: str) -> Upstream | None:
 class Upstreams:
     def __init__(self, environment: Mapping[str, str]) -> None:
         variables = {
-            name: environment.get(name, environment.get(name.upper(), "")).strip() for name in VARIABLES
+            name: environment.get(name, environment.get(name.upper(), "")).strip() for name in PROXY_VARIABLES
         }
         self._for_http, self._for_tunnels = _parse(variables, "http_proxy"), _parse(variables, "https_proxy")
         self._exempt = [

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pathguard.guard.listing import Glob
+from pathguard.guard.globbing import Glob
 from pathguard.guard.tree import Folder
 from pathguard.policy import globs
 from pathguard.tools.results import ToolError

@@ -9,12 +9,12 @@ import stat
 import sys
 from functools import partial
 
-from pathguard.cli.relay import Drain, Feed, write_all
+from pathguard.cli.run.relay import Drain, Feed, write_all
 from pathguard.policy.display import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pathguard.cli.terminal import Terminal
+    from pathguard.cli.run.terminal import Terminal
 
 
 def fill_closed_descriptors() -> None:
@@ -31,7 +31,7 @@ class Streams:
     def __init__(self) -> None:
         self.terminal: Terminal | None = None
         if any(map(os.isatty, (0, 1, 2))):
-            from pathguard.cli import terminal
+            from pathguard.cli.run import terminal
 
             self.terminal = terminal.Terminal()
         self._input_pipe: tuple[int, int] | None = None

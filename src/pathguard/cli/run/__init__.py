@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pathguard.cli import RUN_FAILED
-from pathguard.cli.directory import DirectoryReport
-from pathguard.cli.job import Job
 from pathguard.cli.project import assigned_variables, layers_of
-from pathguard.cli.streams import Streams, fill_closed_descriptors
+from pathguard.cli.run.directory import DirectoryReport
+from pathguard.cli.run.job import Job
+from pathguard.cli.run.streams import Streams, fill_closed_descriptors
 from pathguard.guard.api import gate_of, guard_for
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.display import describe, notify

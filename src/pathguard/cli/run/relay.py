@@ -7,8 +7,9 @@ import stat
 import threading
 from collections.abc import Callable
 
+from pathguard.sandbox.capture import TAIL_BYTES
+
 _CHUNK = 64 * 1024
-_TAIL_BYTES = 32 * 1024
 
 
 def in_background(work: Callable[[], None]) -> threading.Thread:
@@ -53,7 +54,7 @@ class Drain:
     def _copy(self) -> None:
         try:
             while data := read_some(self._source):
-                self.tail = (self.tail + data)[-_TAIL_BYTES:]
+                self.tail = (self.tail + data)[-TAIL_BYTES:]
                 self._deliver(data)
         except OSError as error:
             if error.errno not in (errno.EPIPE, errno.ECONNRESET):

@@ -3,7 +3,7 @@
 import os
 import signal
 
-from pathguard.cli.streams import Streams
+from pathguard.cli.run.streams import Streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import termios
 import threading
 import time
 
-from pathguard.cli.relay import Drain, in_background, read_some, write_all
+from pathguard.cli.run.relay import Drain, in_background, read_some, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,0 +1,14 @@
+"""Telling by its ctime, which no program can set, that a file or folder has not changed."""
+
+import os
+import time
+
+_CLOCK_TICK_NS = 20_000_000
+_SECOND_NS = 1_000_000_000
+UNSETTLED = -1
+
+
+def settled_ctime(status: os.stat_result) -> int:
+    """A ctime to compare with later, or UNSETTLED: a change in the same tick of the disk's clock keeps it."""
+    tick = _CLOCK_TICK_NS if status.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
+    return status.st_ctime_ns if status.st_ctime_ns < time.time_ns() - tick else UNSETTLED
