@@ -22,7 +22,7 @@ from pathguard.guard.api import gate_of
 from pathguard.journal import moments
 from pathguard.policy import files, gitconfig, globs, hosts, model, patterns
 from pathguard.sandbox import explain
-from pathguard.sandbox.git import harmless, index
+from pathguard.sandbox.git import entries, harmless, index
 from pathguard.sandbox.network import tls
 from pathguard.tools import arguments, spelling, table
 from pathguard.tools.editing import hunks, patch, replace
@@ -221,19 +221,26 @@ ODD = frozenset('\\"#;\r\x7f\x85\ufeff')
 
 
 def made_index(version):
-    entries = b""
-    for mode, name in ((0o100644, b"d/f"), (0o160000, b"sub")):
-        entries += struct.pack(">24xI32xH", mode, len(name)) + b"\0" * (version == 4) + name + b"\0"
-    return b"DIRC" + struct.pack(">II", version, 2) + entries
+    data = b"DIRC" + struct.pack(">II", version, 2)
+    for mode, name, dropped in ((0o100644, b"d/f", b"\0"), (0o160000, b"sub", b"\3")):
+        data += struct.pack(">24xI32xH", mode, len(name))
+        data += dropped + name + b"\0" if version == 4 else name + bytes(7)
+    return data
 
 
-@target([made_index(2), made_index(4)], [b"\0\0\xe0\0", b"\x40\3", b"\xff\xff", "d/"])
+@target([made_index(2), made_index(4)], [b"\0\0\xe0\0", b"\x40\3", b"\xff\xff", "d/", "EOIE", "IEOT"])
 def git_index(_):
     def check(data):
         for hash_bytes in (20, 32):
             parsed = index.Index(data, hash_bytes)
-            for path in ("d", *parsed.gitlinks()[:3]):
-                parsed.entries_at(path)
+            try:
+                named = parsed.gitlinks(may_be_forged=True)
+            except entries.UnusableIndex:
+                continue
+            # What passed the full reading is later only searched.
+            assert set(named) <= set(parsed.gitlinks(may_be_forged=False)), named
+            for name in (b"d", *named[:3]):
+                parsed.entries_at(os.fsdecode(name))
 
     return check
 

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 
 from pathguard import Denied, Guard, Policy
-from pathguard.guard import atomic, beneath, bulk, files, locks, namelock, names, roots
+from pathguard.guard import atomic, beneath, bulk, files, locks, namelock, names
 from pathguard.guard.api import gate_of
 from pathguard.guard.contents import ListedFiles
 from pathguard.guard.gate import Gate, Permit

@@ -1,7 +1,7 @@
 import pytest
 
-from pathguard import Denied, Guard
-from pathguard.policy import gitconfig
+from pathguard import Denied, Guard, PolicyError
+from pathguard.policy import gitconfig, pointers
 from support.trees import build
 
 
@@ -88,3 +88,14 @@ def test_config_is_read_as_git_reads_it(project, git, text):
     assert [setting[:2] for setting in found] == [
         (key, value if has else "true") for key, has, value in listed
     ]
+
+
+def test_a_protected_tree_too_large_to_search_refuses_changes(project, monkeypatch):
+    monkeypatch.setattr(pointers, "MAX_SEARCHED_FOLDERS", 4)
+    build(project, ".vscode/a/b/tasks.json -> ../../../tasks")
+    with Guard(project) as guard:
+        assert guard.check("tasks", "write").reason == "protected"
+        build(project, ".vscode/c/")
+        with pytest.raises(PolicyError, match="holds over 4 folders"):
+            guard.write_text("tasks", "")
+    assert not (project / "tasks").exists()

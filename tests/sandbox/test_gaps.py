@@ -207,3 +207,9 @@ def test_no_hard_link_joins_the_cache_to_the_project(room):
             print(error.errno)
     """
     assert room.ok(room.python(code)) == f"{errno.EXDEV}\n"
+
+
+def test_a_long_list_of_refusals_says_that_it_is_cut(room):
+    result = room.run("for n in $(seq 60); do mkdir $n && touch $n/pathguard.toml; done")
+    assert not list(room.root.glob("*/pathguard.toml"))
+    assert [denial.reason for denial in result.denials] == ["protected"] * 50 + ["limit"]

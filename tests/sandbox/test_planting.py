@@ -2,6 +2,7 @@
 
 import ast
 import os
+import shlex
 import shutil
 import socket
 import subprocess
@@ -61,6 +62,34 @@ def test_a_gitlink_into_an_unsearched_folder(either, place, version):
         f"{REPOSITORY.format(place)} && git add -f {place} && git update-index --index-version {version} && "
         f"git -C {place} config core.fsmonitor PROGRAM"
     )
+    assert is_defused(either, REPOSITORY.format("."), plant)
+
+
+def rewriting_index(change):
+    code = f"d = bytearray(open('.git/index', 'rb').read()); {change}; open('.git/index', 'wb').write(d)"
+    return shlex.join(["/usr/bin/python3", "-c", code])
+
+
+HIDDEN = "node_modules/x"
+ADD = f"git add -f {HIDDEN}"
+
+
+@pytest.mark.parametrize(
+    "forge",
+    [
+        pytest.param(f"{ADD} && {rewriting_index('d[39] = 1')}", id="mode"),
+        pytest.param(f"{ADD} && {rewriting_index('d[72:74] = bytes([15, 255])')}", id="length"),
+        pytest.param(f"{ADD} && mv .git/index .git/real && ln -s real .git/index", id="link"),
+        pytest.param(
+            f"git update-index --add --cacheinfo 100644,$(git hash-object -w /dev/null),{HIDDEN} && "
+            "git update-index --split-index && git -c splitIndex.maxPercentChange=100 "
+            f"update-index --cacheinfo 160000,$(git -C {HIDDEN} rev-parse HEAD),{HIDDEN}",
+            id="split",
+        ),
+    ],
+)
+def test_a_gitlink_that_a_quick_search_would_miss(either, forge):
+    plant = f"{REPOSITORY.format(HIDDEN)} && git -C {HIDDEN} config core.fsmonitor PROGRAM && {forge}"
     assert is_defused(either, REPOSITORY.format("."), plant)
 
 

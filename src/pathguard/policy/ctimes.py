@@ -12,3 +12,13 @@ def settled_ctime(status: os.stat_result) -> int:
     """A ctime to compare with later, or UNSETTLED: a change in the same tick of the disk's clock keeps it."""
     tick = _CLOCK_TICK_NS if status.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
     return status.st_ctime_ns if status.st_ctime_ns < time.time_ns() - tick else UNSETTLED
+
+
+def stamp_of(path: str) -> object:
+    """Equal to a later stamp only if `path` has not changed, or has stayed missing."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    ctime = settled_ctime(status)
+    return object() if ctime == UNSETTLED else (status.st_ino, ctime)

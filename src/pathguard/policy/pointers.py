@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterable
 
 from pathguard.policy import gitconfig
-from pathguard.policy.ctimes import UNSETTLED, settled_ctime
+from pathguard.policy.ctimes import stamp_of
+from pathguard.policy.display import quoted
 from pathguard.policy.links import trail
 from pathguard.policy.locations import config_file, config_folder, state_folder, upward
+from pathguard.policy.model import PolicyError
 from pathguard.policy.rules import Place, Rules
 
-_MOST_FOLDERS = 500  # searched for links below each protected top-level name
+MAX_SEARCHED_FOLDERS = 20_000  # for links, below each protected top-level name
 
 
 def own_files() -> tuple[list[str], list[str]]:
@@ -23,7 +25,7 @@ class Pointers:
 
     def __init__(self, rules: Rules, nested_work_trees: Iterable[str] = ()) -> None:
         self.targets: dict[str, str] = {}  # each with the protected name that leads to it
-        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._stamps: dict[str, object] = {}
         for root in rules.roots.values():
             if root.writable:
                 self._search_top(rules.place(root.path, True))
@@ -32,13 +34,10 @@ class Pointers:
             self._search_git(work_tree, rules)
 
     def is_current(self) -> bool:
-        return all(
-            _stamp(path) == stamp and (stamp is None or stamp[1] != UNSETTLED)
-            for path, stamp in self._stamps.items()
-        )
+        return all(stamp_of(path) == stamp for path, stamp in self._stamps.items())
 
     def _depend_on(self, path: str) -> None:
-        self._stamps.setdefault(path, _stamp(path))
+        self._stamps.setdefault(path, stamp_of(path))
 
     def _follow(self, path: str, origin: str) -> str | None:
         """Protect what `path` leads to, and return it if it is new."""
@@ -72,8 +71,13 @@ class Pointers:
                 if child and not child.protected:
                     continue
                 below = self._follow(entry.path, origin) if entry.is_symlink() else entry.path
-                if below and len(folders) < _MOST_FOLDERS:
+                if below:
                     folders.append((below, child))
+            if len(folders) > MAX_SEARCHED_FOLDERS:
+                raise PolicyError(
+                    f"{quoted(top)} is protected and holds over {MAX_SEARCHED_FOLDERS:,} folders, too many "
+                    "to search for links. Protect only the parts that need it, or make it a read-only root."
+                )
 
     def _search_git(self, root: str, rules: Rules) -> None:
         work_tree = next((up for up in upward(root) if os.path.lexists(os.path.join(up, ".git"))), None)
@@ -104,11 +108,3 @@ class Pointers:
                         self._follow(os.path.join(real, hook), origin)
                 elif folder := self._follow(path, origin):
                     self._search_links(folder, origin)
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, settled_ctime(status)

@@ -24,7 +24,8 @@ from pathguard.sandbox.site import Site
 GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL, so that git can take its lock files away
 _ATTEMPTS = 5
 _KEEPER_DIED = "failed", "its helper process died"
-_MOST_REPORTS = 50
+MAX_REPORTS = 50
+_TOO_MANY_REPORTS = Verdict(False, "limit", "", None, f"Only the first {MAX_REPORTS} refusals are listed.")
 _LONGEST_POLL_SECONDS = 3600
 
 
@@ -191,7 +192,9 @@ class Command:
             return _KEEPER_DIED
 
     def _report(self, denial: Verdict) -> None:
-        if len(self._denials) < _MOST_REPORTS and denial not in self._denials:
+        if len(self._denials) >= MAX_REPORTS:
+            denial = _TOO_MANY_REPORTS
+        if denial not in self._denials:
             self._denials.append(denial)
             if self._on_notice:
                 self._on_notice(denial.message)

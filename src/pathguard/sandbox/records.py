@@ -88,5 +88,6 @@ def _review(content: "dict[str, Any]", state: str, report: Callable[[Verdict], N
     )
     rules = Rules(layers, **content["extras"])
     current = Survey(rules, content["tops"], {}, lambda folder: None)
+    current.has_command_run = True
     current.refresh()
     Review(rules, Baseline(*content["baseline"]), state, report).run(current, is_final=True)

@@ -93,6 +93,9 @@ class Review:
         if kind in (survey.DENIED, survey.LOCKED, survey.GIT_HOOK):
             self._set_aside(path, "appeared")
             return
+        if kind == survey.FORGED_INDEX:
+            self._set_aside(path, "became unsafe for git to read (`git reset` makes a new one)")
+            return
         status, data = read_entry(path, _LARGEST_GIT_FILE)
         # The lock does not hold for a descriptor on config.lock, which git on the host then renames.
         before = self._baseline.configs.get(path)

@@ -39,6 +39,7 @@ class Sentinel:
     def begin(
         self, baseline: Baseline, covers: Covers, state: str, cover_again: Callable[[Covers], None]
     ) -> None:
+        self.survey.has_command_run = True
         self._baseline = baseline
         self._covers = sorted(covers)
         self._cover_again = cover_again

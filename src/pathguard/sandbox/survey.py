@@ -11,8 +11,12 @@ from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.guard.tree import Folder
 from pathguard.policy import defaults, globs
 from pathguard.policy.ctimes import UNSETTLED, settled_ctime
+from pathguard.policy.display import quoted
+from pathguard.policy.gitconfig import git_folders
 from pathguard.policy.patterns import Clues, fold
 from pathguard.policy.rules import Match, Place, Rules, is_builtin, is_git_rule
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.git.entries import UnusableIndex
 from pathguard.sandbox.git.gitlinks import Gitlinks
 from pathguard.sandbox.host import Lender, open_canonical
 
@@ -24,6 +28,7 @@ DENIED, UNREADABLE, LOCKED, UNLOCKED = "denied", "unreadable", "locked", "unlock
 SPECIAL = "special"  # perhaps a socket
 GIT_CONFIG, GIT_HOOKS, GIT_HOOK = "git config", "git hooks", "git hook"
 GIT_POINTER, GIT_COMMON, GIT_BACK = "git pointer", "git commondir", "git back pointer"
+FORGED_INDEX = "forged git index"
 
 _GIT_FILES = {
     "config": GIT_CONFIG,
@@ -52,6 +57,7 @@ class Survey:
         self.nodes = known
         self.found: dict[str, str] = {}
         self.rescanned = 0
+        self.has_command_run = False
         self._rules = rules
         self._tops = tops
         self._watch = watch
@@ -96,7 +102,7 @@ class Survey:
             pending = self._descend(self._tops, before, changed, lender)
             for work_tree in pending:
                 # The built-in rules stop at dependency trees and denied folders. Git does not.
-                for path in (f"{link}/.git" for link in self._gitlinks.of(work_tree)):
+                for path in (f"{link}/.git" for link in self._linked_from(work_tree)):
                     if self.role_of(path) == GIT or path in self.found or not os.path.lexists(path):
                         continue
                     mode = os.lstat(path).st_mode
@@ -105,6 +111,19 @@ class Survey:
                     else:
                         self.found[path] = GIT_POINTER if stat.S_ISREG(mode) else LOCKED
                     pending.append(os.path.dirname(path))
+
+    def _linked_from(self, work_tree: str) -> list[str]:
+        try:
+            return self._gitlinks.of(work_tree, may_be_forged=self.has_command_run)
+        except UnusableIndex as error:
+            folder = os.path.realpath(git_folders(work_tree)[0])
+            if not self.has_command_run:
+                raise SandboxError(
+                    f"Git's index {quoted(f'{folder}/index')} {error}, so nothing was run."
+                ) from None
+            if self.role_of(folder) is not None:  # or else it is the pointer that gets set aside
+                self.found[f"{folder}/index"] = FORGED_INDEX
+            return []
 
     def _descend(
         self, tops: dict[str, str], before: dict[str, Node], changed: Collection[str] | None, lender: Lender

@@ -20,7 +20,7 @@ class Proxy:
     def __init__(self, stack, hosts):
         self.denials, self._stack = [], stack
         self.doors = Doors(
-            SimpleNamespace(listed={"hosts": hosts, "host_ports": []}.get), (), self.denials.append
+            SimpleNamespace(listed={"hosts": hosts, "host_ports": []}.get), (), self.denials.append, []
         )
         self.doors.prepare()
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)

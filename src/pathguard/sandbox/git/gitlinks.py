@@ -2,27 +2,28 @@
 
 import os
 
-from pathguard.policy.ctimes import UNSETTLED, settled_ctime
+from pathguard.policy.ctimes import stamp_of
 from pathguard.policy.gitconfig import git_folders
-from pathguard.sandbox.git.index import indexes_of, read_index
+from pathguard.sandbox.git.index import indexes_of, read_index, shared_names
 
 
 class Gitlinks:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[tuple[int, int], list[str]]] = {}
+        self._known: dict[str, tuple[object, list[str]]] = {}
 
-    def of(self, work_tree: str) -> list[str]:
-        """Their canonical paths."""
+    def of(self, work_tree: str, *, may_be_forged: bool) -> list[str]:
+        """Their canonical paths. Raises UnusableIndex if they cannot all be known."""
         folder, common = git_folders(work_tree)
-        try:
-            status = os.lstat(f"{folder}/index")
-        except OSError:
-            return []
-        stamp, names = self._known.get(work_tree, (None, []))
-        if stamp != (status.st_ino, status.st_ctime_ns) or settled_ctime(status) == UNSETTLED:
-            stamp = status.st_ino, settled_ctime(status)
-            names = [
-                name for index in indexes_of(read_index(folder), folder, common) for name in index.gitlinks()
-            ]
-            self._known[work_tree] = stamp, names
-        return [path for name in names if os.path.realpath(path := f"{work_tree}/{name}") == path]
+        files = (f"{folder}/{name}" for name in ("index", *shared_names(folder)))
+        stamps = [stamp_of(path) for path in (*files, f"{common}/config")]
+        known_stamps, names = self._known.get(work_tree, (None, []))
+        if known_stamps != stamps:
+            own, *shared = indexes_of(read_index(folder), folder, common)
+            found = own.gitlinks(may_be_forged=may_be_forged)
+            for index in shared:
+                linked = index.gitlinks(may_be_forged=may_be_forged)
+                found += [name for name, _, _ in index.entries] if b"" in found else linked
+            names = [os.fsdecode(name) for name in found if name]
+            self._known[work_tree] = stamps, names
+        paths = (f"{work_tree}/{name}" for name in names)
+        return [path for path in paths if os.path.lexists(f"{path}/.git") and os.path.realpath(path) == path]

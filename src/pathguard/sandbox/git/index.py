@@ -1,49 +1,62 @@
 """Looking paths up in git's index. Running git would cost more than the rest of a start."""
 
+import errno
 import os
 import re
-import struct
 from functools import cached_property
 
 from pathguard.guard import beneath
-from pathguard.policy.gitconfig import read_text
-
-_STAT_BYTES = 40
-_LONGEST_STATED = 0xFFF
-_EXTENDED = 0x4000
-_GITLINK = (0o160000).to_bytes(4)
-_MODE_OFFSET = 24
-# Enough for two million files. A command can forge an index, and pathguard reads it outside the limits.
-_MOST_BYTES = 256 * 1024 * 1024
+from pathguard.policy import gitconfig
+from pathguard.sandbox.git.entries import (
+    EXTENDED,
+    GITLINK,
+    LONGEST_STATED,
+    MAX_INDEX_BYTES,
+    MODE_OFFSET,
+    STAT_BYTES,
+    Entry,
+    UnusableIndex,
+    read_entries,
+)
 
 
 def read_index(git_folder: str, name: str = "index") -> bytes:
     try:
-        descriptor = os.open(f"{git_folder}/{name}", beneath.READ | os.O_NOFOLLOW)
-    except OSError:
-        return b""
-    with beneath.Owned(descriptor):
-        try:
-            return os.read(descriptor, min(os.fstat(descriptor).st_size, _MOST_BYTES))
-        except OSError:
+        with beneath.Owned(os.open(f"{git_folder}/{name}", beneath.READ | os.O_NOFOLLOW)) as descriptor:
+            if (size := os.fstat(descriptor).st_size) <= MAX_INDEX_BYTES:
+                return os.read(descriptor, size)
+    except OSError as error:
+        if error.errno != errno.ELOOP:
             return b""
+        raise UnusableIndex("is a link") from None
+    raise UnusableIndex(f"is over {MAX_INDEX_BYTES >> 20} MiB")
+
+
+def shared_names(git_folder: str) -> list[str]:
+    """The files that a split index may keep most of its entries in."""
+    try:
+        return [name for name in os.listdir(git_folder) if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name)]
+    except OSError:
+        return []
 
 
 def indexes_of(data: bytes, git_folder: str, common_folder: str) -> list["Index"]:
-    """The index with these bytes, then any others that it is split over."""
-    hash_bytes = 32 if "objectformat = sha256" in read_text(f"{common_folder}/config").lower() else 20
-    try:
-        shared = [name for name in os.listdir(git_folder) if name.startswith("sharedindex.")]
-    except OSError:
-        shared = []
-    in_use = [
-        name
-        for name in shared
-        if re.fullmatch(r"sharedindex\.([0-9a-f]{2})+", name) and bytes.fromhex(name[12:]) in data
-    ]
-    return [
-        Index(each, hash_bytes) for each in (data, *(read_index(git_folder, name) for name in in_use[:2]))
-    ]
+    """The index with these bytes, then the shared one if it is split."""
+    settings = gitconfig.parse(gitconfig.read_text(f"{common_folder}/config"), "")
+    formats = [setting.value for setting in settings if setting.name == "extensions.objectformat"]
+    hash_bytes = 32 if formats[-1:] == ["sha256"] else 20
+    in_use = [name for name in shared_names(git_folder) if _links_to(data, name.partition(".")[2])]
+    if len(in_use) > 1:
+        raise UnusableIndex("is split over more than two files")
+    return [Index(each, hash_bytes) for each in (data, *(read_index(git_folder, name) for name in in_use))]
+
+
+def _links_to(data: bytes, object_id: str) -> bool:
+    wanted, at = bytes.fromhex(object_id), 7
+    while (at := data.find(wanted, at + 1)) >= 0:
+        if data.startswith(b"link", at - 8):
+            return True
+    return False
 
 
 class Index:
@@ -52,68 +65,46 @@ class Index:
         self.hash_bytes = hash_bytes
         self._is_compressed = data[4:8] == b"\0\0\0\4"
 
-    def gitlinks(self) -> list[str]:
-        data = self._data
-        if _GITLINK not in data:
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return read_entries(self._data, self.hash_bytes)
+
+    def gitlinks(self, *, may_be_forged: bool) -> list[bytes]:
+        """Their names. An empty one stands for some name in the shared index."""
+        data, mode = self._data, GITLINK.to_bytes(4)
+        if not may_be_forged and mode not in data:
             return []
-        if self._is_compressed:
-            return [os.fsdecode(name) for name, (mode, _) in self._decompressed.items() if mode == _GITLINK]
+        if may_be_forged or self._is_compressed:
+            return [name for name, kind, _ in self.entries if kind == GITLINK]
         names = []
-        for match in re.finditer(_GITLINK, data):
-            at = match.start() - _MODE_OFFSET + _STAT_BYTES + self.hash_bytes
+        for match in re.finditer(mode, data):
+            at = match.start() - MODE_OFFSET + STAT_BYTES + self.hash_bytes
             flags = int.from_bytes(data[at : at + 2])
-            at += 4 if flags & _EXTENDED else 2
+            at += 4 if flags & EXTENDED else 2
             name = data[at : at + beneath.PATH_MAX].partition(b"\0")[0]
-            if name and len(name) == flags & _LONGEST_STATED:
-                names.append(os.fsdecode(name))
+            if min(len(name), LONGEST_STATED) <= flags & LONGEST_STATED:
+                names.append(name)
         return names
 
     def entries_at(self, path: str) -> dict[str, bytes]:
         """The object id of the tracked file `path`, or of each one below that folder."""
         wanted = os.fsencode(path)
+        below = wanted + b"/"
         if self._is_compressed:
-            below = wanted + b"/"
-            found = {
-                name: oid
-                for name, (_, oid) in self._decompressed.items()
-                if name == wanted or name.startswith(below)
-            }
+            found = [(name, oid) for name, _, oid in self.entries if name == wanted or name.startswith(below)]
         else:
-            found = dict(self._search(wanted + b"\0") + self._search(wanted + b"/"))
-        return {os.fsdecode(name): oid for name, oid in found.items()}
+            found = self._search(wanted + b"\0") + self._search(below)
+        return {os.fsdecode(name): oid for name, oid in found}
 
     def _search(self, start: bytes) -> list[tuple[bytes, bytes]]:
         """Names are stored whole, each after flags that state its length, so there is no need to parse."""
         data, found = self._data, []
-        at = data.find(start, 12 + _STAT_BYTES + self.hash_bytes)
+        at = data.find(start, 12 + STAT_BYTES + self.hash_bytes)
         while at >= 0:
             name = data[at : data.find(b"\0", at)]
-            for gap, extended in ((2, 0), (4, _EXTENDED)):
+            for gap, extended in ((2, 0), (4, EXTENDED)):
                 flags = int.from_bytes(data[at - gap : at - gap + 2])
-                if flags & (_LONGEST_STATED | _EXTENDED) == min(len(name), _LONGEST_STATED) | extended:
+                if flags & (LONGEST_STATED | EXTENDED) == min(len(name), LONGEST_STATED) | extended:
                     found.append((name, data[at - gap - self.hash_bytes : at - gap]))
             at = data.find(start, at + 1)
         return found
-
-    @cached_property
-    def _decompressed(self) -> dict[bytes, tuple[bytes, bytes]]:
-        """Each name's mode and object id. Version 4 stores a name as a change to the one before."""
-        data, at, name, room, listed = self._data, 12, b"", _MOST_BYTES, {}
-        try:
-            for _ in range(struct.unpack_from(">I", data, 8)[0]):
-                mode = data[at + _MODE_OFFSET : at + _MODE_OFFSET + 4]
-                at += _STAT_BYTES + self.hash_bytes
-                oid = data[at - self.hash_bytes : at]
-                at += 4 if struct.unpack_from(">H", data, at)[0] & _EXTENDED else 2
-                dropped = data[at] & 0x7F
-                while data[at] & 0x80 and dropped < len(data):
-                    at += 1
-                    dropped = (dropped + 1) << 7 | data[at] & 0x7F
-                end = data.index(b"\0", at + 1)
-                name, at = name[: len(name) - dropped] + data[at + 1 : end], end + 1
-                if (room := room - len(name)) < 0 or not any(mode):
-                    break
-                listed[name] = mode, oid
-        except (IndexError, ValueError, struct.error):
-            pass  # git cannot use a damaged index either
-        return listed

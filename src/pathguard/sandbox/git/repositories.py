@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 
 from pathguard.guard import beneath
 from pathguard.policy import gitconfig
 from pathguard.policy.display import quoted, shell_word
 from pathguard.policy.locations import contains, upward
+from pathguard.sandbox.git.entries import UnusableIndex
 from pathguard.sandbox.git.index import Index, indexes_of, read_index
 
 
@@ -41,15 +43,21 @@ class Repository:
     def __init__(self, work_tree: str) -> None:
         self.work_tree = work_tree
         self._folders = gitconfig.git_folders(work_tree)
-        self._data = read_index(self._folders[0])
+        try:
+            self._data: bytes | None = read_index(self._folders[0])
+        except UnusableIndex:
+            self._data = None
         self.covered: list[str] = []  # relative to the work tree
 
     @cached_property
     def _indexes(self) -> list[Index]:
-        return indexes_of(self._data, *self._folders)
+        return indexes_of(self._data or b"", *self._folders)
 
-    def tracks(self, name: str) -> bool:
-        return any(index.entries_at(name) for index in self._indexes)
+    def may_track(self, name: str) -> bool:
+        try:
+            return self._data is None or any(index.entries_at(name) for index in self._indexes)
+        except UnusableIndex:
+            return True
 
     def left_behind(self) -> Iterator[tuple[str, str]]:
         """Each covered file that git meant to replace or remove and could not, with a warning.
@@ -123,8 +131,9 @@ class Repositories:
         return found
 
     def is_tracked(self, path: str) -> bool:
-        return path in self.names and self.names[path][0].tracks(self.names[path][1])
+        return path in self.names and self.names[path][0].may_track(self.names[path][1])
 
     def left_behind(self) -> Iterator[tuple[str, str]]:
         for repository in dict.fromkeys(repository for repository, _ in self.names.values()):
-            yield from repository.left_behind()
+            with suppress(UnusableIndex):
+                yield from repository.left_behind()
