@@ -1,15 +1,11 @@
 """The manual's examples are run, and its links are followed."""
 
 import re
-import shlex
 
 import pytest
 
-from pathguard.cli import arguments
 from pathguard.policy import files
-from support.manual import ADAPTERS, TOP, blocks, check_example
-
-PAGES = sorted([TOP / "README.md", *TOP.glob("docs/*.md")])
+from support.manual import ADAPTERS, PAGES, TOP, blocks, check_example
 
 
 @pytest.mark.parametrize("code", blocks("python", [page for page in PAGES if page != ADAPTERS]))
@@ -26,13 +22,6 @@ def test_policy_example_loads(text):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-@pytest.mark.parametrize("script", blocks("sh", PAGES))
-def test_command_lines_are_understood(script):
-    for line in re.findall(r"(?m)^(?:\S*/)?pathguard (.*)$", script):
-        words = shlex.split(line, comments=True)
-        assert arguments.parse(words).command == words[0]
 
 
 def test_each_promise_names_a_test_that_exists():

@@ -50,6 +50,8 @@ class Machine:
         (self.project / "link.txt").symlink_to("../outside/secret.txt")
         (self.project / "door").symlink_to("../outside")
         self.env = {"HOME": HOME, "PATH": "/tools:/usr/bin:/bin", "SHELL": "/bin/bash", "LANG": "C.UTF-8"}
+        if "LD_LIBRARY_PATH" in os.environ:  # some Pythons need it
+            self.env["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
 
     def write(self, name, content):
         file = self.folder / name

@@ -13,6 +13,7 @@ from pathguard.policy.values import nearest
 from pathguard.tools.results import ToolError
 
 MAX_STRING_CHARS = 64 * 1024 * 1024
+MAX_ITEMS = 1000
 _KINDS = {"string": str, "integer": int, "boolean": bool, "array": list, "object": Mapping}
 _WORDS = {"string": "a string", "integer": "a whole number", "boolean": "true or false"}
 
@@ -37,7 +38,7 @@ def _check(schema: dict[str, Any], value: Any, where: str, notes: list[str]) -> 
         _check_range(value, schema["minimum"], schema.get("maximum", 2**53), where, "be {}")
     if kind == "array":
         _check_range(
-            len(value), schema.get("minItems", 0), schema.get("maxItems", 1000), where, "have {} items"
+            len(value), schema.get("minItems", 0), schema.get("maxItems", MAX_ITEMS), where, "have {} items"
         )
         return [_check(schema["items"], item, f"{where}[{index}]", notes) for index, item in enumerate(value)]
     return _check_object(schema, value, where, notes) if kind == "object" else value

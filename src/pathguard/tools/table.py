@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pathguard.tools import browsing, changing, commands, patching, reading
+from pathguard.tools.arguments import MAX_ITEMS
 from pathguard.tools.results import MAX_REPLY_CHARS, ToolResult
 from pathguard.tools.search import finding, grep, tree
 
@@ -91,7 +92,7 @@ TABLE = (
     Tool(
         "read_multiple_files",
         f"Read several text files at once. One that fails does not stop the others. {_CAP}",
-        _object({"paths": _array({"type": "string"}, "The files", minItems=1, maxItems=1000)}),
+        _object({"paths": _array({"type": "string"}, "The files", minItems=1, maxItems=MAX_ITEMS)}),
         _READS,
         reading.read_multiple_files,
     ),
@@ -108,7 +109,7 @@ TABLE = (
         "Replace text in a file, and get the diff. The edits apply in order, all or none, and every other "
         "byte stays. An exact match wins; else a single match that differs only in whitespace is used.",
         _object(
-            _PATH | {"edits": _array(_EDIT, "The replacements", maxItems=1000)},
+            _PATH | {"edits": _array(_EDIT, "The replacements", maxItems=MAX_ITEMS)},
             dryRun=_DRY_RUN,
             encoding=_ENCODING,
         ),

@@ -1,0 +1,57 @@
+"""The manual's shell examples, run on a machine with no network. `.ci/run` runs the README's set-up lines."""
+
+import json
+import os
+import re
+import sys
+
+import pytest
+from real_agents.machine import PROJECT, Machine
+
+from support import needs
+from support.manual import PAGES, TOP, blocks
+
+pytestmark = needs("bwrap", "git", "unshare", "/usr/bin/npm")
+
+SOME_HISTORY = """
+from pathguard import Guard, Journal, Tools
+with Guard(".") as guard, Journal(guard) as journal:
+    for number in range(12):
+        Tools(guard, journal=journal).call("write_file", {"path": "src/app.py", "content": f"{number}"})
+"""
+
+
+@pytest.fixture
+def machine(tmp_path):
+    machine = Machine(tmp_path)
+    machine.env["PATH"] = f"{os.path.dirname(sys.executable)}:{machine.env['PATH']}"
+    machine.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
+    machine.write("notes/plan.txt", "a plan\n")
+    machine.write("project/src/app.py", "")
+    machine.write("project/requirements.txt", "")
+    machine.write("project/package.json", {"scripts": {"dev": "echo serving"}})
+    machine.write("project/.npmrc", "audit=false\nupdate-notifier=false\n")
+    machine.write("project/test_app.py", "def test_it():\n    assert open('src/app.py').read()\n")
+    machine.run("sh", "-ec", "git init -q; git add src; git commit -qm first")
+    machine.run(sys.executable, "-c", SOME_HISTORY)
+    return machine
+
+
+@pytest.mark.parametrize(
+    "script", [one for one in blocks("sh", PAGES) if one.values[0].startswith("pathguard")]
+)
+def test_each_line_works(machine, script):
+    for line in script.splitlines():
+        if "--follow" in line:
+            assert json.loads(machine.run("bash", "-c", f"head -1 <({line})"))["id"]
+        elif "../" in line:
+            shown = re.search(r"(?ms)^```text\n(cat: .*?)^```", (TOP / "README.md").read_text())[1]
+            shown = shown.replace("/srv/app", PROJECT).replace("/srv", os.path.dirname(PROJECT))
+            assert machine.run("bash", "-c", f"! {line}").split() == shown.split()
+        else:
+            machine.run("bash", "-c", line)  # which must succeed
+
+
+def test_only_the_set_up_lines_are_left_to_ci():
+    starts = [one.values[0].split()[0] for one in blocks("sh", PAGES)]
+    assert [start for start in starts if start != "pathguard"] == ["make", "python3"]

@@ -1,0 +1,68 @@
+"""The page of limits states the values that the code uses."""
+
+import re
+from pkgutil import resolve_name
+
+import pytest
+
+from support.manual import TOP
+
+ROWS = {
+    "A path": ["guard.beneath:PATH_MAX"],
+    "Links on one path": ["policy.links:MAX_LINKS"],
+    "Waiting for another change": ["guard.locks:WAIT_SECONDS"],
+    "A policy file": ["policy.files:MAX_BYTES"],
+    "Folders below": ["policy.pointers:MAX_SEARCHED_FOLDERS"],
+    "A text reply": ["tools.results:MAX_REPLY_CHARS"],
+    "An argument": ["tools.arguments:MAX_STRING_CHARS", "tools.arguments:MAX_ITEMS"],
+    "A file to edit": ["tools.changing:MAX_EDITED_BYTES"],
+    "What an edit": ["tools.editing.replace:MAX_GROWN_CHARS"],
+    "Files in `apply_patch`": ["tools.patching:_LISTED_FILES"],
+    "`read_media_file`": ["tools.reading:MAX_MEDIA_BYTES"],
+    "A read file": ["tools.versions:_HASHED_BYTES"],
+    "Files remembered": ["tools.versions:_REMEMBERED_FILES"],
+    "A regular expression": ["tools.search.query:MAX_PATTERN_CHARS", "tools.search.query:_MAX_UNROLLED"],
+    "A glob": ["tools.search.wildcards:MAX_GLOB_CHARS", "tools.search.wildcards:MAX_ALTERNATIVES"],
+    "A line in": ["tools.search.report:SNIPPET_CHARS", "tools.search.scanning:MAX_LINE_CHARS"],
+    "`grep`'s time": ["tools.search.query:SEARCH_SECONDS", "tools.search.query:LINE_SECONDS"],
+    "An ignore file": ["tools.search.ignoring:_MAX_IGNORE_FILE_BYTES"],
+    "`run_command`": ["tools.commands:MAX_OUTPUT_CHARS"],
+    "Background": ["tools.jobs:MAX_RUNNING", "tools.jobs:_MAX_REMEMBERED"],
+    "An output stream": ["sandbox.capture:MAX_CAPTURED_BYTES"],
+    "Refused paths": ["sandbox.explain:MAX_DENIALS", "sandbox.capture:TAIL_BYTES"],
+    "Refusals listed": ["sandbox.command:MAX_REPORTS"],
+    "Things set aside": ["sandbox.review:_MOST_SET_ASIDE"],
+    "A git config": ["sandbox.review:_LARGEST_GIT_FILE"],
+    "Git's index": ["sandbox.git.entries:MAX_INDEX_BYTES"],
+    "Protected files": ["sandbox.snapshot:MAX_BYTES", "sandbox.snapshot:MAX_ENTRIES"],
+    "A request's head": ["sandbox.network.peer:MAX_HEAD_BYTES", "sandbox.network.peer:HEAD_SECONDS"],
+    "Connecting": ["sandbox.network.dialer:CONNECT_SECONDS", "sandbox.network.dialer:_MOST_ADDRESSES"],
+    "Silence": ["sandbox.network.peer:IDLE_SECONDS"],
+    "A command's connections": ["sandbox.network.connections:MAX_CONNECTIONS"],
+    "Refused hosts": ["sandbox.network.connections:_MOST_REPORTED"],
+    "Host ports": ["sandbox.network.doors:_MOST_HOST_PORTS"],
+    "One change": [
+        "journal.states:MAX_KEPT_FILE_BYTES",
+        "journal.recording:MAX_CHANGE_BYTES",
+        "journal.recording:MAX_CHANGE_STEPS",
+    ],
+    "The journal": ["journal.ledger:MAX_BYTES", "journal.ledger:MAX_SECONDS"],
+    "An entry's text": ["journal.store:_LONGEST_TEXT"],
+    "The depth": ["journal.store:_DEEPEST_INDEXED"],
+    "A set-aside file": ["sandbox.aside:_LARGEST_SHOWN"],
+    "Waiting for another process": ["journal.database:BUSY_SECONDS"],
+    "A hook's payload": ["agents.hooks.answering:MAX_PAYLOAD_BYTES"],
+    "A command that a hook": ["agents.hooks.answering:_LONGEST_COMMAND"],
+    "Files that an agent": ["agents.hooks.patterns:_MOST_OPENED"],
+    "An agent's settings": ["agents.setup.disk:_LARGEST", "agents.setup.jsonc:_DEEPEST"],
+}
+UNITS = {"": 1, "Ki": 1 << 10, "Mi": 1 << 20, "Gi": 1 << 30, "days": 86400}
+CELLS = [line.split(" | ")[:2] for line in (TOP / "docs/limits.md").read_text().splitlines() if " | " in line]
+
+
+@pytest.mark.parametrize(("what", "limit"), [(what[2:], limit) for what, limit in CELLS if limit != "Limit"])
+def test_a_stated_limit_is_the_one_in_the_code(what, limit):
+    (names,) = (names for start, names in ROWS.items() if what.startswith(start))
+    numbers = re.findall(r"(\d+(?:,\d{3})*) ?([KMG]i|days)?", limit)
+    stated = [int(digits.replace(",", "")) * UNITS[unit] for digits, unit in numbers]
+    assert stated == [resolve_name(f"pathguard.{name}") for name in names]
