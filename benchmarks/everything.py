@@ -29,7 +29,10 @@ TARGETS = {
         ("pathguard run", "codex sandbox", "", 1),
         ("pathguard run", "codex sandbox, native binary", "", 1),
     ],
-    "network": [("pathguard", "sandbox-runtime", "", 1), ("Sandbox.run", "bare bubblewrap", "", 5)],
+    "network": [
+        ("pathguard", "sandbox-runtime", "", 1),
+        ("Sandbox.run, hosts allowed", "bare bubblewrap", "", 5),
+    ],
     "journal": [("Journaled", "Unjournaled", "", 2), ("1,000,000", "100,000", "", None)],
     "hook": [("hook", "bare Python", "", 3.5)],
     "scaling": [("ten times", "usual", "", None)],
