@@ -144,3 +144,8 @@ def test_demo_counts_what_really_happened():
 
 def test_version():
     assert pathguard("--version").stdout == f"pathguard {__version__}\n"
+
+
+def test_check_offers_an_outside_folder_and_not_the_one_above(work):
+    beside = build(work.parent, "beside/") / "beside"
+    assert f"--allow-read {beside}," in pathguard("check", "../beside", cwd=work).stdout

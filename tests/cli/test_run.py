@@ -299,3 +299,15 @@ def test_a_pager_gets_its_keys(screen):
     screen.type(f"echo text | {RUN} sh -c '{pager}'\n", "42")
     assert "Q" in screen.type("q", "host> ")
     assert screen.mode == before
+
+
+def test_a_command_in_one_word_gets_a_hint():
+    result = pathguard("run", "--", "echo hello")
+    assert result.returncode == 127
+    assert "sh -c" in result.stderr
+
+
+def test_a_common_switch_is_passed_and_listed(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", "src")
+    assert pathguard("run", "--", "printenv", "PYTHONPATH").stdout == "src\n"
+    assert "PYTHONPATH" in pathguard("policy").stdout

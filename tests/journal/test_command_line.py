@@ -122,3 +122,11 @@ def test_what_was_set_aside_is_restored_and_set_aside_again(project):
     journal.undo(again.id, force=True)
     assert project.get(".mcp.json") == b"planted\n"
     assert "+mine" in journal.diff(journal.log(refusals=True)[-1].id)
+
+
+def test_undo_names_what_is_in_the_way_and_what_it_undid(project):
+    for name, text in (("a", "1"), ("a", "2"), ("b", "1"), ("c", "1")):
+        project.write(name, text)
+    with pytest.raises(JournalError, match="Undo entry 2 first"):
+        project.journal.undo(1)
+    assert "Undid 4 changes (created c; created b; changed a; ...)" in project.cli("undo", "--since", "1h")

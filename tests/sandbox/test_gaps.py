@@ -140,6 +140,31 @@ class TestGit:
         either.unconfined(shlex.split(warning.rpartition("sandbox: ")[2]))
         assert either.unconfined("git status --porcelain; cat .mcp.json") == "1\n"
 
+    def test_checkout_of_a_new_protected_file_warns_with_a_cure(self, either):
+        either.unconfined(
+            f"git init -q; touch f; {COMMIT}; git switch -qc new; mkdir .vscode; touch .vscode/a; {COMMIT};"
+            "git switch -q main"
+        )
+        result = either.run("git switch -q new")
+        assert not (either.root / ".vscode").exists()
+        (warning,) = [denial.message for denial in result.denials if "WARNING" in denial.message]
+        either.unconfined(shlex.split(warning.rpartition("sandbox: ")[2]))
+        assert either.unconfined("git status --porcelain; ls .vscode") == "a\n"
+
+    def test_a_refused_setting_is_explained_though_git_succeeds(self, room):
+        room.unconfined(f"git init -q; touch f; {COMMIT}")
+        result = room.run("git switch --track -c other main; cat ../out/s.txt; true")
+        (denial,) = result.denials
+        assert "run that git command outside the sandbox" in denial.message
+
+    def test_plain_aliases_are_carried_and_those_that_could_hold_a_token_are_not(self, either):
+        either.unconfined(
+            "git init -q; git config --global alias.st 'status -s'; git config --global alias.a '!echo MARK';"
+            "git config --global alias.b 'push https://MARK@example.com'; touch f"
+        )
+        assert either.ok("git st") == "?? f\n"
+        assert "MARK" not in either.ok("git config --list")
+
     def test_a_git_folder_that_does_not_point_back_is_not_mounted(self, either):
         either.unconfined(f"git init -q; {COMMIT}; git worktree add -q ../tree", either.top / "out")
         for target in ("out/.git", "out/.git/worktrees/tree"):

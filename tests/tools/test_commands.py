@@ -163,3 +163,16 @@ def test_over_mcp(project):
         assert server.stdout.read() == ""
         assert server.wait() == 0
     assert lock_is_free(project.root)
+
+
+@needs("git")
+def test_git_waits_for_no_editor(shell, monkeypatch):
+    monkeypatch.setenv("EDITOR", "sleep 600;")
+    commit = "git init -q && git -c user.name=A -c user.email=a@example.com commit --allow-empty"
+    assert "empty commit message" in shell().tools.call("run_command", {"command": commit}).text
+
+
+def test_a_file_tool_says_whose_tmp_it_is(shell):
+    tools = shell().tools
+    assert not tools.call("run_command", {"command": "echo 1 > /tmp/out.log"}).is_error
+    assert "reach it with a command" in tools.call("read_text_file", {"path": "/tmp/out.log"}).text

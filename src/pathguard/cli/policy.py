@@ -5,11 +5,13 @@ from itertools import groupby
 
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of
+from pathguard.policy import defaults
 from pathguard.policy.display import notify, printable
 from pathguard.policy.model import TABLE_OF, settings
 from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import OWN_FILES
 from pathguard.policy.values import items
+from pathguard.sandbox.environment import BASE_VARIABLES
 
 _SHOWN_AS_ROOTS = ("read", "write", "read_only")
 
@@ -28,6 +30,7 @@ def run(options: Namespace) -> int:
         for path, origin in rulebook.pointed().items()
         if rulebook.for_changing().place(path, True).protected
     ]
+    entries["env"][:0] = [(name, defaults.SOURCE) for name in (*sorted(BASE_VARIABLES), "LC_*")]
     for notice in layers.notices:
         notify(notice)
     if options.json:
@@ -53,6 +56,9 @@ def run(options: Namespace) -> int:
         for source, group in groupby(found, key=lambda entry: entry[1]):
             print(f"  {paint(printable(source), 'dim')}")
             _print_wrapped([printable(str(item)) for item, _ in group])
+    if not (entries["hosts"] or entries["host_ports"]):
+        print(paint("\nnetwork", "bold"), "\n  closed")
+    print("\nCommands can also read the system's folders and your toolchains, and can commit.")
     return 0
 
 

@@ -7,7 +7,7 @@ from pathguard.guard.refusal import Access, Denied, Reason
 from pathguard.guard.resolve import Landing
 from pathguard.policy.display import printable, quoted, shell_word
 from pathguard.policy.locations import contains
-from pathguard.policy.rules import OWN_FILES, Match, Place, Rules
+from pathguard.policy.rules import OWN_FILES, Match, Place, Rules, is_builtin
 
 _SPECIAL_KINDS = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
 
@@ -72,6 +72,13 @@ def hard_link(given: str) -> Denied:
     return _refusal("hard-link", "write", given, cause)
 
 
+def about_commands_tmp(reason: Reason | None, path: str) -> str:
+    """To add to a refusal for an agent that also runs commands, and so may have just written that path."""
+    if reason != "outside" or not contains("/tmp", path):
+        return ""
+    return " A command's /tmp is the sandbox's own: reach it with a command, or use a file in the project."
+
+
 def _check_patterns(place: Place, access: Access, given: str) -> None:
     if place.denied:
         raise _by_rule("denied", "deny", place, place.denied, access, given)
@@ -90,6 +97,8 @@ def _by_rule(reason: Reason, key: str, place: Place, match: Match, access: Acces
             f"To allow it, the user can pass --{key} {shell_word(match.exception)}, "
             f"or add that line to files.{key} in pathguard.toml and run `pathguard trust`."
         )
+    if reason == "protected" and is_builtin(match.pattern):
+        cure = f"What is kept there can run outside the sandbox, so a change is best left to the user. {cure}"
     subject = "it" if subject == quoted(given) else subject
     cause = f"{subject} is {reason} by the rule {printable(str(match.pattern))}. {cure}"
     return _refusal(reason, access, given, cause, str(match.pattern))

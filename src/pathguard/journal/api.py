@@ -86,6 +86,7 @@ class Journal:
             raise ValueError("give an id or a time, not both")
         moment = None if since is None else seconds_since_epoch(since)
         with self._ledger.turn():
+            shelved.take_in(self._store, self._ledger.shelf)
             if moment is not None:
                 entries = undoing.changes_since(self._store, moment)
             else:

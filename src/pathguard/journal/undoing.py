@@ -14,6 +14,7 @@ from pathguard.journal.store import Store
 from pathguard.policy.display import quoted
 
 Progress = Callable[[int, int], None]
+_NAMED = 3
 
 
 def latest_change(store: Store) -> Entry:
@@ -21,7 +22,9 @@ def latest_change(store: Store) -> Entry:
         "entries WHERE kind = 'change' AND undone = 0 AND writer IS NULL ORDER BY id DESC LIMIT 1"
     )
     if not found:
-        raise JournalError("The journal has no change that is not undone.")
+        aside = store.select("entries WHERE kind = 'set aside' AND undone = 0 ORDER BY id DESC LIMIT 1")
+        hint = f" To put back {quoted(aside[0].summary)}: pathguard undo {aside[0].id}" if aside else ""
+        raise JournalError(f"The journal has no change that is not undone.{hint}")
     return found[0]
 
 
@@ -73,9 +76,12 @@ class Undo:
     def carry_out(self, change: Recording, progress: Progress | None) -> None:
         """If a step is refused or meets a later change, `change` takes the earlier steps back."""
         first, *others = self._entries
-        change.summary = f"undid {first.id}" + (
-            f" and {len(others):,} before it" if others else f": {first.summary}"
-        )
+        change.summary = f"undid {first.id}: {first.summary}"
+        if others:
+            named = "; ".join(entry.summary for entry in self._entries[:_NAMED]) + "; ..." * bool(
+                others[_NAMED - 1 :]
+            )
+            change.summary = f"undid {len(self._entries):,} changes ({named})"
         change.on_finish = self._mark
         total, done = self._look_ahead(), 0
         for entry in self._entries:
@@ -140,11 +146,15 @@ class Undo:
             raise JournalError(f"Nothing was undone: a folder above {name} has become a link.")
 
     def _conflict(self, entry: Entry, path: str, what: str) -> None:
-        if not self._force:
-            raise JournalError(
-                f"Nothing was undone: {quoted(self._store.relative(path))} {what} since entry {entry.id}. "
-                "Undo the later change first, or pass --force, which keeps what it replaces in the journal."
-            )
+        if self._force:
+            return
+        since = self._store.search(refusals=False, path=path, after=self._entries[0].id, limit=None)
+        later = [other.id for other in since if other.kind == "change" and not other.undone]
+        cure = f"Undo entry {later[-1]} first, or pass" if later else "To undo it all the same, pass"
+        raise JournalError(
+            f"Nothing was undone: {quoted(self._store.relative(path))} {what} since entry {entry.id}. "
+            f"{cure} --force, which keeps what it replaces in the journal."
+        )
 
     def _mark(self, sql: sqlite3.Connection, undo: int) -> None:
         flags: dict[int, bool] = {}

@@ -70,10 +70,12 @@ class Process:
         for output in self._outputs:
             output.thread.join(max(0, deadline - time.monotonic()))
         streams = [output.everything() for output in self._outputs]
-        if returncode > 0:
+        if returncode >= 0:
             tail = b"\n".join(stream[-TAIL_BYTES:] for stream in streams)
             try:
-                denials += explain.denials(self._site.gate, self._site.is_visible, self._command.cwd, tail)
+                denials += explain.denials(
+                    self._site.gate, self._site.is_visible, self._command.cwd, tail, has_failed=returncode > 0
+                )
             except ValueError:  # the guard has been closed
                 pass
         stdout, stderr = (

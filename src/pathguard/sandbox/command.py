@@ -106,7 +106,9 @@ class Command:
 
         self._sentinel = sentinel = site.surveyed(self._new_sentinel)
         found = sentinel.survey.found
-        self._repositories = Repositories(path for path, kind in found.items() if kind != survey.UNLOCKED)
+        self._repositories = Repositories(
+            layers.project, (path for path, kind in found.items() if kind != survey.UNLOCKED)
+        )
         covers = plan.covers_for(sentinel.tops, found, self._repositories)
         the_plan = plan.Plan(site.system, *site.surroundings(), sentinel.tops, covers)
         backend: Namespaces | Landlock
@@ -227,7 +229,8 @@ class Command:
                 self._is_over = True
                 self._sentinel.finish()
                 self._record.discard()
-            for path, message in self._repositories.left_behind():
+            set_aside = {denial.path for denial in self._denials if denial.reason == "protected"}
+            for path, message in self._repositories.left_behind(set_aside - self._repositories.names.keys()):
                 self._report(Verdict(False, "protected", path, None, message))
         self._site.launcher.start_spare(*self._site.preparation(self._site.bubblewrap))
         if verb != "ended":

@@ -6,11 +6,14 @@ from fnmatch import fnmatchcase
 
 from pathguard.sandbox.toolchains import CERTIFICATE_VARIABLES, VARIABLES
 
-_HARMLESS = frozenset((
+BASE_VARIABLES = frozenset((
     "PATH", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "TZ", "CI", "SOURCE_DATE_EPOCH",
     "TERM", "COLORTERM", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES",
-    "EDITOR", "VISUAL", "PAGER", "LESS", "CC", "CXX", "NODE_ENV",
-    "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE",
+    "EDITOR", "VISUAL", "PAGER", "LESS", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_PAGER",
+    "CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "RUSTFLAGS", "GOOS", "GOARCH", "CGO_ENABLED",
+    "DEBUG", "PORT", "LOG_LEVEL", "RUST_LOG", "RUST_BACKTRACE", "NODE_ENV", "RAILS_ENV", "FLASK_APP",
+    "PYTHONPATH", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "PYTHONWARNINGS",
+    "DJANGO_SETTINGS_MODULE",
     "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "CONDA_DEFAULT_ENV", "CONDA_EXE", "EMAIL",
     "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
     *VARIABLES, *CERTIFICATE_VARIABLES,
@@ -41,7 +44,9 @@ def environment(
     for name, folder in (("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")):
         if home != real_home and os.path.isdir(f"{real_home}/{folder}"):
             chosen[name] = f"{real_home}/{folder}"
-    chosen |= {name: value for name, value in host.items() if name in _HARMLESS or name.startswith("LC_")}
+    chosen |= {
+        name: value for name, value in host.items() if name in BASE_VARIABLES or name.startswith("LC_")
+    }
     chosen |= passed_variables(passed)
     chosen = {name: value for name, value in chosen.items() if name.lower() not in PROXY_VARIABLES}
     # These come last: a wide pattern must not bring back folders that the command cannot see.

@@ -40,6 +40,13 @@ _WORDS_BEFORE_PATH = (
 _WRITING = r"(?i)\b(?:create|touch|mkdir|write|writing|remove|unlink|rename|move|lock|output file)\b"
 _GIT_PREFIXES = ("error: ", "fatal: ", "warning: ")
 _RUNS_PROGRAMS_FOR_GIT = r"/\.git(?:/(?:.+/)?(?:config(?:\.worktree)?(?:\.lock)?|commondir|hooks(?:/.*)?))?$"
+_GIT_CARRIES_ON = b"error: could not write config file "
+_LOCAL = r"(?:localhost|127\.0\.0\.1|::1)"
+_NO_LOCAL_SERVER = (  # as curl, Node and Go, and libpq put it
+    rf"Failed to connect to {_LOCAL} port (\d{{1,5}})\b"
+    rf"|(?:ECONNREFUSED|dial tcp) {_LOCAL}:(\d{{1,5}})\b"
+    rf"|{_LOCAL}[\")], port (\d{{1,5}}) failed: Connection refused"
+)
 _KERNEL_FOLDERS = ("/proc", "/dev", "/sys")
 
 
@@ -50,8 +57,14 @@ class _Complaint(NamedTuple):
     from_git: bool
 
 
-def denials(gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: bytes) -> list[Verdict]:
+def denials(
+    gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: bytes, *, has_failed: bool = True
+) -> list[Verdict]:
     """The refusals behind the errors at the end of `output`, from a command that started in `cwd`."""
+    if not has_failed:  # git says that it has set up a branch all the same
+        output = b"\n".join(line for line in output.splitlines() if line.startswith(_GIT_CARRIES_ON))
+    if not output:
+        return []
     folder = os.path.normpath(os.path.join(gate.project, cwd))
     found: dict[str, Verdict] = {}
     for complaint in list(dict.fromkeys(_complaints(output)))[-_MAX_COMPLAINTS:]:
@@ -63,7 +76,20 @@ def denials(gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: byt
             found.setdefault(verdict.path, verdict)
         if len(found) == MAX_DENIALS:
             break
-    return list(found.values())
+    return [*found.values(), *_unreached_port(gate, output)][:MAX_DENIALS]
+
+
+def _unreached_port(gate: Gate, output: bytes) -> list[Verdict]:
+    """Said whether or not the host listens there, which is not the command's to learn."""
+    match = re.search(_NO_LOCAL_SERVER, os.fsdecode(output[-TAIL_BYTES:]))
+    port = int(match[match.lastindex or 0]) if match else None
+    if port is None or port in gate.layers.listed("host_ports"):
+        return []
+    message = (
+        f"Nothing answered on port {port} of the sandbox's own localhost. If that server runs on the host, "
+        f"the user can pass --host-port {port}, or add it to network.host_ports in the policy."
+    )
+    return [Verdict(False, "network", f"localhost:{port}", None, message)]
 
 
 def _complaints(output: bytes) -> Iterator[_Complaint]:

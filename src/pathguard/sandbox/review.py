@@ -164,7 +164,9 @@ class Review:
             f"{quoted(path)} is protected and {what_happened} while the command ran, so it was set aside."
         )
         self._tell(
-            path, f"{message} It is kept as {quoted(kept)}; `pathguard log` and `undo` can put it back."
+            path,
+            f"{message} It is kept as {quoted(kept)}. To put it back, the user can find its number in "
+            "`pathguard log` and give that to `pathguard undo`.",
         )
 
     def _tell(self, path: str, message: str) -> None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pathguard.guard.api import Guard, gate_of
+from pathguard.guard.decide import about_commands_tmp
 from pathguard.guard.gate import Gate
 from pathguard.guard.locks import locked
 from pathguard.guard.refusal import Denied
@@ -55,7 +56,10 @@ class Call:
         """A failure in words for the model. A refusal also goes to the journal."""
         if self.ledger and isinstance(error, Denied):
             self.ledger.refusal(self.tool, error)
-        return failures.explain(self.guard, error)
+        text = failures.explain(self.guard, error)
+        if self.jobs and isinstance(error, Denied):
+            text += about_commands_tmp(error.reason, error.filename)
+        return text
 
     def checkpoint(self) -> None:
         """Every loop that can take long calls this, so that a cancelled call stops using the CPU."""

@@ -11,6 +11,7 @@ from pathguard.tools.results import ToolError
 MAX_RUNNING = 8
 _SOURCE = "run_command"
 _MAX_REMEMBERED = 32
+_NO_EDITOR = {"GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true"}  # nobody is there to close one
 
 
 class Jobs:
@@ -37,7 +38,7 @@ class Jobs:
         entry = self._ledger.command_started(_SOURCE, line, env.values()) if self._ledger else 0
         try:
             process = self._sandbox.start(
-                command, cwd=cwd, env=env, timeout=timeout, text=text, merge_output=merge_output
+                command, cwd=cwd, env=_NO_EDITOR | env, timeout=timeout, text=text, merge_output=merge_output
             )
         except BaseException as error:
             self._record_end(entry, error)

@@ -222,9 +222,10 @@ _JOB = {"id": _integer("The number that run_command gave")}
 COMMAND_TABLE = (
     Tool(
         "run_command",
-        "Run a shell command in a sandbox that reaches only what the file tools do, and get its exit status "
-        "and output. It has no input, and its own /tmp and home folder. Whatever it starts ends with it, so "
-        f"use `background` for a server. Past {commands.MAX_OUTPUT_CHARS:,} characters the middle is cut.",
+        "Run a shell command, and get its exit status and output. It reaches what the file tools do and the "
+        "system's programs. It has no input, and its own /tmp, home folder and localhost. Whatever it starts "
+        "ends with it, so use `background` for a server. "
+        f"Past {commands.MAX_OUTPUT_CHARS:,} characters the middle is cut.",
         _object(
             {"command": _string("The command line")},
             cwd=_string("The folder to start in", default="."),

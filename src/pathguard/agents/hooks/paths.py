@@ -34,7 +34,7 @@ class Judge:
         for path in dict.fromkeys([*readings, *map(os.path.normpath, readings)]):
             verdict = self.gate.run(advice.explain, path, access)[0]
             if not verdict.allowed and not self._is_own_file(verdict, access):
-                raise Refusal(verdict.message, verdict)
+                raise Refusal(verdict.message + decide.about_commands_tmp(verdict.reason, path), verdict)
             if access == "write" and _has_other_names(verdict.path):  # a built-in tool may write in place
                 message = str(decide.hard_link(given))
                 raise Refusal(message, Verdict(False, "hard-link", verdict.path, None, message))

@@ -145,7 +145,11 @@ def _run_confined(
             result = sandbox.run(command, timeout=60, text=True)
         if result.stdout or result.timed_out:
             break
-    return str(result.stdout), str(result.stderr), list(result.unenforced)
+    return (
+        str(result.stdout),
+        str(result.stderr),
+        [line for line in result.unenforced if "asked for" not in line],
+    )
 
 
 def _answered(probes: Collection[str], stdout: str, stderr: str) -> list[str]:

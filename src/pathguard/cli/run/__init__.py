@@ -19,6 +19,7 @@ from pathguard.sandbox.command import Command, Ending
 from pathguard.sandbox.site import Site
 
 TIMED_OUT = 124
+_NOT_FOUND = 127
 
 
 def run(options: Namespace) -> int:
@@ -52,10 +53,11 @@ def run(options: Namespace) -> int:
             streams.say(f"not enforced here: {'; '.join(command.unenforced)}")
         ending = job.wait(command)
         streams.finish()
-        if ending.returncode > 0:
-            for verdict in _denials(site, command.cwd, streams):
-                streams.say(verdict.message)
-                ending.denials.append(verdict)
+        for verdict in _denials(site, command.cwd, streams, ending.returncode):
+            streams.say(verdict.message)
+            ending.denials.append(verdict)
+        if ending.returncode == _NOT_FOUND and len(argv) == 1 and " " in argv[0]:
+            streams.say("give each word separately, or use a shell: pathguard run -- sh -c 'COMMAND'")
         endings.append(ending)
         if report:
             report.send(options.report_cwd, command.cwd)
@@ -97,8 +99,12 @@ def _starting_folder(site: Site) -> str:
     return here if site.gate.roots.locate(here) else site.gate.project
 
 
-def _denials(site: Site, cwd: str, streams: Streams) -> list[Verdict]:
+def _denials(site: Site, cwd: str, streams: Streams, returncode: int) -> list[Verdict]:
+    if returncode < 0 or not any(streams.tails):
+        return []
     from pathguard.sandbox.explain import denials
 
-    found = (denials(site.gate, site.is_visible, cwd, tail) for tail in streams.tails)
+    found = (
+        denials(site.gate, site.is_visible, cwd, tail, has_failed=returncode > 0) for tail in streams.tails
+    )
     return list({verdict.path: verdict for verdicts in found for verdict in verdicts}.values())

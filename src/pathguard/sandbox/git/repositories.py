@@ -1,7 +1,7 @@
 """The repositories that hold covered names, and what a command's git did to those names."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
@@ -59,7 +59,7 @@ class Repository:
         except UnusableIndex:
             return True
 
-    def left_behind(self) -> Iterator[tuple[str, str]]:
+    def left_behind(self, set_aside: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Each covered file that git meant to replace or remove and could not, with a warning.
 
         Git carries on without it, so the next commit would record the old file as a change.
@@ -67,7 +67,8 @@ class Repository:
         if (data := read_index(self._folders[0])) == self._data:
             return
         before, after = self._indexes[0], indexes_of(data, *self._folders)[0]
-        for covered in self.covered:
+        inside = (path for path in set_aside if contains(self.work_tree, path))
+        for covered in (*self.covered, *(os.path.relpath(path, self.work_tree) for path in inside)):
             old, new = before.entries_at(covered), after.entries_at(covered)
             for name in sorted(old.keys() | new.keys()):
                 path = f"{self.work_tree}/{name}"
@@ -108,8 +109,9 @@ class Repository:
 
 
 class Repositories:
-    def __init__(self, covered: Iterable[str]) -> None:
+    def __init__(self, project: str, covered: Iterable[str]) -> None:
         self._of_folder: dict[str, Repository | None] = {}
+        self._holding(project)
         self.names: dict[str, tuple[Repository, str]] = {}
         for path in covered:
             if "/.git/" not in path + "/" and (repository := self._holding(os.path.dirname(path))):
@@ -133,7 +135,7 @@ class Repositories:
     def is_tracked(self, path: str) -> bool:
         return path in self.names and self.names[path][0].may_track(self.names[path][1])
 
-    def left_behind(self) -> Iterator[tuple[str, str]]:
-        for repository in dict.fromkeys(repository for repository, _ in self.names.values()):
+    def left_behind(self, set_aside: Collection[str]) -> Iterator[tuple[str, str]]:
+        for repository in filter(None, dict.fromkeys(self._of_folder.values())):
             with suppress(UnusableIndex):
-                yield from repository.left_behind()
+                yield from repository.left_behind(set_aside)

@@ -25,7 +25,7 @@ def git_files(project: str, roots: list[str], masked: Iterable[str], folder: str
     for name, value in settings:
         if name == "core.excludesfile":
             own_excludes = os.path.expanduser(value)
-        elif name in _CARRIED:
+        elif name in _CARRIED or (re.fullmatch(r"alias\.[a-z][a-z0-9-]*", name) and _is_plain_alias(value)):
             lines += _setting(name, value)
     lines += _setting("core.excludesFile", f"{folder}/{EXCLUDES}")
     # A file in a root could be swapped for a link to a secret, which would then be copied in.
@@ -33,6 +33,11 @@ def git_files(project: str, roots: list[str], masked: Iterable[str], folder: str
     excludes = [gitconfig.read_text(own_excludes) if is_safe else ""]
     excludes += ["/" + globs.escape(name).replace("\n", "?").replace("\r", "?") for name in masked]
     return {CONFIG: os.fsencode("\n".join(lines) + "\n"), EXCLUDES: os.fsencode("\n".join(excludes) + "\n")}
+
+
+def _is_plain_alias(value: str) -> bool:
+    """A shell line, a setting or an address could hold a token."""
+    return not value.lstrip().startswith(("!", "-")) and "://" not in value
 
 
 def _setting(name: str, value: str) -> list[str]:
