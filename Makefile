@@ -30,7 +30,7 @@ bench: $(VENV)/.tools peers
 	$(BIN)/python benchmarks/everything.py "$(TREE)" $(ARGS)
 
 soak: $(VENV)/.tools
-	$(BIN)/pip install -q atheris coverage
+	$(BIN)/pip install -q atheris==3.0.0 coverage==7.18.0
 	for script in races fuzz kills leaks mutate; do $(BIN)/python soak/$$script.py || exit; done
 
 lock: $(VENV)/.product

@@ -9,6 +9,8 @@ from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
 from pathguard.sandbox.readiness import is_ready
 
+_FIRST_PROCESS_NAMESPACE = 0xEFFFFFFC  # PROC_PID_INIT_INO
+
 
 def isolated_python(module: str, function: str) -> list[str]:
     """A command that calls one of our functions, free of the working directory and of PYTHON* variables."""
@@ -115,11 +117,21 @@ class Launcher:
         if self._server:
             self._server.close()
             self._server = None
+        # The kernel takes some 10 ms to clear an ended keeper away. A process that is about to exit can leave
+        # that to process 1, except in a container, whose process 1 may reap nothing.
+        options = os.WNOHANG if self._fork_here and not _is_in_a_container() else 0
         while self._children:
             try:
-                os.waitpid(self._children.pop(), 0)
+                os.waitpid(self._children.pop(), options)
             except ChildProcessError:
                 pass
+
+
+def _is_in_a_container() -> bool:
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino != _FIRST_PROCESS_NAMESPACE
+    except OSError:
+        return True
 
 
 def _has_news(channel: Channel) -> bool:
