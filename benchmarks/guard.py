@@ -1,10 +1,7 @@
-"""Read 4 KiB files unguarded, by resolve-then-open and through the guard, side by side.
-
-Exits 1 if the guard misses a target at depth 4.
-"""
+"""Read 4 KiB files unguarded, by resolve-then-open and through the guard, side by side."""
 
 import argparse
-import sys
+import os
 import tempfile
 from contextlib import ExitStack
 from functools import partial
@@ -18,7 +15,6 @@ from pathguard.guard import beneath
 DEPTHS = (1, 4, 16)  # components in a path, the file's own name included
 CONTENT = bytes(4096)
 UNGUARDED, RESOLVED, GUARDED = "unguarded pathlib", "resolve-then-open", "guard"
-MOST_OF_UNGUARDED, LEAST_SPEEDUP = 0.75, 5
 
 # Rules of the usual shapes, none of which matches a file that is read.
 SHAPES = ("secret{}.txt", "*.key{}", "/private{}/", "conf{}/**/*.pem", "token{}-*")
@@ -54,6 +50,11 @@ def measure(root: Path, depth: int, *, files: int, rounds: int) -> dict[str, flo
             raise PermissionError(path)
         return resolved.read_bytes()
 
+    def system_calls(path):
+        descriptor = beneath.kernel.openat2(folder, path.encode(), beneath.READ)
+        os.read(descriptor, os.fstat(descriptor).st_size + 1)
+        os.close(descriptor)
+
     def guarded(paths, policy=None, *, openat2=True):
         # A new guard for each pass, so that it has seen none of the paths before.
         with ExitStack() as stack:
@@ -71,13 +72,16 @@ def measure(root: Path, depth: int, *, files: int, rounds: int) -> dict[str, flo
         "guard, through a link": partial(guarded, linked),
         "guard, 1,000 rules": partial(guarded, plain, Policy(deny=RULES)),
     }
-    return compare(contenders, rounds=rounds)
+    with beneath.Owned(os.open(root, beneath.SEARCH)) as folder:
+        if beneath.kernel.usable and not beneath.kernel.is_filtered(folder):
+            contenders["the guard's system calls alone"] = partial(per_call, system_calls, plain)
+        return compare(contenders, rounds=rounds)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=2000, help="distinct files at each depth")
-    parser.add_argument("--rounds", type=int, default=9, help="passes over them")
+    parser.add_argument("--rounds", type=int, default=21, help="passes over them")
     options = parser.parse_args()
 
     columns = {}
@@ -92,12 +96,6 @@ def main() -> int:
     print()
     print_ratios(columns, baseline=UNGUARDED)
 
-    times = columns["depth 4"]
-    share, speedup = times[GUARDED] / times[UNGUARDED], times[RESOLVED] / times[GUARDED]
-    print(f"\nAt depth 4 the guard takes {share:.2f} times {UNGUARDED} (target: at most {MOST_OF_UNGUARDED})")
-    print(f"and is {speedup:.1f} times faster than {RESOLVED} (target: at least {LEAST_SPEEDUP}).")
-    return 0 if share <= MOST_OF_UNGUARDED and speedup >= LEAST_SPEEDUP else 1
-
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

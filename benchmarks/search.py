@@ -84,7 +84,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tree", type=os.path.realpath, help="Linux's source")
     parser.add_argument("reference", help="the reference server's dist/index.js")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     print(harness.machine(), end="\n\n")
     with Guard(options.tree) as guard:

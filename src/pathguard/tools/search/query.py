@@ -3,7 +3,7 @@
 import codecs
 import re
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from itertools import compress, count
 
 import regex
@@ -17,8 +17,6 @@ LINE_SECONDS = 2.0  # a match cannot be interrupted, so this is also how long a 
 MAX_PATTERN_CHARS = 10_000
 MAX_NEEDLE_BYTES = 64
 _MAX_UNROLLED = 100_000
-_MOST_WIDENED = 8
-_WIDE_CODECS = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 # UTF-32's marks contain these.
 WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # The only characters outside ASCII that match an ASCII letter when case is ignored.
@@ -55,7 +53,6 @@ class Query:
         self._expression = _compile(pattern, flags)
         literals = required_literals(pattern.removeprefix("(?i)"), ascii_only=self.ignore_case)
         self._find_literal = regex.compile("|".join(map(re.escape, literals)), flags).search
-        self.wide_needles = WIDE_MARKS if self.ignore_case else _wide_needles(literals)
         self.needles = [text.encode()[:MAX_NEEDLE_BYTES] for text in literals]
         self.lookalikes = []
         if self.ignore_case:
@@ -86,16 +83,6 @@ class Query:
                 "Avoid nested repeats such as (a+)+, or pass literal=true."
             ) from None
         return match.start() if match else None
-
-
-def _wide_needles(literals: Collection[str]) -> Collection[bytes]:
-    """A UTF-16 or UTF-32 file can match only if it holds one of these.
-
-    The marks always do, but their two bytes cost ripgrep's search a quarter of its speed.
-    """
-    if len(literals) > _MOST_WIDENED or any("\ufffd" in text for text in literals):
-        return WIDE_MARKS
-    return {text[:16].encode(codec).strip(b"\0") for text in literals for codec in _WIDE_CODECS}
 
 
 def _compile(pattern: str, flags: int) -> "regex.Pattern[str]":

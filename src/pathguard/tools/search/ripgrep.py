@@ -10,7 +10,7 @@ import subprocess
 from itertools import islice
 
 from pathguard.policy.programs import find_program
-from pathguard.tools.search.query import Clock, Query
+from pathguard.tools.search.query import WIDE_MARKS, Clock, Query
 from pathguard.tools.search.scope import Candidates, Scope, as_candidates
 
 # Its own ignore handling would read files outside the roots, and wait on a FIFO named .gitignore.
@@ -35,6 +35,7 @@ def candidates(scope: Scope, query: Query, clock: Clock) -> Candidates | None:
         *_OPTIONS,
         f"--regexp={_expression(query)}",
         *(f"--glob=*{ending}" for ending in scope.endings),
+        "--glob=!.git/",
         *(f"--glob=!{_as_glob(folder)}/" for folder in islice(excluded, _MAX_EXCLUDED)),
         top,
     ]
@@ -50,7 +51,7 @@ def _as_glob(path: str) -> str:
 
 def _expression(query: Query) -> str:
     needles = "|".join(map(_escaped, query.needles))
-    others = "|".join(map(_escaped, [*query.lookalikes, *query.wide_needles]))
+    others = "|".join(map(_escaped, [*query.lookalikes, *WIDE_MARKS]))
     return f"(?-u)(?i:{needles})|{others}" if query.ignore_case else f"(?-u){needles}|{others}"
 
 

@@ -59,7 +59,9 @@ class Scope:
                     yield folder.prefix, file
 
     def left_out_near_top(self) -> Iterator[str]:
-        """Folders that are not searched. The big ones, such as node_modules, are seldom deep."""
+        """Folders that rules or globs leave out. The big ones, such as node_modules, are seldom deep."""
+        if not (self._ignores or self._wanted or self._unwanted):
+            return
         visits = self._visits(lambda prefix: prefix.count("/") < _SURVEYED_LEVELS, lambda error: None)
         for folder, _, _, left_out in visits:
             yield from (folder.prefix + name for name in left_out)
