@@ -1,6 +1,6 @@
 """Race every operation in every scene, on both ways of opening.
 
-The swapper runs beside every try. "raced" counts the tries during which a swap landed: at least a tenth.
+The swapper runs beside every try. Only those during which a swap landed count as "raced".
 """
 
 import argparse
@@ -16,7 +16,7 @@ from support.race import OPERATIONS, POLICY, SCENES, Race, ResolveThenOpen
 from support.seccomp import without_openat2
 
 CHEAP_WEIGHT = 15  # an operation that changes nothing costs far less to repeat
-ROUNDS = 5
+ROUNDS, MOST_ROUNDS = 5, 50  # if a swap lands during every try, and if during a tenth
 WAYS = {"openat2": lambda function: function(), "openat": without_openat2}
 
 
@@ -61,11 +61,11 @@ def main():
     cells = defaultdict(Counter)
     with scratch() as top:
         failures = list(control(top))
-        for _ in range(ROUNDS):
+        for _ in range(MOST_ROUNDS):
             for way, call in WAYS.items():
                 call(partial(sweep, top, way, size // shares + 1, cells))
             print(f"so far: {line(total(cells))}")
-            if total(cells)["tries"] >= size or total(cells)["escaped"]:
+            if total(cells)["raced"] >= size or total(cells)["escaped"]:
                 break
     for way in WAYS:
         print(f"{way}: {line(total(cells, way))}")
@@ -73,6 +73,8 @@ def main():
     for key, counts in cells.items():
         if counts["escaped"] or not counts["raced"] or not counts["worked"]:
             failures.append(f"{', '.join(key)}: {line(counts)}")
+    if total(cells)["raced"] < size:
+        failures.append(f"fewer than {size:,} tries were raced")
     finish(failures)
 
 

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pytest
 
 from pathguard import Denied, Guard, Policy
-from pathguard.guard import atomic, beneath, bulk, files, locks, namelock, names
+from pathguard.guard import atomic, beneath, bulk, decide, files, locks, namelock, names
 from pathguard.guard.api import gate_of
 from pathguard.guard.contents import ListedFiles
 from pathguard.guard.gate import Gate, Permit
@@ -682,3 +682,9 @@ def test_running_out_of_descriptors_does_not_weaken_a_lock(gate, monkeypatch):
     monkeypatch.setattr(beneath, "open_name", failing(errno.EMFILE))
     with fails(errno.EMFILE), locks.locked(gate, ["f"], list):
         pass
+
+
+def test_only_a_refusal_of_the_hosts_tmp_speaks_of_the_commands_own():
+    assert "/tmp" in decide.about_commands_tmp("outside", "/tmp/out.log")
+    assert decide.about_commands_tmp("denied", "/tmp/project/.env") == ""
+    assert decide.about_commands_tmp("outside", "/tmpfiles/out.log") == ""
