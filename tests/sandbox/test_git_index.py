@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 from pathguard import SandboxError
-from pathguard.sandbox.git.entries import MAX_INDEX_BYTES, UnusableIndex, read_entries
-from pathguard.sandbox.git.index import indexes_of, read_index
+from pathguard.sandbox.git.entries import GITLINK, MAX_INDEX_BYTES, UnusableIndex, read_entries
+from pathguard.sandbox.git.index import Index, indexes_of, read_index
 
 NAMES = sorted([*(f"src/{'n' * size}" for size in range(1, 20)), "src/" + "deep/" * 900 + "f", "top"])
 
@@ -49,6 +49,13 @@ def test_offsets_must_point_at_the_entries(tmp_path, extension, offset):
     data[data.rindex(extension) + offset] ^= 8
     with pytest.raises(UnusableIndex, match="offsets"):
         read_entries(bytes(data), 20)
+
+
+def test_an_inode_number_that_runs_into_the_mode_hides_no_gitlink(tmp_path):
+    data = bytearray(made_index(tmp_path, 3))
+    at = data.index(GITLINK.to_bytes(4))
+    data[at - 3 : at] = GITLINK.to_bytes(4)[:3]
+    assert b"top" in Index(bytes(data), 20).gitlinks(may_be_forged=False)
 
 
 def test_an_index_past_the_limit(either):

@@ -71,14 +71,14 @@ class Index:
 
     def gitlinks(self, *, may_be_forged: bool) -> list[bytes]:
         """Their names. An empty one stands for some name in the shared index."""
-        data, mode = self._data, GITLINK.to_bytes(4)
+        data, mode = self._data, GITLINK.to_bytes(4)[:3]  # the last byte is 0, as is all past the end
         if not may_be_forged and mode not in data:
             return []
         if may_be_forged or self._is_compressed:
             return [name for name, kind, _ in self.entries if kind == GITLINK]
-        names = []
-        for match in re.finditer(mode, data):
-            at = match.start() - MODE_OFFSET + STAT_BYTES + self.hash_bytes
+        names, found = [], 0
+        while (found := data.find(mode, found + 1)) >= 0:
+            at = found - MODE_OFFSET + STAT_BYTES + self.hash_bytes
             flags = int.from_bytes(data[at : at + 2])
             at += 4 if flags & EXTENDED else 2
             name = data[at : at + beneath.PATH_MAX].partition(b"\0")[0]
