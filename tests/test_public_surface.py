@@ -4,6 +4,8 @@ import argparse
 import ast
 import dataclasses
 import inspect
+import subprocess
+import sys
 from pathlib import Path
 
 import pathguard
@@ -69,3 +71,8 @@ def surface():
 
 def test_the_public_surface_is_as_pinned():
     assert surface() == PINNED.read_text().splitlines()
+
+
+def test_the_file_tools_do_not_load_the_sandbox():
+    code = "import sys; from pathguard import Tools; sys.exit('pathguard.sandbox.api' in sys.modules)"
+    assert subprocess.run([sys.executable, "-I", "-c", code]).returncode == 0

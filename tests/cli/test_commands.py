@@ -149,3 +149,4 @@ def test_version():
 def test_check_offers_an_outside_folder_and_not_the_one_above(work):
     beside = build(work.parent, "beside/") / "beside"
     assert f"--allow-read {beside}," in pathguard("check", "../beside", cwd=work).stdout
+    assert f"--allow-write {beside}," not in pathguard("check", "--delete", "../beside", cwd=work).stdout

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from pathguard import SandboxError
+from pathguard.policy.ctimes import UNSETTLED, settled_ctime
 from pathguard.sandbox.git.entries import GITLINK, MAX_INDEX_BYTES, UnusableIndex, read_entries
 from pathguard.sandbox.git.index import Index, indexes_of, read_index
 
@@ -67,3 +68,12 @@ def test_an_index_past_the_limit(either):
     either.unconfined(grow)
     with pytest.raises(SandboxError, match="is over 256 MiB, so nothing was run"):
         either.run("true")
+
+
+def test_a_link_to_an_index_that_is_yet_to_be_written(either):
+    either.unconfined("git init -q")
+    config = either.root / ".git/config"
+    either.until(lambda: settled_ctime(config.stat()) != UNSETTLED)  # or else nothing is remembered
+    (denial,) = either.run("ln -s ../later .git/index").denials
+    assert "unsafe for git to read" in denial.message
+    assert not (either.root / ".git/index").is_symlink()

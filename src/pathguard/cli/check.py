@@ -18,9 +18,10 @@ def run(options: Namespace) -> int:
         for path in options.paths:
             try:
                 verdict, links = gate_of(guard).run(advice.explain, os.path.expanduser(path), options.access)
-                if verdict.reason == "outside" and os.path.isdir(verdict.path) and not path.endswith("/"):
-                    # The guard does not look outside, so without the slash it would name the folder above.
-                    verdict = guard.check(os.path.expanduser(path) + "/", options.access)
+                # The guard does not look outside, so without a slash it names the folder above. Only
+                # deleting needs that one.
+                if verdict.reason == "outside" and options.access != "delete" and os.path.isdir(verdict.path):
+                    verdict = guard.check(os.path.join(os.path.expanduser(path), ""), options.access)
             except (OSError, ValueError) as error:
                 verdict, links = Verdict(False, None, "", None, describe(error)), []
             answers.append((path, verdict, links))

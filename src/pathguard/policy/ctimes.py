@@ -14,10 +14,10 @@ def settled_ctime(status: os.stat_result) -> int:
     return status.st_ctime_ns if status.st_ctime_ns < time.time_ns() - tick else UNSETTLED
 
 
-def stamp_of(path: str) -> object:
+def stamp_of(path: str, *, follow_symlinks: bool = True) -> object:
     """Equal to a later stamp only if `path` has not changed, or has stayed missing."""
     try:
-        status = os.stat(path)
+        status = os.stat(path, follow_symlinks=follow_symlinks)
     except OSError:
         return None
     ctime = settled_ctime(status)

@@ -3,10 +3,13 @@
 import shlex
 import threading
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from pathguard.journal.ledger import Ledger
-from pathguard.sandbox.api import Completed, Process, Sandbox, on_end
 from pathguard.tools.results import ToolError
+
+if TYPE_CHECKING:
+    from pathguard.sandbox.api import Completed, Process, Sandbox
 
 MAX_RUNNING = 8
 _SOURCE = "run_command"
@@ -15,7 +18,7 @@ _NO_EDITOR = {"GIT_EDITOR": "true", "GIT_SEQUENCE_EDITOR": "true"}  # nobody is 
 
 
 class Jobs:
-    def __init__(self, sandbox: Sandbox, env: Mapping[str, str], ledger: Ledger | None) -> None:
+    def __init__(self, sandbox: "Sandbox", env: Mapping[str, str], ledger: Ledger | None) -> None:
         self._ledger = ledger
         self._sandbox = sandbox
         self._env = dict(env)
@@ -32,7 +35,9 @@ class Jobs:
         env: Mapping[str, str] | None = None,
         text: bool = True,
         merge_output: bool = True,
-    ) -> Process:
+    ) -> "Process":
+        from pathguard.sandbox.api import on_end  # late: the file tools alone need none of the sandbox
+
         env = {**self._env, **(env or {})}
         line = command if isinstance(command, str) else shlex.join(command)
         entry = self._ledger.command_started(_SOURCE, line, env.values()) if self._ledger else 0
@@ -46,7 +51,7 @@ class Jobs:
         on_end(process, lambda outcome: self._record_end(entry, outcome))
         return process
 
-    def _record_end(self, entry: int, outcome: Completed | BaseException) -> None:
+    def _record_end(self, entry: int, outcome: "Completed | BaseException") -> None:
         if self._ledger:
             ending = None if isinstance(outcome, BaseException) else outcome
             self._ledger.command_ended(entry, _SOURCE, ending)
@@ -65,7 +70,7 @@ class Jobs:
             self._last_id += 1
             return self._last_id
 
-    def find(self, number: int) -> Process:
+    def find(self, number: int) -> "Process":
         with self._lock:
             if number not in self._background:
                 known = ", ".join(map(str, self._background)) or "none"

@@ -15,7 +15,7 @@ class Gitlinks:
         """Their canonical paths. Raises UnusableIndex if they cannot all be known."""
         folder, common = git_folders(work_tree)
         files = (f"{folder}/{name}" for name in ("index", *shared_names(folder)))
-        stamps = [stamp_of(path) for path in (*files, f"{common}/config")]
+        stamps = [*(stamp_of(path, follow_symlinks=False) for path in files), stamp_of(f"{common}/config")]
         known_stamps, names = self._known.get(work_tree, (None, []))
         if known_stamps != stamps:
             own, *shared = indexes_of(read_index(folder), folder, common)
