@@ -61,6 +61,14 @@ def _flip(store: Store, entry: int, flags: dict[int, bool]) -> None:
         pending += [(target, not is_undone) for target in _targets(store, number)]
 
 
+def _summary(entries: list[Entry]) -> str:
+    if len(entries) == 1:
+        return f"undid {entries[0].id}: {entries[0].summary}"
+    named = "; ".join(entry.summary for entry in entries[:_NAMED])
+    more = "; ..." if len(entries) > _NAMED else ""
+    return f"undid {len(entries):,} changes ({named}{more})"
+
+
 class Undo:
     def __init__(self, gate: Gate, store: Store, entries: list[Entry], *, force: bool) -> None:
         for entry in entries:
@@ -75,13 +83,7 @@ class Undo:
 
     def carry_out(self, change: Recording, progress: Progress | None) -> None:
         """If a step is refused or meets a later change, `change` takes the earlier steps back."""
-        first, *others = self._entries
-        change.summary = f"undid {first.id}: {first.summary}"
-        if others:
-            named = "; ".join(entry.summary for entry in self._entries[:_NAMED]) + "; ..." * bool(
-                others[_NAMED - 1 :]
-            )
-            change.summary = f"undid {len(self._entries):,} changes ({named})"
+        change.summary = _summary(self._entries)
         change.on_finish = self._mark
         total, done = self._look_ahead(), 0
         for entry in self._entries:

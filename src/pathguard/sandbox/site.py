@@ -21,6 +21,7 @@ from pathguard.sandbox.toolchains import find_toolchains
 
 BACKENDS = ("namespaces", "landlock")
 WAIVERS = ("deny", "hosts")
+ASKED_FOR = "it was asked for"
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", "/run/pathguard")
 # Below this many folders, a new survey is quicker than a stored one.
 _WORTH_STORING = 100
@@ -63,7 +64,7 @@ class Site:
         self.system, self.system_links = system_folders()
         self.bubblewrap = None if backend == "landlock" else find_program("bwrap", self.untrusted)
         self.may_fall_back = backend is None
-        self.why_landlock = "it was asked for" if backend == "landlock" else "bubblewrap is not installed"
+        self.why_landlock = ASKED_FOR if backend == "landlock" else "bubblewrap is not installed"
         if backend == "namespaces" and self.bubblewrap is None:
             raise SandboxError("The namespaces backend needs bubblewrap, installed outside the project.")
         self.state = self._prepare_state()

@@ -20,6 +20,7 @@ from pathguard.sandbox.api import Sandbox
 from pathguard.sandbox.environment import PROXY_VARIABLES
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.site import ASKED_FOR
 
 Backend = Literal["namespaces", "landlock"]
 
@@ -145,11 +146,8 @@ def _run_confined(
             result = sandbox.run(command, timeout=60, text=True)
         if result.stdout or result.timed_out:
             break
-    return (
-        str(result.stdout),
-        str(result.stderr),
-        [line for line in result.unenforced if "asked for" not in line],
-    )
+    unenforced = [line for line in result.unenforced if not line.endswith(ASKED_FOR)]  # by us, not the user
+    return str(result.stdout), str(result.stderr), unenforced
 
 
 def _answered(probes: Collection[str], stdout: str, stderr: str) -> list[str]:

@@ -26,29 +26,34 @@ def read_entries(data: bytes, hash_bytes: int) -> list[Entry]:
         return []  # git cannot use it either
     version, count = struct.unpack_from(">II", data, 4)
     head = struct.Struct(f">{MODE_OFFSET}xI12x{hash_bytes}sH")
-    size, data = len(data), data + bytes(128)  # git maps the file, so it too finds zeros after the end
+    size, padded = len(data), data + bytes(128)  # git maps the file, so it too finds zeros after the end
     entries: list[Entry] = []
     whole_at: dict[int, int] = {}  # where an entry can be read without the one before, with its number
     at, name, room = 12, b"", MAX_INDEX_BYTES
     while len(entries) < count and at < size:
-        mode, object_id, flags = head.unpack_from(data, at)
+        mode, object_id, flags = head.unpack_from(padded, at)
         start = at + head.size + (2 if flags & EXTENDED else 0)
         kept = b""
         if version == 4:
-            kept, start = _kept_of(name, data, start)
+            kept, start = _kept_of(name, padded, start)
         if not kept:
             whole_at[at] = len(entries)
-        end = data.index(0, start)
-        name = kept + data[start:end]
+        end = padded.index(0, start)
+        name = kept + padded[start:end]
         at = end + 1 if version == 4 else at + (end - at + 8 & ~7)
         if (room := room - len(name)) < 0:
             raise UnusableIndex(f"unpacks to over {MAX_INDEX_BYTES >> 20} MiB")
         stated, length = flags & LONGEST_STATED, min(len(name), LONGEST_STATED)
-        is_sound = mode and stated == length if end < size else start >= size or stated >= length
+        if start >= size:  # the file ends before this name
+            is_sound = True
+        elif end >= size:  # or within it
+            is_sound = stated >= length
+        else:
+            is_sound = mode != 0 and stated == length
         if not is_sound or _is_odd_gitlink(mode, name):
             raise UnusableIndex("has an entry that git did not write")
         entries.append((name, mode, object_id))
-    _check_offsets(data[:size], hash_bytes, at, whole_at, len(entries))
+    _check_offsets(data, hash_bytes, at, whole_at, len(entries))
     return entries
 
 

@@ -64,11 +64,12 @@ class Repository:
 
         Git carries on without it, so the next commit would record the old file as a change.
         """
-        if (data := read_index(self._folders[0])) == self._data:
+        inside = (path for path in set_aside if contains(self.work_tree, path))
+        guarded = [*self.covered, *(os.path.relpath(path, self.work_tree) for path in inside)]
+        if not guarded or (data := read_index(self._folders[0])) == self._data:
             return
         before, after = self._indexes[0], indexes_of(data, *self._folders)[0]
-        inside = (path for path in set_aside if contains(self.work_tree, path))
-        for covered in (*self.covered, *(os.path.relpath(path, self.work_tree) for path in inside)):
+        for covered in guarded:
             old, new = before.entries_at(covered), after.entries_at(covered)
             for name in sorted(old.keys() | new.keys()):
                 path = f"{self.work_tree}/{name}"
