@@ -240,7 +240,7 @@ def survives(mutant: Mutant, lines: coverage.CoverageData, costs: dict[str, floa
 
 
 def work(options: argparse.Namespace) -> int:
-    paths = sorted([*SOURCE.glob("guard/*.py"), *SOURCE.glob("policy/*.py")])
+    paths = sorted([*SOURCE.glob("guard/*.py"), *SOURCE.glob("policy/*.py"), *SOURCE.glob("base/links.py")])
     mutants = [mutant for path in paths for mutant in mutants_of(path)]
     stale = EXCUSED.keys() - {mutant.name for mutant in mutants}
     if options.files:

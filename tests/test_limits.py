@@ -9,9 +9,9 @@ from support.manual import TOP
 
 ROWS = {
     "A path": ["guard.beneath:PATH_MAX"],
-    "Links on one path": ["policy.links:MAX_LINKS"],
+    "Links on one path": ["base.links:MAX_LINKS"],
     "Waiting for another change": ["guard.locks:WAIT_SECONDS"],
-    "A policy file": ["policy.files:MAX_BYTES"],
+    "A policy file": ["base.settings_files:MAX_BYTES"],
     "Folders below": ["policy.pointers:MAX_SEARCHED_FOLDERS"],
     "A text reply": ["tools.results:MAX_REPLY_CHARS"],
     "An argument": ["tools.arguments:MAX_STRING_CHARS", "tools.arguments:MAX_ITEMS"],

@@ -5,11 +5,12 @@ The names in `__all__` are the public surface. Everything in the sub-packages ma
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathguard.base.errors import PolicyError
     from pathguard.guard.api import Guard
     from pathguard.guard.refusal import Denied, Verdict
     from pathguard.journal.api import Journal
     from pathguard.journal.errors import JournalError
-    from pathguard.policy.model import Policy, PolicyError
+    from pathguard.policy.model import Policy
     from pathguard.sandbox.api import Completed, Process, Sandbox
     from pathguard.sandbox.errors import SandboxError
     from pathguard.tools.api import Tools
@@ -40,7 +41,7 @@ _HOMES = {
     "Journal": "journal.api",
     "JournalError": "journal.errors",
     "Policy": "policy.model",
-    "PolicyError": "policy.model",
+    "PolicyError": "base.errors",
     "Process": "sandbox.api",
     "Sandbox": "sandbox.api",
     "SandboxError": "sandbox.errors",

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from pathguard import Guard, Journal, Policy, Tools
-from pathguard.sandbox.state import project_state
+from pathguard.base.state import project_state
 from support.command import pathguard
 from support.project import Project
 from support.trees import snapshot

@@ -8,10 +8,11 @@ from unittest.mock import MagicMock
 import pytest
 
 from pathguard import Guard, Policy, PolicyError
-from pathguard.policy import files, gitconfig, hosts, imports
+from pathguard.base import imports, settings_files
+from pathguard.base.links import stays_out_of
+from pathguard.base.programs import find_program
+from pathguard.policy import gitconfig, hosts
 from pathguard.policy.layers import gather
-from pathguard.policy.links import stays_out_of
-from pathguard.policy.programs import find_program
 from pathguard.policy.rulebook import Rulebook
 from support.trees import build
 
@@ -26,7 +27,7 @@ print(open("/proc/self/stat").read().rpartition(")")[2].split()[4])
 """
     master, terminal = os.openpty()
     with open(master), open(terminal), pytest.raises(PolicyError, match="not a regular file"):
-        files.read_settings_file(os.ttyname(terminal))
+        settings_files.read_settings_file(os.ttyname(terminal))
     assert subprocess.check_output([sys.executable, "-c", script], start_new_session=True) == b"0\n"
 
 

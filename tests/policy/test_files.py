@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from pathguard import Guard, Policy, PolicyError
+from pathguard.base import settings_files
 from pathguard.policy import files
 from support.trees import build
 
@@ -60,7 +61,7 @@ def test_however_it_was_saved_it_means_the_same(data):
         (b"[files]\ndeny = [a]", ["not valid TOML", "line 2"]),
         (b"[files]\n# \xfc", ["line 2", "UTF-8"]),
         pytest.param(b"a = " + b"[" * 5000, ["nested too deeply"], id="deep"),
-        pytest.param(b"#" * (files.MAX_BYTES + 1), ["larger than"], id="large"),
+        pytest.param(b"#" * (settings_files.MAX_BYTES + 1), ["larger than"], id="large"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(project, data, words):

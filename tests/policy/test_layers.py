@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pathguard import Guard, Policy, PolicyError
-from pathguard.policy import layers, locations, trust
+from pathguard.policy import discovery, layers, trust
 from support.trees import build
 
 
@@ -120,8 +120,8 @@ def test_a_full_path_as_a_pattern_is_pointed_out(project, capsys):
 
 def test_the_root_is_the_nearest_marked_folder_and_never_home(home):
     build(home, ".git/\nrepo/.git/\nrepo/src/\nplain/")
-    assert locations.find_root(str(home / "repo/src")) == str(home / "repo")
-    assert locations.find_root(str(home / "plain")) == str(home / "plain")
+    assert discovery.find_root(str(home / "repo/src")) == str(home / "repo")
+    assert discovery.find_root(str(home / "plain")) == str(home / "plain")
     for start in (str(home), "/"):
         with pytest.raises(PolicyError, match="--root"):
-            locations.find_root(start)
+            discovery.find_root(start)

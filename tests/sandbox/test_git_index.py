@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from pathguard import SandboxError
-from pathguard.policy.ctimes import UNSETTLED, settled_ctime
+from pathguard.base.ctimes import UNSETTLED, settled_ctime
 from pathguard.sandbox.git.entries import GITLINK, MAX_INDEX_BYTES, UnusableIndex, read_entries
 from pathguard.sandbox.git.index import Index, indexes_of, read_index
 

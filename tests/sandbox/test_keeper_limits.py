@@ -7,7 +7,7 @@ PRELUDE = """
 import mmap, os, resource, threading, time
 from pathguard.sandbox.keeper import limits
 from pathguard.sandbox.keeper.processes import end_descendants
-from pathguard.sandbox.keeper.syscalls import prctl
+from pathguard.base.linux import prctl
 prctl(36, 1)
 MB = 1 << 20
 

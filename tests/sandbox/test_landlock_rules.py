@@ -15,7 +15,7 @@ FILES += ["system/deep/keys/key", "single", "beside"]
 SCRIPT = """
 import ctypes, os, socket, sys
 from pathguard.sandbox.keeper import landlock
-from pathguard.sandbox.keeper.syscalls import prctl
+from pathguard.base.linux import prctl
 
 def here(*names):
     return [os.path.join(os.getcwd(), name) for name in names]

@@ -13,7 +13,7 @@ import pytest
 
 import pathguard
 from pathguard import Denied
-from pathguard.policy.imports import LATE_IMPORTS
+from pathguard.base.imports import LATE_IMPORTS
 
 REPOSITORY = "git init -q {0} && git -C {0} commit -q --allow-empty -m first"
 

@@ -139,7 +139,7 @@ def attempt(probe, **options):
     script = f"""
 import errno, fcntl, os, resource, socket, termios
 from pathguard.sandbox.keeper import seccomp
-from pathguard.sandbox.keeper.syscalls import checked, libc, prctl
+from pathguard.base.linux import checked, libc, prctl
 lifeline, held = os.pipe()
 if not (other := os.fork()):
     os.close(held); os.read(lifeline, 1); os._exit(0)

@@ -12,7 +12,7 @@ import pytest
 import regex
 
 from pathguard import Guard, Policy, Tools
-from pathguard.policy.programs import find_program
+from pathguard.base.programs import find_program
 from pathguard.tools.results import MAX_REPLY_CHARS
 from pathguard.tools.search import query, ripgrep, scanning
 from pathguard.tools.search.literals import required_literals

@@ -15,7 +15,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPDeprecationWarning, MCPError
 
 from pathguard import __version__
-from pathguard.policy.display import describe, notify
+from pathguard.base.display import describe, notify
 from pathguard.tools.api import Tools
 from pathguard.tools.results import Media, ToolResult
 from pathguard.tools.table import Tool

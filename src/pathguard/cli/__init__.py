@@ -36,8 +36,8 @@ def _hook(argv: list[str]) -> int:
 
 
 def _run(argv: list[str]) -> int:
+    from pathguard.base.display import describe, notify
     from pathguard.cli.arguments import parse
-    from pathguard.policy.display import describe, notify
 
     options = parse(argv)
     try:

@@ -5,8 +5,8 @@ import sys
 from typing import NoReturn
 
 from pathguard import __version__
+from pathguard.base.display import printable
 from pathguard.cli import USAGE_ERROR, failure_status
-from pathguard.policy.display import printable
 
 _AGENTS = ("claude", "codex", "gemini", "cursor")
 

@@ -3,13 +3,13 @@
 import os
 from argparse import Namespace
 
+from pathguard.base.display import describe, printable
 from pathguard.cli.output import paint, print_json
 from pathguard.cli.project import layers_of
 from pathguard.guard import advice
 from pathguard.guard.api import gate_of, guard_for
 from pathguard.guard.refusal import Verdict
 from pathguard.guard.resolve import Link
-from pathguard.policy.display import describe, printable
 
 
 def run(options: Namespace) -> int:

@@ -6,12 +6,12 @@ import sys
 import time
 from argparse import Namespace
 
+from pathguard.base.display import notify, printable
 from pathguard.cli.output import paint
 from pathguard.cli.project import layers_of
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
 from pathguard.journal.model import Entry
-from pathguard.policy.display import notify, printable
 
 _STYLES = {"change": "green", "command": "cyan", "refusal": "red", "set aside": "red"}
 _FOLLOW_SECONDS = 0.2

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from pathguard.policy.display import printable
+from pathguard.base.display import printable
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

@@ -3,10 +3,10 @@
 from argparse import Namespace
 from itertools import groupby
 
+from pathguard.base.display import notify, printable
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of
 from pathguard.policy import defaults
-from pathguard.policy.display import notify, printable
 from pathguard.policy.model import TABLE_OF, settings
 from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import OWN_FILES

@@ -3,9 +3,10 @@
 import os
 from argparse import Namespace
 
+from pathguard.base.errors import PolicyError
+from pathguard.policy.discovery import find_root
 from pathguard.policy.layers import Layer, Layers, gather
-from pathguard.policy.locations import find_root
-from pathguard.policy.model import PolicyError, from_settings
+from pathguard.policy.model import from_settings
 
 FLAGS = "the command line"
 

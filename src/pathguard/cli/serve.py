@@ -6,13 +6,14 @@ import signal
 from argparse import Namespace
 from contextlib import ExitStack
 
+from pathguard.base.display import notify, quoted
+from pathguard.base.errors import PolicyError
+from pathguard.base.locations import home_folder
+from pathguard.base.paths import contains
 from pathguard.cli import USAGE_ERROR, extra
 from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
-from pathguard.policy.display import notify, quoted
-from pathguard.policy.locations import contains, home_folder
-from pathguard.policy.model import PolicyError
 from pathguard.sandbox.api import Sandbox
 from pathguard.tools.api import Tools, offered
 

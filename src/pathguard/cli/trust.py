@@ -2,13 +2,14 @@
 
 from argparse import Namespace
 
+from pathguard.base.display import printable, quoted
+from pathguard.base.errors import PolicyError
 from pathguard.cli.output import paint, print_table
 from pathguard.cli.project import root_of
 from pathguard.policy import trust
 from pathguard.policy.defaults import PROJECT_FILE
-from pathguard.policy.display import printable, quoted
 from pathguard.policy.layers import Layer, canonical_project, gather, read_project_file
-from pathguard.policy.model import TABLE_OF, PolicyError
+from pathguard.policy.model import TABLE_OF
 
 
 def run(options: Namespace) -> int:

@@ -4,10 +4,10 @@ import sys
 import time
 from argparse import Namespace
 
+from pathguard.base.display import printable
 from pathguard.cli.project import layers_of
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
-from pathguard.policy.display import printable
 
 _QUIET_SECONDS = 0.5
 

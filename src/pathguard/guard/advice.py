@@ -4,11 +4,11 @@ import errno
 import stat
 from typing import get_args
 
+from pathguard.base.display import quoted
 from pathguard.guard import beneath, decide
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
 from pathguard.guard.resolve import Link, UntrustedPath
-from pathguard.policy.display import quoted
 
 
 def explain(gate: Gate, path: UntrustedPath, access: Access) -> tuple[Verdict, list[Link]]:

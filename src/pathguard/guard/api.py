@@ -7,11 +7,11 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
+from pathguard.base.display import notify
 from pathguard.guard import advice, bulk, files, globbing, listing, names
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
 from pathguard.guard.resolve import UntrustedPath
-from pathguard.policy.display import notify
 from pathguard.policy.layers import Layer, Layers, gather
 from pathguard.policy.model import Policy
 

@@ -5,13 +5,13 @@ import os
 import stat
 from collections.abc import Iterator
 
+from pathguard.base.paths import contains
 from pathguard.guard import atomic, beneath, decide, files
 from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.guard.gate import Gate, Permit
 from pathguard.guard.refusal import Access
 from pathguard.guard.resolve import UntrustedPath
 from pathguard.guard.tree import Descent, Folder, traverse
-from pathguard.policy.locations import contains
 from pathguard.policy.rules import Place
 
 

@@ -3,10 +3,10 @@
 import os
 import stat
 
+from pathguard.base.display import printable, quoted, shell_word
+from pathguard.base.paths import contains
 from pathguard.guard.refusal import Access, Denied, Reason
 from pathguard.guard.resolve import Landing
-from pathguard.policy.display import printable, quoted, shell_word
-from pathguard.policy.locations import contains
 from pathguard.policy.rules import OWN_FILES, Match, Place, Rules, is_builtin
 
 _SPECIAL_KINDS = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}

@@ -6,15 +6,15 @@ import stat
 from collections.abc import Callable
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from pathguard.base.imports import forestall_shadowing
+from pathguard.base.paths import contains
 from pathguard.guard import beneath
 from pathguard.guard.decide import decide
 from pathguard.guard.namelock import NameLock
 from pathguard.guard.refusal import Access, Denied
 from pathguard.guard.resolve import Follow, Landing, UntrustedPath, resolve
 from pathguard.guard.roots import Roots
-from pathguard.policy.imports import forestall_shadowing
 from pathguard.policy.layers import Layers
-from pathguard.policy.locations import contains
 from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import Place
 

@@ -4,12 +4,12 @@ import errno
 import os
 import re
 
+from pathguard.base.display import quoted
 from pathguard.guard.gate import Gate
 from pathguard.guard.listing import folders, listdir
 from pathguard.guard.resolve import as_text
 from pathguard.guard.tree import Folder
 from pathguard.policy import globs
-from pathguard.policy.display import quoted
 
 
 class Glob:

@@ -5,11 +5,11 @@ import os
 import stat
 from typing import Literal, NamedTuple
 
+from pathguard.base.links import MAX_LINKS
+from pathguard.base.paths import contains
 from pathguard.guard import beneath
 from pathguard.guard.beneath import PATH_MAX, Changed
 from pathguard.guard.roots import Roots
-from pathguard.policy.links import MAX_LINKS
-from pathguard.policy.locations import contains
 
 UntrustedPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 # Whether a link in the last place is followed: as by open, by lstat, or by unlink.

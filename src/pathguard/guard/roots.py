@@ -4,8 +4,8 @@ import errno
 import os
 from collections.abc import Iterable
 
+from pathguard.base.paths import contains
 from pathguard.guard import beneath
-from pathguard.policy.locations import contains
 
 
 class Roots:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Concatenate, ParamSpec, Self
 
+from pathguard.base.display import describe
 from pathguard.guard import atomic, beneath, bulk, files, names
 from pathguard.guard.gate import Gate, Permit
 from pathguard.guard.resolve import UntrustedPath
-from pathguard.policy.display import describe
 
 P = ParamSpec("P")
 

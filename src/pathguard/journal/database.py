@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pathguard.base.display import describe, quoted
 from pathguard.journal.errors import JournalError
-from pathguard.policy.display import describe, quoted
 
 FORMAT = 1
 BUSY_SECONDS = 10

@@ -4,9 +4,9 @@ import codecs
 import stat
 from collections.abc import Callable, Iterable
 
+from pathguard.base.display import printable
 from pathguard.journal.model import State, Step
 from pathguard.lines.diff import unified_diff
-from pathguard.policy.display import printable
 
 
 def render(steps: Iterable[Step], relative: Callable[[str], str]) -> str:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from pathguard.base.display import describe, notify
+from pathguard.base.state import project_state
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
 from pathguard.guard.locks import WAIT_SECONDS, acquire
@@ -16,10 +18,8 @@ from pathguard.journal import shelved
 from pathguard.journal.database import Database
 from pathguard.journal.errors import JournalError
 from pathguard.journal.store import Store
-from pathguard.policy.display import describe, notify
 from pathguard.sandbox.aside import Shelf
 from pathguard.sandbox.environment import passed_variables
-from pathguard.sandbox.state import project_state
 
 if TYPE_CHECKING:
     from pathguard.sandbox.api import Completed

@@ -4,8 +4,8 @@ import time
 from datetime import date, datetime
 from datetime import time as time_of_day
 
+from pathguard.base.display import quoted
 from pathguard.policy import values
-from pathguard.policy.display import quoted
 
 Moment = datetime | float | str
 

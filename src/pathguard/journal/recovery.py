@@ -4,6 +4,7 @@ import os
 import stat
 from contextlib import suppress
 
+from pathguard.base.display import describe, notify
 from pathguard.guard import atomic, listing
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Denied
@@ -13,7 +14,6 @@ from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Step
 from pathguard.journal.states import mode_of, read_state
 from pathguard.journal.store import Store
-from pathguard.policy.display import describe, notify
 
 
 def recover(gate: Gate, store: Store) -> None:

@@ -2,13 +2,13 @@
 
 import stat
 
+from pathguard.base.display import quoted
 from pathguard.guard import listing, names
 from pathguard.guard.gate import Gate
 from pathguard.guard.transaction import Transaction
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import State, Step
 from pathguard.journal.states import mode_of, of_bytes
-from pathguard.policy.display import quoted
 
 
 def is_in_place(gate: Gate, path: str) -> bool:

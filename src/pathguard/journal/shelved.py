@@ -3,11 +3,11 @@
 import os
 import sqlite3
 
+from pathguard.base.display import quoted
 from pathguard.guard.beneath import Changed
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Entry
 from pathguard.journal.store import Store
-from pathguard.policy.display import quoted
 from pathguard.sandbox.aside import Shelf
 
 

@@ -6,11 +6,11 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pathguard.base.paths import contains
 from pathguard.journal import deltas
 from pathguard.journal.database import Database
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Entry, Kind, State, Step
-from pathguard.policy.locations import contains
 
 _COLUMNS = "id, time, kind, source, summary, rule, note, undone"
 _LONGEST_TEXT = 4000

@@ -4,6 +4,7 @@ import sqlite3
 import stat
 from collections.abc import Callable
 
+from pathguard.base.display import quoted
 from pathguard.guard.gate import Gate
 from pathguard.journal import restoring
 from pathguard.journal.errors import JournalError
@@ -11,7 +12,6 @@ from pathguard.journal.model import NOTHING, Entry, State, Step
 from pathguard.journal.recording import Recording
 from pathguard.journal.states import mode_of, read_state
 from pathguard.journal.store import Store
-from pathguard.policy.display import quoted
 
 Progress = Callable[[int, int], None]
 _NAMED = 3

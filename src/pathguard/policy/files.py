@@ -1,36 +1,11 @@
 """Reading a policy file."""
 
 import codecs
-import os
-import stat
 
-from pathguard.policy.display import printable, quoted
-from pathguard.policy.model import TABLE_OF, TABLES, Policy, PolicyError, from_settings
+from pathguard.base.display import printable, quoted
+from pathguard.base.errors import PolicyError
+from pathguard.policy.model import TABLE_OF, TABLES, Policy, from_settings
 from pathguard.policy.values import nearest
-
-MAX_BYTES = 4 * 1024 * 1024
-
-
-def read_settings_file(path: str) -> bytes | None:
-    """The bytes of a small regular file, or None if there is no such name. Never blocks."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
-    except (FileNotFoundError, NotADirectoryError):
-        if os.path.islink(path):
-            raise PolicyError(f"{printable(path)}: it is a link to a missing file") from None
-        return None
-    except OSError as error:
-        raise PolicyError(f"{printable(path)}: {error.strerror}") from None
-    try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            raise PolicyError(f"{printable(path)}: it is not a regular file")
-        with open(descriptor, "rb", closefd=False) as file:
-            data = file.read(MAX_BYTES + 1)
-    finally:
-        os.close(descriptor)
-    if len(data) > MAX_BYTES:
-        raise PolicyError(f"{printable(path)}: it is larger than {MAX_BYTES >> 20} MiB")
-    return data
 
 
 def parse(data: bytes, path: str) -> Policy:

@@ -4,9 +4,9 @@ import os
 import re
 from typing import NamedTuple
 
-from pathguard.policy.files import read_settings_file
-from pathguard.policy.locations import xdg_folder
-from pathguard.policy.model import PolicyError
+from pathguard.base.errors import PolicyError
+from pathguard.base.locations import xdg_folder
+from pathguard.base.settings_files import read_settings_file
 
 _ITEM = r"""(?xs)
     \[ \s* (?P<section>[\w.-]+) (?: \s+ "(?P<subsection>(?:\\.|[^"\\\n])*+)" )? \s* \]

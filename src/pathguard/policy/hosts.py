@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address
 from socket import inet_aton
 from typing import NamedTuple
 
-from pathguard.policy.display import quoted
+from pathguard.base.display import quoted
 
 EVERY_PUBLIC_HOST = "*"
 DEFAULT_PORTS = (80, 443)

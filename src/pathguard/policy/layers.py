@@ -5,10 +5,13 @@ import os
 import stat
 from typing import Any, NamedTuple
 
+from pathguard.base.display import printable, quoted
+from pathguard.base.errors import PolicyError
+from pathguard.base.locations import config_file
+from pathguard.base.paths import upward
+from pathguard.base.settings_files import read_settings_file
 from pathguard.policy import defaults, files, trust
-from pathguard.policy.display import printable, quoted
-from pathguard.policy.locations import config_file, upward
-from pathguard.policy.model import TABLE_OF, Policy, PolicyError, from_settings, settings
+from pathguard.policy.model import TABLE_OF, Policy, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
 _WIDENING_KEYS = ("read", "write", "env", "hosts", "host_ports")
@@ -75,7 +78,7 @@ class ProjectFile(NamedTuple):
 
 def read_project_file(folder: str) -> ProjectFile | None:
     path = os.path.join(folder, defaults.PROJECT_FILE)
-    data = files.read_settings_file(path)
+    data = read_settings_file(path)
     return None if data is None else ProjectFile(path, data, files.parse(data, path))
 
 
@@ -114,7 +117,7 @@ def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bo
 
 def _user_layer() -> list[Layer]:
     path = config_file()
-    data = files.read_settings_file(path)
+    data = read_settings_file(path)
     if data is None:
         return []
     policy = files.parse(data, path)

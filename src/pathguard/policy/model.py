@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
+from pathguard.base.errors import PolicyError
 from pathguard.policy import values
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
@@ -28,10 +29,6 @@ TABLES: dict[str, dict[str, Callable[[object], object]]] = {
     "network": {"hosts": values.hosts, "host_ports": values.ports},
 }
 TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
-
-
-class PolicyError(ValueError):
-    """A policy is wrong, or could not be read. Nothing looser is used in its place."""
 
 
 class Policy:

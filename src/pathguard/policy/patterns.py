@@ -4,21 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
+from pathguard.base.paths import fold
 from pathguard.policy import globs
 from pathguard.policy.globs import ANY_DEPTH, GlobError
-
-# HFS+ and case-folding ext4 skip these when they compare names.
-_IGNORABLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
-
-
-def fold(text: str) -> str:
-    """One spelling for all the names that some disk takes to be the same."""
-    if text.isascii():
-        return text.lower()
-    from unicodedata import normalize
-
-    # An empty result would be no name at all, and wildcards would not match across it.
-    return normalize("NFC", normalize("NFD", text.translate(_IGNORABLE)).casefold()) or text
 
 
 class Pattern:

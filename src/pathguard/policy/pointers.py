@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable
 
+from pathguard.base.ctimes import stamp_of
+from pathguard.base.display import quoted
+from pathguard.base.errors import PolicyError
+from pathguard.base.links import trail
+from pathguard.base.locations import config_file, config_folder, state_folder
+from pathguard.base.paths import upward
 from pathguard.policy import gitconfig
-from pathguard.policy.ctimes import stamp_of
-from pathguard.policy.display import quoted
-from pathguard.policy.links import trail
-from pathguard.policy.locations import config_file, config_folder, state_folder, upward
-from pathguard.policy.model import PolicyError
 from pathguard.policy.rules import Place, Rules
 
 MAX_SEARCHED_FOLDERS = 20_000  # for links, below each protected top-level name

@@ -5,8 +5,8 @@ from _thread import allocate_lock
 from collections.abc import Iterable
 from itertools import takewhile
 
+from pathguard.base.paths import contains, upward
 from pathguard.policy.layers import Layers
-from pathguard.policy.locations import contains, upward
 from pathguard.policy.pointers import Pointers, own_files
 from pathguard.policy.rules import Rules
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from pathguard.base.paths import contains, fold
 from pathguard.policy import defaults, globs
 from pathguard.policy.layers import Layer, Layers, Root
-from pathguard.policy.locations import contains
-from pathguard.policy.patterns import Clues, Pattern, PatternList, fold
+from pathguard.policy.patterns import Clues, Pattern, PatternList
 
 OWN_FILES = "pathguard's own files"
 _CACHED_PLACES = 4096

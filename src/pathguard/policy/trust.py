@@ -5,10 +5,10 @@ A record holds the file's hash and where its roots resolved. A change to either 
 
 import os
 
-from pathguard.policy.display import printable
-from pathguard.policy.files import read_settings_file
-from pathguard.policy.locations import state_folder
-from pathguard.policy.model import PolicyError
+from pathguard.base.display import printable
+from pathguard.base.errors import PolicyError
+from pathguard.base.locations import state_folder
+from pathguard.base.settings_files import read_settings_file
 
 FORMAT = 1
 

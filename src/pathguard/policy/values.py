@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from pathguard.policy.display import quoted
+from pathguard.base.display import quoted
 from pathguard.policy.globs import GlobError
 from pathguard.policy.patterns import Pattern
 

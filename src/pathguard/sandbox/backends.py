@@ -3,8 +3,9 @@
 import os
 from typing import NamedTuple
 
-from pathguard.policy.display import quoted
-from pathguard.policy.locations import config_folder, contains, state_folder
+from pathguard.base.display import quoted
+from pathguard.base.locations import config_folder, state_folder
+from pathguard.base.paths import contains
 from pathguard.sandbox import snapshot, survey
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper import landlock

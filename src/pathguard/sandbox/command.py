@@ -8,9 +8,9 @@ from contextlib import ExitStack
 from select import POLLIN, poll
 from typing import Any, NamedTuple
 
+from pathguard.base.display import describe, printable, quoted
 from pathguard.guard import listing
 from pathguard.guard.refusal import Verdict
-from pathguard.policy.display import describe, printable, quoted
 from pathguard.policy.rules import Rules
 from pathguard.sandbox import environment, plan, records, survey
 from pathguard.sandbox.backends import Landlock, Namespaces

@@ -9,12 +9,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from pathguard.base.display import quoted, shell_word, without_escape_sequences
+from pathguard.base.locations import home_folder
+from pathguard.base.paths import contains, upward
 from pathguard.guard import advice
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
 from pathguard.guard.resolve import UntrustedPath
-from pathguard.policy.display import quoted, shell_word, without_escape_sequences
-from pathguard.policy.locations import contains, home_folder, upward
 from pathguard.sandbox.capture import TAIL_BYTES
 
 MAX_DENIALS = 5

@@ -5,9 +5,9 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pathguard.base.paths import upward
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Owned
-from pathguard.policy.locations import upward
 
 
 def open_canonical(path: str, flags: int) -> int:

@@ -4,7 +4,7 @@ import os
 import sys
 from _thread import allocate_lock
 
-from pathguard.policy.links import stays_out_of
+from pathguard.base.links import stays_out_of
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.keeper.channel import Channel
 from pathguard.sandbox.readiness import is_ready

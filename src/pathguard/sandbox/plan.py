@@ -3,9 +3,9 @@
 import os
 from typing import NamedTuple
 
-from pathguard.policy.display import quoted
+from pathguard.base.display import quoted
+from pathguard.base.paths import contains, upward
 from pathguard.policy.gitconfig import read_pointer
-from pathguard.policy.locations import contains, upward
 from pathguard.policy.rules import Rules
 from pathguard.sandbox import survey
 from pathguard.sandbox.errors import SandboxError

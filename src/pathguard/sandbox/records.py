@@ -5,12 +5,12 @@ import marshal
 import os
 from collections.abc import Callable
 
+from pathguard.base import state as stored
 from pathguard.guard.beneath import Owned
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.layers import Layer, Layers, Root
 from pathguard.policy.model import from_settings, settings
 from pathguard.policy.rules import Rules
-from pathguard.sandbox import state as stored
 from pathguard.sandbox.review import Baseline, Review
 from pathguard.sandbox.survey import Survey
 

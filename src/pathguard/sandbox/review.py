@@ -5,11 +5,11 @@ import stat
 from collections.abc import Callable
 from typing import NamedTuple
 
+from pathguard.base.display import describe, printable, quoted
+from pathguard.base.paths import contains
 from pathguard.guard import atomic
 from pathguard.guard.beneath import Changed
 from pathguard.guard.refusal import Verdict
-from pathguard.policy.display import describe, printable, quoted
-from pathguard.policy.locations import contains
 from pathguard.policy.rules import OWN_FILES, Rules
 from pathguard.sandbox import snapshot, survey
 from pathguard.sandbox.aside import Shelf

@@ -5,8 +5,8 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable
 
+from pathguard.base.display import quoted
 from pathguard.guard.refusal import Verdict
-from pathguard.policy.display import quoted
 from pathguard.policy.rules import Rules
 from pathguard.sandbox import survey
 from pathguard.sandbox.inotify import Event, Inotify

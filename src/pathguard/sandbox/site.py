@@ -4,13 +4,14 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 
+from pathguard.base import state
+from pathguard.base.display import describe, quoted
+from pathguard.base.locations import config_folder, home_folder, state_folder
+from pathguard.base.paths import contains
+from pathguard.base.programs import find_program
 from pathguard.guard.gate import Gate
-from pathguard.policy.display import describe, quoted
 from pathguard.policy.layers import Layers
-from pathguard.policy.locations import config_folder, contains, home_folder, state_folder
-from pathguard.policy.programs import find_program
 from pathguard.policy.rules import Rules
-from pathguard.sandbox import state
 from pathguard.sandbox.backends import bubblewrap_command
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.git.repositories import outside_git_folder

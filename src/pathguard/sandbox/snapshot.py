@@ -4,9 +4,9 @@ import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
 
+from pathguard.base.display import quoted
 from pathguard.guard import atomic
 from pathguard.guard.beneath import LIST, Changed, Owned
-from pathguard.policy.display import quoted
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.host import open_canonical, parent_of, read_entry
 

@@ -7,13 +7,14 @@ import os
 import stat
 from collections.abc import Callable, Collection
 
+from pathguard.base.ctimes import UNSETTLED, settled_ctime
+from pathguard.base.display import quoted
+from pathguard.base.paths import fold
 from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.guard.tree import Folder
 from pathguard.policy import defaults, globs
-from pathguard.policy.ctimes import UNSETTLED, settled_ctime
-from pathguard.policy.display import quoted
 from pathguard.policy.gitconfig import git_folders
-from pathguard.policy.patterns import Clues, fold
+from pathguard.policy.patterns import Clues
 from pathguard.policy.rules import Match, Place, Rules, is_builtin, is_git_rule
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.git.entries import UnusableIndex

@@ -3,8 +3,8 @@
 import os
 import stat
 
-from pathguard.policy.ctimes import settled_ctime
-from pathguard.policy.locations import contains
+from pathguard.base.ctimes import settled_ctime
+from pathguard.base.paths import contains
 
 _FOLDERS = (
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from pathguard.base.links import stays_out_of, trail
+from pathguard.base.paths import contains
 from pathguard.policy import defaults
 from pathguard.policy.gitconfig import read_text
-from pathguard.policy.links import stays_out_of, trail
-from pathguard.policy.locations import contains
 
 _IN_HOME = (
     ".pyenv", ".nvm", ".rustup", ".cargo/bin", ".volta", ".asdf", ".rbenv", ".bun/bin", ".deno/bin",

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from pathguard.base.display import quoted
 from pathguard.guard.api import Guard, gate_of
 from pathguard.journal.api import Journal, ledger_of
-from pathguard.policy.display import quoted
 from pathguard.policy.values import nearest
 from pathguard.tools import arguments as checking
 from pathguard.tools import failures

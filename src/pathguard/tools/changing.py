@@ -5,11 +5,11 @@ import os
 import stat
 from typing import Any, NamedTuple
 
+from pathguard.base.display import quoted
 from pathguard.guard import files
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
 from pathguard.lines.diff import unified_diff
-from pathguard.policy.display import quoted
 from pathguard.tools.context import Call
 from pathguard.tools.editing.replace import Edit, apply_edits
 from pathguard.tools.results import MAX_REPLY_CHARS, ToolError, noted

@@ -5,7 +5,7 @@ import signal
 import time
 from typing import TYPE_CHECKING
 
-from pathguard.policy.display import printable, without_escape_sequences
+from pathguard.base.display import printable, without_escape_sequences
 from pathguard.tools.context import Call
 from pathguard.tools.results import ToolError, ToolResult, noted
 

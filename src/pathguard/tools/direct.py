@@ -10,12 +10,12 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from pathguard.base.display import quoted
 from pathguard.guard import files
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Denied
 from pathguard.guard.transaction import Transaction
 from pathguard.lines.spans import bare, ending, split_lines
-from pathguard.policy.display import quoted
 from pathguard.sandbox.api import Completed
 from pathguard.sandbox.threads import in_thread
 from pathguard.tools import changing, commands, reading

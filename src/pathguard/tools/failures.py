@@ -5,9 +5,9 @@ import os
 import unicodedata
 from difflib import get_close_matches
 
+from pathguard.base.display import describe
 from pathguard.guard.api import Guard
 from pathguard.guard.refusal import Denied
-from pathguard.policy.display import describe
 from pathguard.tools.results import ToolError
 from pathguard.tools.spelling import shown
 

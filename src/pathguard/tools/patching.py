@@ -4,10 +4,10 @@ import stat
 from collections.abc import Callable
 from functools import partial
 
+from pathguard.base.display import quoted
 from pathguard.guard import bulk
 from pathguard.guard.gate import Gate
 from pathguard.guard.transaction import Transaction
-from pathguard.policy.display import quoted
 from pathguard.tools.changing import few, read_original, record_edit, split_notes, writable_name
 from pathguard.tools.context import Call
 from pathguard.tools.editing.hunks import apply_hunks

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pathguard.base.display import quoted
 from pathguard.guard import files
 from pathguard.guard.beneath import Owned
 from pathguard.lines.spans import split_lines
-from pathguard.policy.display import quoted
 from pathguard.tools import failures
 from pathguard.tools.context import Call
 from pathguard.tools.results import MAX_REPLY_CHARS, Media, ToolError, ToolResult, noted

@@ -8,11 +8,12 @@ from typing import cast
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
 from pathguard.agents.hooks.paths import Judge, Refusal
+from pathguard.base.display import describe, notify, quoted
+from pathguard.base.locations import home_folder
+from pathguard.base.paths import contains
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
-from pathguard.policy.display import describe, notify, quoted
 from pathguard.policy.layers import Layers
-from pathguard.policy.locations import contains, home_folder
 
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument

@@ -4,10 +4,10 @@ import os
 import stat
 from collections.abc import Callable
 
+from pathguard.base.paths import contains
 from pathguard.guard import advice, decide
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
-from pathguard.policy.locations import contains
 
 
 class Refusal(Exception):

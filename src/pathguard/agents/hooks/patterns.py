@@ -5,9 +5,9 @@ import re
 
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.paths import Judge, Refusal
+from pathguard.base.display import quoted
 from pathguard.guard import globbing
 from pathguard.policy import globs
-from pathguard.policy.display import quoted
 from pathguard.tools.search.wildcards import expand
 
 _MOST_OPENED = 20_000  # judging more could outlast the hook's time limit, after which some agents go ahead

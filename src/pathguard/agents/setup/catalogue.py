@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pathguard.agents.hooks.dialects import SKILL_EVENT
 from pathguard.agents.setup.errors import SettingsError
-from pathguard.policy.display import quoted
+from pathguard.base.display import quoted
 
 
 class Agent(NamedTuple):

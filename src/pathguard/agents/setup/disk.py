@@ -6,10 +6,10 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from pathguard.agents.setup.errors import SettingsError
+from pathguard.base.display import printable, quoted
+from pathguard.base.paths import contains
 from pathguard.guard import atomic
 from pathguard.guard.beneath import Owned
-from pathguard.policy.display import printable, quoted
-from pathguard.policy.locations import contains
 
 _LARGEST = 64 << 20
 _FOLDER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW

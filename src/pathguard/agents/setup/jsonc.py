@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pathguard.agents.setup.errors import SettingsError
-from pathguard.policy.display import quoted
+from pathguard.base.display import quoted
 
 Route = tuple[str | int, ...]
 

@@ -12,7 +12,7 @@ from pathguard.agents.setup.catalogue import Agent, files_of
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.json_settings import JsonSettings
 from pathguard.agents.setup.toml_settings import TomlSettings
-from pathguard.policy.display import printable, quoted
+from pathguard.base.display import printable, quoted
 
 
 class Plan(NamedTuple):

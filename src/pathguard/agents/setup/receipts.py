@@ -8,7 +8,7 @@ import json
 import os
 
 from pathguard.agents.setup import disk
-from pathguard.policy.locations import state_folder
+from pathguard.base.locations import state_folder
 
 Receipt = dict[str, str]
 

@@ -15,8 +15,8 @@ from pathguard.agents.setup.catalogue import AGENTS, Agent, files_of, switch_fil
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.json_settings import JsonSettings
 from pathguard.agents.setup.plan import opened
-from pathguard.policy.display import printable, quoted
-from pathguard.policy.links import stays_out_of
+from pathguard.base.display import printable, quoted
+from pathguard.base.links import stays_out_of
 
 
 class Status(NamedTuple):

@@ -2,14 +2,14 @@
 
 from argparse import Namespace
 
+from pathguard.base.display import printable
+from pathguard.base.errors import PolicyError
 from pathguard.cli.doctor import agents
 from pathguard.cli.doctor.hard_links import find_hard_links
 from pathguard.cli.doctor.walls import Backend, Report, examine
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of, root_of
 from pathguard.policy import gitconfig
-from pathguard.policy.display import printable
-from pathguard.policy.model import PolicyError
 
 _BACKENDS: tuple[Backend, ...] = ("namespaces", "landlock")
 

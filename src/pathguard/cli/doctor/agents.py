@@ -3,11 +3,11 @@
 from argparse import Namespace
 
 from pathguard.agents.setup.status import Status, survey
+from pathguard.base.display import printable
+from pathguard.base.errors import PolicyError
 from pathguard.cli.output import paint, print_table
 from pathguard.cli.project import root_of
-from pathguard.policy.display import printable
 from pathguard.policy.layers import canonical_project
-from pathguard.policy.model import PolicyError
 
 
 def examine(options: Namespace) -> list[Status]:

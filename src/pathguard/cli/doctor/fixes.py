@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from pathguard.policy.programs import find_program
+from pathguard.base.programs import find_program
 from pathguard.sandbox.keeper import landlock
 
 # A kernel setting, the value at which it forbids user namespaces, and the fix.

@@ -11,11 +11,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from pathguard.base.programs import find_program
 from pathguard.cli.doctor import network
 from pathguard.cli.doctor.fixes import fixes_for
 from pathguard.guard.api import Guard
 from pathguard.policy.model import Policy
-from pathguard.policy.programs import find_program
 from pathguard.sandbox.api import Sandbox
 from pathguard.sandbox.environment import PROXY_VARIABLES
 from pathguard.sandbox.errors import SandboxError

@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pathguard.base.display import describe, notify
 from pathguard.cli import RUN_FAILED
 from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.cli.run.directory import DirectoryReport
@@ -13,7 +14,6 @@ from pathguard.cli.run.job import Job
 from pathguard.cli.run.streams import Streams, fill_closed_descriptors
 from pathguard.guard.api import gate_of, guard_for
 from pathguard.guard.refusal import Verdict
-from pathguard.policy.display import describe, notify
 from pathguard.policy.values import ports
 from pathguard.sandbox.command import Command, Ending
 from pathguard.sandbox.site import Site

@@ -9,8 +9,8 @@ import stat
 import sys
 from functools import partial
 
+from pathguard.base.display import printable
 from pathguard.cli.run.relay import Drain, Feed, write_all
-from pathguard.policy.display import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import os
 
-from pathguard.policy.ctimes import stamp_of
+from pathguard.base.ctimes import stamp_of
 from pathguard.policy.gitconfig import git_folders
 from pathguard.sandbox.git.index import indexes_of, read_index, shared_names
 

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 
+from pathguard.base.display import quoted, shell_word
+from pathguard.base.paths import contains, upward
 from pathguard.guard import beneath
 from pathguard.policy import gitconfig
-from pathguard.policy.display import quoted, shell_word
-from pathguard.policy.locations import contains, upward
 from pathguard.sandbox.git.entries import UnusableIndex
 from pathguard.sandbox.git.index import Index, indexes_of, read_index
 

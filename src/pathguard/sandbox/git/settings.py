@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable
 
+from pathguard.base.links import stays_out_of
+from pathguard.base.locations import xdg_folder
+from pathguard.base.programs import find_program
 from pathguard.policy import gitconfig, globs
-from pathguard.policy.links import stays_out_of
-from pathguard.policy.locations import xdg_folder
-from pathguard.policy.programs import find_program
 
 _CARRIED = (
     "user.name", "user.email", "init.defaultbranch", "core.autocrlf", "core.eol", "core.quotepath",

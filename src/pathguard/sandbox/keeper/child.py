@@ -4,7 +4,7 @@ import os
 import signal
 import struct
 
-from pathguard.sandbox.keeper.syscalls import checked, libc, prctl
+from pathguard.base.linux import checked, libc, prctl
 
 _SET_DEATH_SIGNAL, _DROP_FROM_BOUNDING_SET, _NO_NEW_PRIVILEGES = 1, 24, 38
 _CAPABILITIES_VERSION_3 = 0x20080522

@@ -5,7 +5,7 @@ import os
 import stat
 import struct
 
-from pathguard.sandbox.keeper.syscalls import libc, syscall
+from pathguard.base.linux import libc, syscall
 
 MINIMUM_ABI = 3  # Linux 6.2. Before it, any file could be truncated.
 _DEVICE_IOCTL_ABI, SCOPES_ABI = 5, 6

@@ -7,9 +7,9 @@ import fcntl
 import os
 from _socket import AF_INET, AF_INET6, SO_REUSEADDR, SO_REUSEPORT, SOL_SOCKET, socket
 
+from pathguard.base.linux import checked, libc
 from pathguard.guard.beneath import Owned
 from pathguard.sandbox.keeper.channel import Channel
-from pathguard.sandbox.keeper.syscalls import checked, libc
 
 _GET_OWNER = 0xB701  # NS_GET_USERNS
 _BACKLOG = 1024

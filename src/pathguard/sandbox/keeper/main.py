@@ -13,11 +13,11 @@ import sys
 import termios
 import time
 
+from pathguard.base.linux import prctl
 from pathguard.guard.beneath import Changed
 from pathguard.sandbox.keeper import child, landlock, limits, loopback, processes, seccomp
 from pathguard.sandbox.keeper.channel import Channel
 from pathguard.sandbox.keeper.room import NoRoom, Room
-from pathguard.sandbox.keeper.syscalls import prctl
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

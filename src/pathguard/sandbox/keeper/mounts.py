@@ -10,9 +10,9 @@ import os
 import stat
 import struct
 
+from pathguard.base.linux import checked, libc, syscall
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Changed, Owned
-from pathguard.sandbox.keeper.syscalls import checked, libc, syscall
 
 # These numbers are the same on every architecture.
 _OPEN_TREE, _MOVE_MOUNT, _FSOPEN, _FSCONFIG, _FSMOUNT, _MOUNT_SETATTR = 428, 429, 430, 431, 432, 442

@@ -9,9 +9,9 @@ import signal
 import struct
 from _socket import AF_UNIX, CMSG_SPACE, SO_PASSCRED, SOL_SOCKET, socketpair
 
+from pathguard.base.linux import checked, libc
 from pathguard.guard.beneath import SEARCH, Owned
 from pathguard.sandbox.keeper import loopback, mounts
-from pathguard.sandbox.keeper.syscalls import checked, libc
 
 _NEW_MOUNT_NAMESPACE = 0x20000
 # Process 1 of the room. It reaps orphans while it waits, and exits when the keeper's socket closes;

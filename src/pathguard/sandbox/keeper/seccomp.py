@@ -9,7 +9,7 @@ import errno
 import os
 import struct
 
-from pathguard.sandbox.keeper.syscalls import prctl
+from pathguard.base.linux import prctl
 
 # A machine's column in NUMBERS, and its AUDIT_ARCH value. Both are little-endian.
 MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
+from pathguard.base.display import shell_word
 from pathguard.guard.refusal import Verdict
-from pathguard.policy.display import shell_word
 from pathguard.policy.hosts import (
     DEFAULT_PORTS,
     PRESETS,

@@ -1,6 +1,6 @@
 """What the proxy answers when the policy is not the obstacle."""
 
-from pathguard.policy.display import describe
+from pathguard.base.display import describe
 from pathguard.policy.hosts import Endpoint
 
 

@@ -5,13 +5,13 @@ from contextlib import closing
 from itertools import pairwise
 from typing import NamedTuple
 
+from pathguard.base.paths import contains, upward
 from pathguard.guard import files, listing
 from pathguard.guard.beneath import Owned
 from pathguard.guard.contents import ListedFiles
 from pathguard.guard.gate import Gate
 from pathguard.guard.tree import Folder
 from pathguard.policy.globs import GlobError
-from pathguard.policy.locations import contains, upward
 from pathguard.policy.patterns import Pattern, PatternList
 
 _MAX_IGNORE_FILE_BYTES = 1 << 18

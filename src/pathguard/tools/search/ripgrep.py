@@ -9,7 +9,7 @@ import re
 import subprocess
 from itertools import islice
 
-from pathguard.policy.programs import find_program
+from pathguard.base.programs import find_program
 from pathguard.tools.search.query import WIDE_MARKS, Clock, Query
 from pathguard.tools.search.scope import Candidates, Scope, as_candidates
 

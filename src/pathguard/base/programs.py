@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-from pathguard.policy.links import stays_out_of
+from pathguard.base.links import stays_out_of
 
 
 def find_program(name: str, writable_roots: Collection[str]) -> str | None:

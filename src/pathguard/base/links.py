@@ -4,8 +4,7 @@ import os
 from collections.abc import Collection
 from typing import NamedTuple
 
-from pathguard.policy.locations import contains
-from pathguard.policy.patterns import fold
+from pathguard.base.paths import contains, fold
 
 MAX_LINKS = 40  # as in Linux
 

@@ -4,7 +4,7 @@ import marshal
 import os
 from _blake2 import blake2b  # hashlib would load OpenSSL first
 
-from pathguard.policy.locations import state_folder
+from pathguard.base.locations import state_folder
 
 
 def digest(value: object) -> str:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Collection
 
-from pathguard.policy.links import stays_out_of
+from pathguard.base.links import stays_out_of
 
 # Every module from outside pathguard that is imported after start-up, directly or by way of our own.
 LATE_IMPORTS = (
