@@ -16,7 +16,7 @@ from pathlib import Path
 from common import finish, scratch
 
 from pathguard import Guard, Sandbox
-from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.supervisor import landlock
 from support.command import PATHGUARD
 from support.project import edits, patch
 from support.trees import build

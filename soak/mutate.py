@@ -43,7 +43,7 @@ FLAGS = re.compile(
     r"O_(NOFOLLOW|EXCL|NONBLOCK|NOCTTY|CLOEXEC)|NO_WAIT|_RESOLVE_\w+|_RENAME_NOREPLACE|no_follow"
 )
 LOCKS = re.compile(r".*\.(shared\(\)|alone\(\)|roots|_lock|_queue|_room|_counting)")
-FILTERS = re.compile(r"not .*\)\.denied|stays_out_of\(writable_roots, path\)")
+FILTERS = re.compile(r"not .*\)\.denied|stays_out_of\(writable_roots, program\)")
 
 # Mutants that no test can tell from the original, each with the reason.
 EXCUSED = {

@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from pathguard.journal.api import Journal
     from pathguard.journal.errors import JournalError
     from pathguard.policy.model import Policy
-    from pathguard.sandbox.api import Completed, Process, Sandbox
+    from pathguard.sandbox.api import Sandbox
+    from pathguard.sandbox.completed import Completed
     from pathguard.sandbox.errors import SandboxError
+    from pathguard.sandbox.process import Process
     from pathguard.tools.api import Tools
     from pathguard.tools.results import ToolResult
 
@@ -35,14 +37,14 @@ __all__ = [
 
 # Imported on first use: the command line starts once per agent action, and pays for each import.
 _HOMES = {
-    "Completed": "sandbox.api",
+    "Completed": "sandbox.completed",
     "Denied": "guard.refusal",
     "Guard": "guard.api",
     "Journal": "journal.api",
     "JournalError": "journal.errors",
     "Policy": "policy.model",
     "PolicyError": "base.errors",
-    "Process": "sandbox.api",
+    "Process": "sandbox.process",
     "Sandbox": "sandbox.api",
     "SandboxError": "sandbox.errors",
     "ToolResult": "tools.results",

@@ -8,9 +8,9 @@ import pytest
 
 from pathguard.cli import doctor
 from pathguard.cli.doctor import fixes, network, walls
-from pathguard.sandbox.keeper import landlock
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import Dialer
+from pathguard.sandbox.supervisor import landlock
 from support.command import pathguard
 
 needs_landlock = pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")
@@ -140,4 +140,4 @@ def test_hard_links_count_only_if_they_lead_outside(project, tmp_path):
 @pytest.mark.parametrize(("value", "advised"), [("all", True), ("explicit", False)])
 def test_bare_repository_advice(home, value, advised):
     (home / ".gitconfig").write_text(f"[safe]\n\tbareRepository = {value}\n")
-    assert bool(doctor._git_advice()) == advised
+    assert bool(doctor._git_advice([])) == advised

@@ -6,6 +6,7 @@ import pytest
 
 from pathguard import Guard, Journal, Policy, Tools
 from pathguard.base.state import project_state
+from pathguard.guard.beneath import Owned
 from support.command import pathguard
 from support.project import Project
 from support.trees import snapshot
@@ -27,7 +28,8 @@ class Journaled(Project):
 
     @property
     def database(self):
-        return Path(project_state(str(self.root)), "journal.sqlite")
+        with Owned(os.open(self.root, os.O_PATH)) as folder:
+            return Path(project_state(str(self.root), folder), "journal.sqlite")
 
     def stored_bytes(self):
         return b"".join(path.read_bytes() for path in self.database.parent.glob("journal.*"))

@@ -11,7 +11,10 @@ from pathguard import Guard, Policy, PolicyError
 from pathguard.base import imports, settings_files
 from pathguard.base.links import stays_out_of
 from pathguard.base.programs import find_program
-from pathguard.policy import gitconfig, hosts
+from pathguard.git import layout
+from pathguard.git.config import Configs
+from pathguard.git.program import Git
+from pathguard.policy import hosts
 from pathguard.policy.layers import gather
 from pathguard.policy.rulebook import Rulebook
 from support.trees import build
@@ -20,9 +23,9 @@ from support.trees import build
 def test_a_policy_file_cannot_become_the_controlling_terminal():
     script = """
 import os
-from pathguard.policy import gitconfig
+from pathguard.base.settings_files import read_or_empty
 _, terminal = os.openpty()
-gitconfig.read_text(os.ttyname(terminal))
+read_or_empty(os.ttyname(terminal))
 print(open("/proc/self/stat").read().rpartition(")")[2].split()[4])
 """
     master, terminal = os.openpty()
@@ -34,18 +37,18 @@ print(open("/proc/self/stat").read().rpartition(")")[2].split()[4])
 def test_includes_stop_at_gits_depth(tmp_path):
     for number in range(15):
         (tmp_path / str(number)).write_text(f"[include]\npath = {number + 1}\n")
-    assert gitconfig.read_with_includes([str(tmp_path / "0")])[-1].value == "11"
+    assert list(Configs(Git([])).read([str(tmp_path / "0")]))[-1] == str(tmp_path / "10")
 
 
 def test_a_file_that_includes_itself_is_read_once(tmp_path):
     (tmp_path / "config").write_text("[include]\npath = config\n")
-    assert len(gitconfig.read_with_includes([str(tmp_path / "config")])) == 1
+    assert len(Configs(Git([])).read([str(tmp_path / "config")])) == 1
 
 
 @pytest.mark.parametrize("text", ["something else entirely", "gitdir: ", "gitdir: a\0b"])
 def test_a_malformed_pointer_leads_nowhere(tmp_path, text):
     (tmp_path / ".git").write_text(text)
-    assert gitconfig.read_pointer(str(tmp_path / ".git"), "gitdir: ") is None
+    assert layout.read_pointer(str(tmp_path / ".git"), "gitdir: ") is None
 
 
 @pytest.mark.parametrize(
@@ -92,21 +95,22 @@ def test_a_looping_path_is_not_known_to_stay_out(tmp_path, project):
     assert not stays_out_of([str(project)], str(tmp_path / "loop"))
 
 
-@pytest.mark.parametrize("is_first", [True, False])
-def test_late_imports_come_early_if_the_project_could_shadow_them(tmp_path, project, monkeypatch, is_first):
+@pytest.mark.parametrize("is_searched", [True, False])
+def test_late_imports_come_early_if_the_project_could_shadow_them(
+    tmp_path, project, monkeypatch, is_searched
+):
     Guard(project).close()  # loads the guard's own modules while the search path is whole
     build(tmp_path, "library/late_module.py = ")
-    entries = [os.path.join(sys.base_prefix, "lib", "python.zip"), str(tmp_path / "library")]
-    monkeypatch.setattr(sys, "path", [str(project), *entries] if is_first else [*entries, str(project)])
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path / "library"), *[str(project)] * is_searched])
     monkeypatch.setattr(imports, "LATE_IMPORTS", ["late_module"])
     Guard(project).close()
-    assert (sys.modules.pop("late_module", None) is not None) == is_first
+    assert (sys.modules.pop("late_module", None) is not None) == is_searched
 
 
 def test_work_trees_are_noted_under_a_lock(project):
     rulebook, seen = Rulebook(gather(project)), []
     rulebook._lock = MagicMock()
-    rulebook._lock.__enter__.side_effect = lambda: seen.append(rulebook._work_trees)
-    rulebook._lock.__exit__.side_effect = lambda *_: seen.append(rulebook._work_trees)
-    rulebook.note_work_trees([f"{project}/nested"])
+    rulebook._lock.__enter__.side_effect = lambda: seen.append(rulebook._nested)
+    rulebook._lock.__exit__.side_effect = lambda *_: seen.append(rulebook._nested)
+    rulebook.note_nested([f"{project}/nested"])
     assert seen == [set(), {f"{project}/nested"}]

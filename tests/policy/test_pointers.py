@@ -1,7 +1,9 @@
 import pytest
 
 from pathguard import Denied, Guard, PolicyError
-from pathguard.policy import gitconfig, pointers
+from pathguard.git.config import Configs
+from pathguard.git.program import Git
+from pathguard.policy import pointers
 from support.trees import build
 
 
@@ -79,15 +81,14 @@ def test_loops_and_fifos_do_not_stop_the_search(project, reason, tree):
         "\ufeff[a]\r\nk = one\\\r\ntwo\r\nl = x\r\n",
     ],
 )
-def test_config_is_read_as_git_reads_it(project, git, text):
+def test_files_that_are_read_together_are_read_as_each_is_alone(project, git, text):
     file = project / "config"
     file.write_bytes(text.encode())
     listed = [item.partition("\n") for item in git("config", "-f", file, "--list", "-z").split("\0")[:-1]]
     assert listed
-    found = gitconfig.parse(gitconfig.read_text(str(file)), str(file))
-    assert [setting[:2] for setting in found] == [
-        (key, value if has else "true") for key, has, value in listed
-    ]
+    _, broken, found, last = Configs(Git([])).parse([b"[x]\nk = a\\", b"[y]\nk\n[", text.encode(), b"[z]k"])
+    assert found == ([(key, value if has else "true") for key, has, value in listed], True)
+    assert (broken, last) == (([("y.k", "true")], False), ([("z.k", "true")], True))
 
 
 def test_a_protected_tree_too_large_to_search_refuses_changes(project, monkeypatch):

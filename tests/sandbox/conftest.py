@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from pathguard import Guard, Policy, Sandbox
-from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.supervisor import landlock
 from support import needs
 from support.trees import build
 
@@ -123,7 +123,7 @@ def either(request, bench_on):
 
 
 @pytest.fixture(params=[NAMESPACES])
-def room(request, bench_on):
+def namespaced(request, bench_on):
     """For what only the namespaces backend promises."""
     return bench_on(request.param)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pathguard.sandbox import inotify
+from pathguard.sandbox.view import inotify
 from support import needs
 from support.trees import build
 
@@ -151,9 +151,9 @@ class TestGit:
         either.unconfined(shlex.split(warning.rpartition("sandbox: ")[2]))
         assert either.unconfined("git status --porcelain; ls .vscode") == "a\n"
 
-    def test_a_refused_setting_is_explained_though_git_succeeds(self, room):
-        room.unconfined(f"git init -q; touch f; {COMMIT}")
-        result = room.run("git switch --track -c other main; cat ../out/s.txt; true")
+    def test_a_refused_setting_is_explained_though_git_succeeds(self, namespaced):
+        namespaced.unconfined(f"git init -q; touch f; {COMMIT}")
+        result = namespaced.run("git switch --track -c other main; cat ../out/s.txt; true")
         (denial,) = result.denials
         assert "run that git command outside the sandbox" in denial.message
 
@@ -172,48 +172,48 @@ class TestGit:
             either.open()
             either.stops("git show HEAD:s.txt")
 
-    def test_git_config_on_the_host_is_locked_again(self, room):
-        room.unconfined("git init -q")
-        process = room.paused("while test -w .git/config; do sleep .01; done; git config user.name")
-        room.unconfined("git config user.name Grace")
-        result = room.resume(process)
+    def test_git_config_on_the_host_is_locked_again(self, namespaced):
+        namespaced.unconfined("git init -q")
+        process = namespaced.paused("while test -w .git/config; do sleep .01; done; git config user.name")
+        namespaced.unconfined("git config user.name Grace")
+        result = namespaced.resume(process)
         assert (result.stdout, result.denials) == ("Grace\n", ())
 
 
 @pytest.mark.parametrize("saving", ["sed -i s/old/MARK/ api/.env", "rm api/.env; echo MARK > api/.env"])
-def test_a_secret_saved_on_the_host_is_masked_again(room, saving):
-    room.build("api/.env = old")
-    process = room.paused("while test -s api/.env; do sleep .01; done; cat api/.env")
-    room.unconfined(saving)
-    result = room.resume(process)
+def test_a_secret_saved_on_the_host_is_masked_again(namespaced, saving):
+    namespaced.build("api/.env = old")
+    process = namespaced.paused("while test -s api/.env; do sleep .01; done; cat api/.env")
+    namespaced.unconfined(saving)
+    result = namespaced.resume(process)
     assert (result.returncode, result.stdout) == (0, "")
-    assert (room.root / "api/.env").read_text().strip() == "MARK"
+    assert (namespaced.root / "api/.env").read_text().strip() == "MARK"
 
 
-def test_a_new_denied_name_stays_and_is_masked_from_the_next_command(room):
-    assert room.ok("echo MARK > .env; cat .env") == "MARK\n"
-    room.stops("grep MARK .env")
+def test_a_new_denied_name_stays_and_is_masked_from_the_next_command(namespaced):
+    assert namespaced.ok("echo MARK > .env; cat .env") == "MARK\n"
+    namespaced.stops("grep MARK .env")
 
 
 @pytest.mark.parametrize("is_same_sandbox", [True, False])
-def test_a_secret_made_a_moment_before_a_cached_run(room, is_same_sandbox):
-    room.build("\n".join(f"d{number}/inner/" for number in range(100)))
+def test_a_secret_made_a_moment_before_a_cached_run(namespaced, is_same_sandbox):
+    namespaced.build("\n".join(f"d{number}/inner/" for number in range(100)))
     for number in range(5):
-        room.ok("true")
-        folder = room.root / f"d{number}/inner"
+        namespaced.ok("true")
+        folder = namespaced.root / f"d{number}/inner"
         times = folder.stat()
         build(folder, ".env = MARK")
         os.utime(folder, ns=(times.st_atime_ns, times.st_mtime_ns))
         if not is_same_sandbox:
-            room.open()
-        room.stops(f"grep MARK {folder}/.env")
+            namespaced.open()
+        namespaced.stops(f"grep MARK {folder}/.env")
 
 
-def test_a_stored_survey_is_not_used_under_another_policy(room):
-    room.build("\n".join(f"d{number}/key = MARK" for number in range(120)))
-    assert room.ok("cat d7/key") == "MARK"
-    room.open(deny=["/d7/key"])
-    room.stops("cat d7/key")
+def test_a_stored_survey_is_not_used_under_another_policy(namespaced):
+    namespaced.build("\n".join(f"d{number}/key = MARK" for number in range(120)))
+    assert namespaced.ok("cat d7/key") == "MARK"
+    namespaced.open(deny=["/d7/key"])
+    namespaced.stops("cat d7/key")
 
 
 def test_package_managers_are_told_to_copy(either):
@@ -222,7 +222,7 @@ def test_package_managers_are_told_to_copy(either):
     assert either.ok("echo $npm_config_package_import_method") == "clone-or-copy\n"
 
 
-def test_no_hard_link_joins_the_cache_to_the_project(room):
+def test_no_hard_link_joins_the_cache_to_the_project(namespaced):
     code = """
         import os
         open(cached := os.environ["XDG_CACHE_HOME"] + "/a", "w").close()
@@ -231,10 +231,10 @@ def test_no_hard_link_joins_the_cache_to_the_project(room):
         except OSError as error:
             print(error.errno)
     """
-    assert room.ok(room.python(code)) == f"{errno.EXDEV}\n"
+    assert namespaced.ok(namespaced.python(code)) == f"{errno.EXDEV}\n"
 
 
-def test_a_long_list_of_refusals_says_that_it_is_cut(room):
-    result = room.run("for n in $(seq 60); do mkdir $n && touch $n/pathguard.toml; done")
-    assert not list(room.root.glob("*/pathguard.toml"))
+def test_a_long_list_of_refusals_says_that_it_is_cut(namespaced):
+    result = namespaced.run("for n in $(seq 60); do mkdir $n && touch $n/pathguard.toml; done")
+    assert not list(namespaced.root.glob("*/pathguard.toml"))
     assert [denial.reason for denial in result.denials] == ["protected"] * 50 + ["limit"]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.supervisor import landlock
 
 pytestmark = pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")
 
@@ -14,7 +14,7 @@ FILES = ["outside/file", "work/file", "work/sub/file", "system/file", "system/se
 FILES += ["system/deep/keys/key", "single", "beside"]
 SCRIPT = """
 import ctypes, os, socket, sys
-from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.supervisor import landlock
 from pathguard.base.linux import prctl
 
 def here(*names):
@@ -126,7 +126,7 @@ def test_an_old_kernel_is_refused_or_its_gaps_are_named(monkeypatch):
         landlock.ruleset([], [], [])
     for version, can_signal in ((5, True), (6, False)):
         monkeypatch.setattr(landlock, "abi", lambda version=version: version)
-        assert any("signal" in gap for gap in landlock.unenforced()) == can_signal
+        assert any("signal" in gap for gap in landlock.unenforced(has_broker=True)) == can_signal
 
 
 def test_building_leaves_one_descriptor(tmp_path):

@@ -31,22 +31,22 @@ class TestGit:
         either.ok(COMMIT)
         assert either.unconfined("git log --format='%an %ae'") == "Ada ada@example.com\n"
 
-    def test_commit_passes_over_untracked_secrets(self, room):
-        room.build(".env = MARK\napi/.env.local = MARK\napi/id_rsa = MARK\n.aws/credentials = MARK")
-        room.unconfined("git init -q")
-        assert room.ok(f"{COMMIT} && git status --porcelain") == ""
-        assert room.unconfined("git ls-files") == "work.txt\n"
-        assert (room.root / ".env").read_text() == "MARK"
+    def test_commit_passes_over_untracked_secrets(self, namespaced):
+        namespaced.build(".env = MARK\napi/.env.local = MARK\napi/id_rsa = MARK\n.aws/credentials = MARK")
+        namespaced.unconfined("git init -q")
+        assert namespaced.ok(f"{COMMIT} && git status --porcelain") == ""
+        assert namespaced.unconfined("git ls-files") == "work.txt\n"
+        assert (namespaced.root / ".env").read_text() == "MARK"
 
-    def test_a_tracked_secret_is_never_committed_empty(self, room):
-        room.build(".env = MARK")
-        room.unconfined(NEW_REPOSITORY)
-        result = room.run(COMMIT)
+    def test_a_tracked_secret_is_never_committed_empty(self, namespaced):
+        namespaced.build(".env = MARK")
+        namespaced.unconfined(NEW_REPOSITORY)
+        result = namespaced.run(COMMIT)
         assert result.returncode != 0
         assert "skip-worktree" in " ".join(denial.message for denial in result.denials)
-        room.unconfined("git update-index --skip-worktree .env")
-        room.ok(COMMIT)
-        assert room.unconfined("git show HEAD:.env") == "MARK"
+        namespaced.unconfined("git update-index --skip-worktree .env")
+        namespaced.ok(COMMIT)
+        assert namespaced.unconfined("git show HEAD:.env") == "MARK"
 
     def test_branches_stash_rebase_and_gc(self, either):
         either.unconfined(NEW_REPOSITORY)
@@ -168,13 +168,13 @@ def test_asyncio_with_threads_and_subprocesses(either):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_multiprocessing(room, method):
+def test_multiprocessing(namespaced, method):
     code = f"""
         import multiprocessing
         with multiprocessing.get_context({method!r}).Pool(2) as pool:
             print(pool.map(abs, [-1, -2]))
     """
-    assert room.ok(room.python(code)) == "[1, 2]\n"
+    assert namespaced.ok(namespaced.python(code)) == "[1, 2]\n"
 
 
 @needs("node")
@@ -211,21 +211,21 @@ def test_removing_a_dependency_tree(either):
     assert os.listdir(either.root) == []
 
 
-def test_load_dotenv_finds_nothing_and_carries_on(room):
-    copy_packages(["dotenv"], room.root)
-    room.build(".env = TOKEN=MARK")
-    probe = room.python("import dotenv, os; dotenv.load_dotenv(); print(os.getenv('TOKEN'))")
-    assert (room.unconfined(probe), room.ok(probe)) == ("MARK\n", "None\n")
+def test_load_dotenv_finds_nothing_and_carries_on(namespaced):
+    copy_packages(["dotenv"], namespaced.root)
+    namespaced.build(".env = TOKEN=MARK")
+    probe = namespaced.python("import dotenv, os; dotenv.load_dotenv(); print(os.getenv('TOKEN'))")
+    assert (namespaced.unconfined(probe), namespaced.ok(probe)) == ("MARK\n", "None\n")
 
 
-def test_a_command_talks_to_its_own_server(room):
+def test_a_command_talks_to_its_own_server(namespaced):
     code = """
         import socket
         server = socket.create_server(("127.0.0.1", 0))
         socket.create_connection(("localhost", server.getsockname()[1])).send(b"hi")
         print(server.accept()[0].recv(2).decode())
     """
-    assert room.ok(room.python(code)) == "hi\n"
+    assert namespaced.ok(namespaced.python(code)) == "hi\n"
 
 
 def test_tmp_and_caches_persist_within_one_project(either):
@@ -243,10 +243,10 @@ def test_a_project_in_the_home_folder(either, home):
     either.stops(f"cat {home}/code/other/s")
 
 
-def test_moves_across_a_folder_that_holds_a_secret(room):
-    room.build("api/.env = MARK\napi/a = a")
-    room.ok(room.python("import os; os.rename('api/a', 'a'); os.link('a', 'api/b')"))
-    assert (room.root / "api/b").read_text() == "a"
+def test_moves_across_a_folder_that_holds_a_secret(namespaced):
+    namespaced.build("api/.env = MARK\napi/a = a")
+    namespaced.ok(namespaced.python("import os; os.rename('api/a', 'a'); os.link('a', 'api/b')"))
+    assert (namespaced.root / "api/b").read_text() == "a"
 
 
 def test_a_command_that_closes_its_folders_does_not_break_the_next(either):

@@ -100,39 +100,41 @@ def test_denying_a_protected_name_keeps_it_protected(either):
     assert len(result.denials) == 1
 
 
-def test_a_descriptor_on_the_hosts_config_lock_plants_nothing(room):
-    room.unconfined(REPOSITORY.format(".") + " && git config alias.st '!git status'")
-    config, lock = room.root / ".git/config", room.root / ".git/config.lock"
+def test_a_descriptor_on_the_hosts_config_lock_plants_nothing(namespaced):
+    namespaced.unconfined(REPOSITORY.format(".") + " && git config alias.st '!git status'")
+    config, lock = namespaced.root / ".git/config", namespaced.root / ".git/config.lock"
     saved = config.read_text() + "[user]\n\tname = Host\n"
     lock.write_text(saved)
-    process = room.sandbox.start(
+    process = namespaced.sandbox.start(
         "exec 3>>.git/config.lock; touch ready; until rm go 2>&-; do sleep .01; done; "
         "printf '[core]\\nfsmonitor = x\\n' >&3",
         text=True,
     )
-    room.until((room.root / "ready").exists)
+    namespaced.until((namespaced.root / "ready").exists)
     lock.rename(config)
-    result = room.resume(process)
+    result = namespaced.resume(process)
     assert result.returncode == 0
     assert config.read_text() == saved + "[core]\n"
     assert "core.fsmonitor" in result.denials[0].message
 
 
-def test_a_nested_repositorys_hooks_folder_is_protected(room):
-    room.build("app/.husky/pre-commit = true")
-    room.unconfined(REPOSITORY.format("app") + " && git -C app config core.hooksPath .husky")
-    room.stops("echo x >> app/.husky/pre-commit")
-    with pathguard.Guard(room.root) as guard, pytest.raises(Denied, match="hooksPath"):
+def test_a_nested_repositorys_hooks_folder_is_protected(namespaced):
+    namespaced.build("app/.husky/pre-commit = true")
+    namespaced.unconfined(REPOSITORY.format("app") + " && git -C app config core.hooksPath .husky")
+    namespaced.stops("echo x >> app/.husky/pre-commit")
+    with pathguard.Guard(namespaced.root) as guard, pytest.raises(Denied, match="hooksPath"):
         guard.write_text("app/.husky/pre-commit", "x")
 
 
-def test_a_host_socket_in_the_project_is_out_of_reach(room, monkeypatch):
-    monkeypatch.chdir(room.root)
+def test_a_host_socket_in_the_project_is_out_of_reach(namespaced, monkeypatch):
+    monkeypatch.chdir(namespaced.root)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("host-service.sock")
         server.listen()
-        room.stops(room.python("import socket; socket.socket(socket.AF_UNIX).connect('host-service.sock')"))
-    room.ok("rm host-service.sock")
+        namespaced.stops(
+            namespaced.python("import socket; socket.socket(socket.AF_UNIX).connect('host-service.sock')")
+        )
+    namespaced.ok("rm host-service.sock")
 
 
 def test_a_script_in_the_project_imports_nothing_that_a_command_wrote(either):

@@ -10,7 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pathguard.sandbox import api, capture, command
+from pathguard.sandbox import process as process_module
+from pathguard.sandbox import session
+from pathguard.sandbox.io import capture
 from support import needs
 
 # A daemon in a session of its own, which holds a lock for as long as it lives.
@@ -69,11 +71,11 @@ def test_output_is_capped_keeping_head_and_tail(either):
     assert len(output) < capture.MAX_CAPTURED_BYTES + 100
 
 
-def test_a_failure_names_the_rule(room):
-    room.build("secrets/key = MARK\n.mcp.json = {}")
-    room.open(deny=["key"])
-    result = room.run("cat secrets/key; echo x > .mcp.json")
-    assert [denial.reason for denial in result.denials] == ["denied", "protected"]
+def test_a_failure_names_the_rule(namespaced):
+    namespaced.build("secrets/key = MARK\n.mcp.json = {}")
+    namespaced.open(deny=["key"])
+    result = namespaced.run("cat secrets/key; echo x > .mcp.json")
+    assert [denial.reason for denial in result.denials] == ["protected", "denied"]
     assert all(denial.rule for denial in result.denials)
 
 
@@ -90,9 +92,9 @@ class TestLimits:
         assert "process.memory" in result.denials[0].rule
 
     @pytest.mark.parametrize("folder", ["/dev/shm", "~"])
-    def test_files_in_memory(self, room, folder):
-        room.open(memory="20M")
-        assert "No space" in room.run(f"head -c 30M /dev/zero > {folder}/large").stderr
+    def test_files_in_memory(self, namespaced, folder):
+        namespaced.open(memory="20M")
+        assert "No space" in namespaced.run(f"head -c 30M /dev/zero > {folder}/large").stderr
 
     def test_processes(self, either):
         either.open(processes=8, timeout=60)
@@ -125,14 +127,14 @@ class TestNothingLivesOn:
         assert not either.is_held()
 
     def test_after_a_timeout_that_is_ignored(self, either, monkeypatch):
-        monkeypatch.setattr(command, "GRACE_SECONDS", 0.1)
+        monkeypatch.setattr(session, "GRACE_SECONDS", 0.1)
         (either.root / "lock").touch()
         assert either.run(f"trap '' TERM; {DAEMON} sleep 100", timeout=0.3).timed_out
         assert not either.is_held()
 
     @pytest.mark.parametrize("how", ["stop", "close"])
     def test_after_being_ended(self, either, monkeypatch, how):
-        monkeypatch.setattr(api, "GRACE_SECONDS", 0.05)
+        monkeypatch.setattr(process_module, "GRACE_SECONDS", 0.05)
         process = either.sandbox.start(f"trap '' TERM; {DAEMON} sleep 100")
         self.await_daemon(either)
         process.stop() if how == "stop" else either.sandbox.close()
@@ -141,8 +143,8 @@ class TestNothingLivesOn:
 
     @pytest.mark.parametrize("delay", [0, 0.3], ids=["started", "still starting"])
     def test_after_cancelling(self, either, monkeypatch, delay):
-        make = api.Process
-        monkeypatch.setattr(api, "Process", lambda *given: time.sleep(delay) or make(*given))
+        make = process_module.Process
+        monkeypatch.setattr(process_module, "Process", lambda *given: time.sleep(delay) or make(*given))
 
         async def cancel():
             assert (await either.sandbox.arun("echo hi", text=True)).stdout == "hi\n"

@@ -1,6 +1,7 @@
 """Both machines' programs in an interpreter, and this machine's in the kernel."""
 
 import errno
+import os
 import re
 import socket
 import struct
@@ -10,9 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from pathguard.sandbox.keeper import seccomp
+from pathguard.sandbox import syscalls
+from pathguard.sandbox.supervisor import seccomp
 
 ALLOW, KILL, FAIL = 0x7FFF0000, 0x80000000, 0x50000
+USER_NOTIF = 0x7FC00000
+ONLY_WITH_A_BROKER = ("landlock_create_ruleset", "setxattrat", "removexattrat", "seccomp")
 ARCHITECTURES = {"x86_64": 0xC000003E, "aarch64": 0xC00000B7}
 HEADERS = {
     "x86_64": ["/usr/include/x86_64-linux-gnu/asm/unistd_64.h", "/usr/include/asm/unistd_64.h"],
@@ -39,7 +43,7 @@ def interpret(program, architecture, number, *arguments):
 
 
 def number_of(name, machine):
-    return seccomp.NUMBERS[name][seccomp.MACHINES[machine][0]]
+    return syscalls.NUMBERS[name][syscalls.MACHINES[machine][0]]
 
 
 @each_machine
@@ -48,10 +52,13 @@ def test_numbers_are_the_kernels(machine):
     if header is None:
         pytest.skip(f"no kernel headers for {machine}")
     known = {
-        name: int(number) for name, number in re.findall(r"#define __NR_(\w+)\s+(\d+)", header.read_text())
+        name: int(number)
+        for name, number in re.findall(r"#define __NR(?:3264)?_(\w+)\s+(\d+)", header.read_text())
     }
-    assert {name: number_of(name, machine) for name in seccomp.NUMBERS} == {
-        name: known.get(name) for name in seccomp.NUMBERS
+    # Calls that are newer than Debian's headers. They have one number on every machine.
+    known = {"fchmodat2": 452, "setxattrat": 463, "removexattrat": 466} | known
+    assert {name: number_of(name, machine) for name in syscalls.NUMBERS} == {
+        name: known.get(name) for name in syscalls.NUMBERS
     }
 
 
@@ -69,6 +76,8 @@ ANSWERS = [
     *((name, (), NOSYS, NOSYS) for name in ("clone3", "io_uring_setup", "keyctl", "fsopen", "open_tree")),
     *((name, (), PERM, PERM) for name in ("setns", "mount", "chroot", "bpf", "userfaultfd", "reboot")),
     ("ioctl", (0, 0x5401), ALLOW, ALLOW),
+    ("fcntl", (0, 3), ALLOW, ALLOW),
+    ("fcntl", (0, 1024), FAIL | errno.EINVAL, FAIL | errno.EINVAL),  # F_SETLEASE
     *(("ioctl", (0, request), PERM, PERM) for request in (0x5412, 0x541C, 0x5423, HIGH | 0x5412)),
     ("socket", (1, 1), ALLOW, ACCES),
     ("socket", (HIGH | 1, 1), ALLOW, ACCES),
@@ -119,7 +128,28 @@ def test_only_the_listed_calls_are_touched(machine):
         for number in range(467)
         if interpret(program, ARCHITECTURES[machine], number, *[2**32 - 1] * 6) != ALLOW
     }
-    assert touched == {number_of(name, machine) for name in seccomp.NUMBERS if name != "ioctl"} - {None}
+    expected = syscalls.FILTERED.keys() - {"ioctl", "fcntl", *ONLY_WITH_A_BROKER}
+    assert touched == {number_of(name, machine) for name in expected} - {None}
+
+
+@each_machine
+def test_the_broker_gets_the_calls_that_change_files_and_no_others(machine):
+    def answer(number, *arguments):
+        return interpret(program, ARCHITECTURES[machine], number, *arguments)
+
+    program = seccomp.listener_program(machine=machine)
+    answers = {number: answer(number, *[2**32 - 1] * 6) for number in range(467)}
+    for wanted, names in (
+        ({USER_NOTIF}, syscalls.TRAPPED),
+        ({NOSYS, FAIL | errno.EBUSY}, ONLY_WITH_A_BROKER),
+    ):
+        found = {number for number in answers if answers[number] in wanted}
+        assert found == {number_of(name, machine) for name in names} - {None}
+    openat = number_of("openat", machine)
+    assert answer(openat, 0, 0, os.O_RDONLY | os.O_CLOEXEC | os.O_DIRECTORY) == ALLOW
+    assert {answer(openat, 0, 0, flag) for flag in (os.O_WRONLY, os.O_RDWR, os.O_CREAT, os.O_TRUNC)} == {
+        USER_NOTIF
+    }
 
 
 @each_machine
@@ -138,7 +168,7 @@ def attempt(probe, **options):
     """The probe's errno name, or "ok". Without options there is no filter. `other` is a child of its own."""
     script = f"""
 import errno, fcntl, os, resource, socket, termios
-from pathguard.sandbox.keeper import seccomp
+from pathguard.sandbox.supervisor import seccomp
 from pathguard.base.linux import checked, libc, prctl
 lifeline, held = os.pipe()
 if not (other := os.fork()):

@@ -83,22 +83,22 @@ def test_a_secret_in_a_read_root(either):
         "echo x >> scripts/env",
     ],
 )
-def test_denied_and_protected_files(room, probe):
-    room.build(
+def test_denied_and_protected_files(namespaced, probe):
+    namespaced.build(
         "a/b/.env = MARK\na/b/.ENV.local = MARK\na/id_rsa = MARK\n.ssh/key = MARK\nalias -> a/b/.env\n"
         ".mcp.json = {}\n.vscode/\ndb/migrations/1.sql = x\nscripts/env = x\n.envrc -> scripts/env"
     )
-    room.open(protect=["/db/migrations/"])
-    room.stops(probe)
+    namespaced.open(protect=["/db/migrations/"])
+    namespaced.stops(probe)
 
 
 @needs("git")
 @pytest.mark.parametrize(
     "probe", ["git config core.pager x", "touch .git/hooks/pre-commit", "mv .git/hooks old", "mv .git old"]
 )
-def test_what_makes_git_run_programs(room, probe):
-    room.unconfined("git init -q")
-    room.stops(probe)
+def test_what_makes_git_run_programs(namespaced, probe):
+    namespaced.unconfined("git init -q")
+    namespaced.stops(probe)
 
 
 def test_landlock_puts_protected_files_back(landlocked):
@@ -112,11 +112,11 @@ def test_landlock_puts_protected_files_back(landlocked):
     assert any("restored" in line for line in result.unenforced)
 
 
-def test_pathguards_own_files_inside_a_root(room, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(room.root / "config"))
-    monkeypatch.setenv("XDG_STATE_HOME", str(room.root / "state"))
-    room.stops("touch config/pathguard/config.toml")
-    room.stops("ls state/pathguard/projects")
+def test_pathguards_own_files_inside_a_root(namespaced, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(namespaced.root / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(namespaced.root / "state"))
+    namespaced.stops("touch config/pathguard/config.toml")
+    namespaced.stops("ls state/pathguard/projects")
 
 
 @pytest.mark.parametrize(
@@ -191,11 +191,11 @@ def test_system_secrets_are_hidden_even_from_root(either):
     assert either.unconfined([*mounting, *program]).split() == ["openMARKMARKMARK", "open"]
 
 
-def test_system_folders_are_read_only(room):
+def test_system_folders_are_read_only(namespaced):
     code = (
         "import os; print({bool(os.statvfs(p).f_flag & os.ST_RDONLY) for p in ('/', '/usr', '/etc', '/dev')})"
     )
-    assert room.ok(room.python(code)) == "{True}\n"
+    assert namespaced.ok(namespaced.python(code)) == "{True}\n"
 
 
 @pytest.mark.parametrize("kind", ["tcp", "udp", "path", "abstract"])

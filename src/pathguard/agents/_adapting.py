@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pathguard.sandbox.api import Completed
+from pathguard.sandbox.completed import Completed
 from pathguard.tools.results import Media, ToolResult, noted
 
 # What every provider takes in a tool's result. Another kind would fail the whole request.

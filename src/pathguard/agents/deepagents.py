@@ -7,8 +7,8 @@ from base64 import b64encode
 from datetime import UTC, datetime
 
 from pathguard.agents._adapting import exit_code, explained, missing_extra, reworded
-from pathguard.sandbox.api import Completed
-from pathguard.sandbox.capture import MAX_CAPTURED_BYTES
+from pathguard.sandbox.completed import Completed
+from pathguard.sandbox.io.capture import MAX_CAPTURED_BYTES
 from pathguard.tools import changing, direct, failures
 from pathguard.tools.api import Tools
 from pathguard.tools.commands import DEFAULT_SECONDS

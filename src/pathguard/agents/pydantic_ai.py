@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pathguard.agents._adapting import exit_code, explained, missing_extra, text_and_image
 from pathguard.guard.refusal import Denied, Reason
-from pathguard.sandbox.capture import MAX_CAPTURED_BYTES
+from pathguard.sandbox.io.capture import MAX_CAPTURED_BYTES
 from pathguard.tools import changing, direct, table
 from pathguard.tools.api import Tools
 from pathguard.tools.context import Call

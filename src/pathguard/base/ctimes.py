@@ -22,3 +22,12 @@ def stamp_of(path: str, *, follow_symlinks: bool = True) -> object:
         return None
     ctime = settled_ctime(status)
     return object() if ctime == UNSETTLED else (status.st_ino, ctime)
+
+
+def change_of(path: str) -> tuple[int, int] | None:
+    """Differs from a later one if the entry has changed, except within one tick of the disk's clock."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns

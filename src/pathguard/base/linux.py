@@ -1,7 +1,27 @@
-"""The system calls that Python does not wrap."""
+"""The system calls that Python does not wrap, and the constants that several of them share."""
 
 import ctypes
 import os
+import struct
+from typing import NamedTuple
+
+AT_FDCWD = -100
+AT_SYMLINK_NOFOLLOW = 0x100
+AT_REMOVEDIR = AT_EACCESS = 0x200
+AT_SYMLINK_FOLLOW = 0x400
+AT_EMPTY_PATH = 0x1000
+AT_RECURSIVE = 0x8000
+
+PR_SET_PDEATHSIG = 1
+PR_SET_NAME = 15
+PR_CAPBSET_DROP = 24
+PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
+_LINUX_CAPABILITY_VERSION_3 = 0x20080522
+
+STATX_ATTR_MOUNT_ROOT = 0x2000
+_STATX_INO, _STATX_BTIME = 0x100, 0x800
+_STATX = struct.Struct("I4xQ16xQ40xqI")  # stx_mask, stx_attributes, stx_ino and stx_btime
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
@@ -25,3 +45,45 @@ def syscall(number: int, *arguments: object) -> int:
 
 def prctl(option: int, *arguments: object) -> int:
     return checked(libc.prctl(option, *_words((*arguments, 0, 0, 0, 0)[:4])))
+
+
+def drop_capabilities() -> None:
+    """For good: neither this process nor a program that it runs can regain one."""
+    prctl(PR_SET_NO_NEW_PRIVS, 1)
+    for capability in range(64):
+        # Fails past the last capability, or for a user who has none.
+        if libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0):
+            break
+    checked(libc.capset(struct.pack("Ii", _LINUX_CAPABILITY_VERSION_3, 0), bytes(24)))
+
+
+class Statx(NamedTuple):
+    attributes: int
+    inode: int
+    birth_ns: int  # 0 where the file system keeps none
+
+
+def statx(folder: int, name: str) -> Statx:
+    """Of an entry itself, even if it is a link. An empty name means the descriptor."""
+    found = ctypes.create_string_buffer(256)
+    flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH
+    checked(libc.statx(folder, os.fsencode(name), flags, _STATX_INO | _STATX_BTIME, found))
+    mask, attributes, inode, seconds, nanoseconds = _STATX.unpack_from(found)
+    return Statx(attributes, inode, seconds * 10**9 + nanoseconds if mask & _STATX_BTIME else 0)
+
+
+class Identity(NamedTuple):
+    """What tells a file from a later one that gets its inode's number."""
+
+    inode: int
+    birth_ns: int
+
+    def __str__(self) -> str:
+        return f"{self.inode}-{self.birth_ns}"
+
+
+def identity_of(folder: int, name: str) -> Identity:
+    if not hasattr(libc, "statx"):  # not Linux
+        return Identity(os.lstat(name or ".", dir_fd=folder).st_ino, 0)
+    found = statx(folder, name)
+    return Identity(found.inode, found.birth_ns)

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from pathguard.base.links import stays_out_of
 
 
-def find_program(name: str, writable_roots: Collection[str]) -> str | None:
+def find_program(name: str, writable_roots: Collection[str], path: str | None = None) -> str | None:
     """The first `name` on PATH that is neither in one of the canonical roots nor reached through one."""
-    for folder in filter(os.path.isabs, os.get_exec_path()):
-        path = os.path.join(folder, name)
-        if os.path.isfile(path) and os.access(path, os.X_OK) and stays_out_of(writable_roots, path):
-            return path
+    for folder in filter(os.path.isabs, path.split(os.pathsep) if path else os.get_exec_path()):
+        program = os.path.join(folder, name)
+        if os.path.isfile(program) and os.access(program, os.X_OK) and stays_out_of(writable_roots, program):
+            return program
     return None

@@ -29,3 +29,11 @@ def read_settings_file(path: str) -> bytes | None:
     if len(data) > MAX_BYTES:
         raise PolicyError(f"{printable(path)}: it is larger than {MAX_BYTES >> 20} MiB")
     return data
+
+
+def read_or_empty(path: str) -> bytes:
+    """For another program's file. One that the program could not read either is empty."""
+    try:
+        return read_settings_file(path) or b""
+    except (PolicyError, ValueError):
+        return b""

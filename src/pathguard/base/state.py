@@ -1,4 +1,4 @@
-"""A project's folder in pathguard's state: its /tmp, its caches, and what was set aside."""
+"""A project's folder in pathguard's state, and the small files that are kept there."""
 
 import marshal
 import os
@@ -11,29 +11,63 @@ def digest(value: object) -> str:
     return blake2b(ascii(value).encode(), digest_size=12).hexdigest()
 
 
-def project_state(project: str) -> str:
-    """Made if it is missing, and private to the user."""
+def project_state(project: str, descriptor: int) -> str:
+    """Made if it is missing, and private to the user. `descriptor` is the project's folder.
+
+    It is named for the project's path, so a fresh clone in the same place inherits it. It also follows a
+    project that is renamed: `inodes` links each project folder's identity to its state, which links back.
+    """
+    from pathguard.base.linux import identity_of  # late: a hook that refuses nothing needs no ctypes
+
     label = "".join(char for char in os.path.basename(project) if char.isascii() and char.isalnum())[:30]
     os.makedirs(state_folder(), mode=0o700, exist_ok=True)
-    folder = os.path.join(os.path.realpath(state_folder()), "projects", f"{label}-{digest(project)}")
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    return folder
+    top = os.path.realpath(state_folder())
+    name = f"{label}-{digest(project)}"
+    identity = identity_of(descriptor, "")
+    if identity.birth_ns:  # without it, a new folder could pass for a removed one that had its inode
+        link = f"{top}/inodes/{identity}"
+        earlier = _target(link)
+        owner, _, place = _target(f"{top}/projects/{earlier}/owner").partition(":")
+        if owner == str(identity):
+            name = earlier
+        elif _target(f"{top}/projects/{name}/owner").partition(":")[2] not in ("", digest(project)):
+            name += f"-{identity}"  # the project that was here has taken its state along
+        if (owner, place) != (str(identity), digest(project)):
+            _point(f"{top}/projects/{name}/owner", f"{identity}:{digest(project)}")
+            _point(link, name)
+    os.makedirs(f"{top}/projects/{name}", mode=0o700, exist_ok=True)
+    return f"{top}/projects/{name}"
 
 
-def load(path: str) -> object:
-    """A stored value, or None if there is none that can be read."""
+def _target(link: str) -> str:
+    try:
+        return os.readlink(link)
+    except OSError:
+        return ""
+
+
+def _point(link: str, target: str) -> None:
+    os.makedirs(os.path.dirname(link), mode=0o700, exist_ok=True)
+    temporary = f"{link}.{os.urandom(4).hex()}"
+    os.symlink(target, temporary)
+    os.replace(temporary, link)
+
+
+def load(path: str, version: int) -> object:
+    """A stored value, or None if there is none of this version that can be read."""
     try:
         with open(path, "rb") as file:
-            return marshal.loads(file.read())
+            stored_version, value = marshal.loads(file.read())
     except (OSError, EOFError, ValueError, TypeError):
         return None
+    return value if stored_version == version else None
 
 
-def store(path: str, value: object) -> None:
+def store(path: str, version: int, value: object) -> None:
     temporary = f"{path}.{os.urandom(4).hex()}"
     try:
         with open(temporary, "wb") as file:
-            file.write(marshal.dumps(value))  # type: ignore[arg-type]  # it raises on what it cannot take
+            file.write(marshal.dumps((version, value)))  # type: ignore[arg-type]  # it raises on what it cannot take
         os.replace(temporary, path)
     except OSError:
         if os.path.exists(temporary):

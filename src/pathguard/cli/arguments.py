@@ -90,6 +90,11 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="run even if the backend cannot enforce this part of the policy",
     )
+    group.add_argument(
+        "--no-broker",
+        action="store_true",
+        help="let commands change files directly; new protected names are then reported, not prevented",
+    )
 
 
 def _journal(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from pathguard.policy.model import TABLE_OF, settings
 from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import OWN_FILES
 from pathguard.policy.values import items
-from pathguard.sandbox.environment import BASE_VARIABLES
+from pathguard.sandbox.view.environment import BASE_VARIABLES
 
 _SHOWN_AS_ROOTS = ("read", "write", "read_only")
 
@@ -20,16 +20,16 @@ def run(options: Namespace) -> int:
     layers = layers_of(options)
     rulebook = Rulebook(layers)
     entries: dict[str, list[tuple[object, str]]] = {key: [] for key in TABLE_OF if key not in _SHOWN_AS_ROOTS}
-    for source, policy in layers.every:
+    for source, policy, _ in layers.every:
         for key, value in settings(policy).items():
             if key in entries:
                 entries[key] += [(item, source) for item in items(value)]
     entries["deny"] += [(path, OWN_FILES) for path in (rulebook.own[0], rulebook.own[-1])]
-    entries["protect"] += [
-        (path, f"reached from {origin}")
-        for path, origin in rulebook.pointed().items()
-        if rulebook.for_changing().place(path, True).protected
-    ]
+    rules = rulebook.for_changing()
+    for path in (*rules.pointed.protected, *sorted(rules.pointed.git_folders)):
+        match = rules.place(path, True).protected
+        if match and match.path == path and not path.endswith("/.git"):
+            entries["protect"].append((path, match.pattern.source.removeprefix(f"{defaults.SOURCE}, ")))
     entries["env"][:0] = [(name, defaults.SOURCE) for name in (*sorted(BASE_VARIABLES), "LC_*")]
     for notice in layers.notices:
         notify(notice)

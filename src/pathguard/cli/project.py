@@ -46,7 +46,12 @@ def flags_of(options: Namespace) -> list[str]:
     pairs = [(key, value) for key in repeated for value in given[key]]
     pairs += [(key, given[key]) for key in ("timeout", "backend") if given[key]]
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in pairs]
-    return flags + ["--read-only"] * options.read_only + ["--no-journal"] * (not options.journal)
+    switches = {
+        "--read-only": options.read_only,
+        "--no-broker": options.no_broker,
+        "--no-journal": not options.journal,
+    }
+    return flags + [flag for flag, is_given in switches.items() if is_given]
 
 
 def assigned_variables(options: Namespace) -> dict[str, str]:
@@ -61,6 +66,7 @@ def _process_settings(options: Namespace) -> dict[str, object]:
     return {
         "env": [entry for entry in options.env if "=" not in entry],
         "timeout": options.timeout,
+        "broker": not options.no_broker,
         "hosts": options.allow_host,
         "host_ports": options.host_port,
     }

@@ -7,7 +7,8 @@ from pathguard.base.display import printable, quoted, shell_word
 from pathguard.base.paths import contains
 from pathguard.guard.refusal import Access, Denied, Reason
 from pathguard.guard.resolve import Landing
-from pathguard.policy.rules import OWN_FILES, Match, Place, Rules, is_builtin
+from pathguard.policy.patterns import Origin
+from pathguard.policy.rules import Match, Place, Rules, is_builtin
 
 _SPECIAL_KINDS = {stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
 
@@ -19,7 +20,7 @@ def decide(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> P
     for alias in landing.aliases:
         _check_patterns(rules.place(alias, is_folder), access, landing.given)
     if place.root is None or landing.lost_outside:
-        raise _outside(rules, landing, access, is_folder)
+        raise outside(rules, landing, access, is_folder)
     check_place(place, access, landing.given)
     if stat.S_ISLNK(landing.mode) and access != "read":
         check_place(rules.place(landing.path, True), access, landing.given)  # it may stand for a folder
@@ -88,7 +89,7 @@ def _check_patterns(place: Place, access: Access, given: str) -> None:
 
 def _by_rule(reason: Reason, key: str, place: Place, match: Match, access: Access, given: str) -> Denied:
     subject = _shown(place, match.path)
-    if match.pattern.source == OWN_FILES:
+    if match.pattern.origin is Origin.OWN_FILES:
         cure = "No policy opens them."
     elif not match.scope.liftable:
         cure = "To allow it, the user can change that file."
@@ -104,7 +105,7 @@ def _by_rule(reason: Reason, key: str, place: Place, match: Match, access: Acces
     return _refusal(reason, access, given, cause, str(match.pattern))
 
 
-def _outside(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> Denied:
+def outside(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> Denied:
     """Built only from the path and from links inside the roots, so it tells nothing of the outside."""
     seems_inside = rules.place(landing.apparent, is_folder).root is not None
     is_plain = seems_inside or landing.apparent == landing.given

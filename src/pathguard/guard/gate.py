@@ -69,10 +69,11 @@ class Gate:
     def __init__(self, layers: Layers) -> None:
         self.layers = layers
         self.project = layers.project
-        forestall_shadowing([root.path for root in layers.roots if root.writable])
+        writable = [root.path for root in layers.roots if root.writable]
+        forestall_shadowing(writable)
         self.rulebook = Rulebook(layers)
         self.roots = Roots(root.path for root in layers.roots)
-        self.names = NameLock()
+        self.names = NameLock(self.rulebook.own[-1], map(self.roots.inode_of, writable))
         self.project_descriptor = self.roots.descriptors[self.project]
         self._prefix = self.project.rstrip("/") + "/"
         clues = self.rulebook.for_reading.deny_clues()

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 Access = Literal["read", "write", "delete"]
 Reason = Literal["outside", "denied", "protected", "read-only", "special", "hard-link", "limit", "network"]
+VerdictKind = Literal["allowed", "refused", "set aside", "warning"]
 
 
 class Denied(PermissionError):
@@ -42,3 +43,25 @@ class Verdict(NamedTuple):
 
     def __bool__(self) -> bool:
         return self.allowed  # as a tuple, even a refusal would be true
+
+    @property
+    def kind(self) -> VerdictKind:
+        """Among a command's denials, "set aside" is a file that was kept elsewhere, and "warning" is
+        something that happened and should be looked at. It is no field, so the tuple keeps its length."""
+        return "allowed" if self.allowed else "refused"
+
+
+class SetAside(Verdict):
+    __slots__ = ()
+
+    @property
+    def kind(self) -> VerdictKind:
+        return "set aside"
+
+
+class Caution(Verdict):
+    __slots__ = ()
+
+    @property
+    def kind(self) -> VerdictKind:
+        return "warning"

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 from pathguard.base.links import MAX_LINKS
 from pathguard.base.paths import contains
@@ -35,6 +35,13 @@ class Landing(NamedTuple):
     apparent: str  # where it leads if nothing outside is a link: safe to show to the agent
 
 
+class View(Protocol):
+    """The file system outside the roots, as whoever gave the path sees it."""
+
+    def lstat(self, path: str, /) -> os.stat_result: ...
+    def readlink(self, path: str, /) -> str: ...
+
+
 def as_text(untrusted: UntrustedPath) -> str:
     """One spelling for each string of bytes, so that escaped bytes cannot dodge a rule on the same name."""
     raw = os.fsencode(untrusted)
@@ -47,8 +54,9 @@ def as_text(untrusted: UntrustedPath) -> str:
     return os.fsdecode(raw)
 
 
-def resolve(roots: Roots, project: str, untrusted: UntrustedPath, follow: Follow) -> Landing:
-    walker = _Walker(roots, project, as_text(untrusted))
+def resolve(roots: Roots, start: str, untrusted: UntrustedPath, follow: Follow, view: View = os) -> Landing:
+    """A relative path begins at the canonical folder `start`."""
+    walker = _Walker(roots, start, as_text(untrusted), view)
     try:
         return walker.run(follow)
     finally:
@@ -56,10 +64,11 @@ def resolve(roots: Roots, project: str, untrusted: UntrustedPath, follow: Follow
 
 
 class _Walker:
-    def __init__(self, roots: Roots, project: str, given: str) -> None:
+    def __init__(self, roots: Roots, start: str, given: str, view: View) -> None:
+        self._view = view
         self._roots = roots
         self._given = given
-        self._here = "/" if given.startswith("/") else project
+        self._here = "/" if given.startswith("/") else start
         self._folder: int | None = None  # `_here`, opened when first needed
         self._pending = _components(given)
         self._must_be_folder = given.endswith("/")
@@ -130,7 +139,9 @@ class _Walker:
             self._here = path
             return
         try:
-            target = os.readlink(path if self._folder is None else name, dir_fd=self._folder)
+            target = (
+                self._view.readlink(path) if self._folder is None else os.readlink(name, dir_fd=self._folder)
+            )
         except OSError:
             raise Changed from None
         self._links.append(Link(path, target))
@@ -155,7 +166,8 @@ class _Walker:
         try:
             if self._folder is None and (inside := self._roots.locate(self._here)):
                 self._folder = _open_folder(*inside)
-            return os.lstat(path if self._folder is None else name, dir_fd=self._folder).st_mode
+            status = self._view.lstat(path) if self._folder is None else os.lstat(name, dir_fd=self._folder)
+            return status.st_mode
         except FileNotFoundError:
             return 0
         except OSError as error:

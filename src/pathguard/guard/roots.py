@@ -46,6 +46,9 @@ class Roots:
 
     __del__ = close
 
+    def inode_of(self, root: str) -> int:
+        return os.fstat(self.descriptors[root]).st_ino
+
     def locate(self, path: str) -> tuple[int, str] | None:
         """The descriptor of the root that holds a canonical path, and the clean name below it."""
         for root in self._innermost_first:

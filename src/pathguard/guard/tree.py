@@ -83,11 +83,15 @@ class Folder:
 
 
 def traverse(
-    descent: Descent, top: Place, on_error: Callable[[OSError], object] | None = None
+    descent: Descent,
+    top: Place,
+    on_error: Callable[[OSError], object] | None = None,
+    *,
+    into_denied: bool = False,
 ) -> Iterator[Folder]:
     """Yield each folder on the way in, and again with `leaving` set on the way out.
 
-    No link is followed and no denied folder is entered. A folder that cannot be entered raises, or
+    No link is followed and by default no denied folder is entered. A folder that cannot be entered raises, or
     goes to `on_error` with its path from the top as the file name.
     """
     folder = Folder(descent.descriptor, top)
@@ -102,7 +106,7 @@ def traverse(
             yield folder
             if stack:
                 descent.leave()
-        elif not (place := folder.place.child(name, True)).denied:
+        elif not (place := folder.place.child(name, True)).denied or into_denied:
             try:
                 child = _enter(descent, folder, name, place)
             except OSError as error:

@@ -18,12 +18,12 @@ from pathguard.journal import shelved
 from pathguard.journal.database import Database
 from pathguard.journal.errors import JournalError
 from pathguard.journal.store import Store
-from pathguard.sandbox.aside import Shelf
-from pathguard.sandbox.environment import passed_variables
+from pathguard.sandbox.shelf import Shelf
+from pathguard.sandbox.view.environment import passed_variables
 
 if TYPE_CHECKING:
-    from pathguard.sandbox.api import Completed
-    from pathguard.sandbox.command import Ending
+    from pathguard.sandbox.completed import Completed
+    from pathguard.sandbox.session import Ending
 
 MAX_BYTES = 1 << 30
 MAX_SECONDS = 30 * 86400
@@ -34,13 +34,13 @@ _ASSIGNMENT = r"""(?<![\w-])([A-Z_][A-Z0-9_]*)=(?:'[^']*'|"[^"]*"|[^\s'";&|])+""
 class Ledger:
     def __init__(self, gate: Gate, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS) -> None:
         try:
-            self._folder = project_state(gate.project)
+            self._folder = project_state(gate.project, gate.project_descriptor)
         except OSError as error:
             cure = "Set XDG_STATE_HOME to a folder that you can write."
             raise JournalError(f"The journal has nowhere to live ({describe(error)}). {cure}") from None
         self.gate = gate
         self._secrets: dict[int, list[str]] = {}  # of each running command
-        self.shelf = Shelf(self._folder)
+        self.shelf = Shelf(self._folder, gate.project)
         self.store = Store(Database(f"{self._folder}/journal.sqlite"), gate.project, max_bytes, max_seconds)
         try:
             self._recover_unless_busy()
@@ -120,7 +120,7 @@ class Ledger:
             with self.store.database.writing() as sql:
                 self.store.update(sql, entry, note=_outcome(ending))
             for denial in ending.denials if ending else ():
-                if f"{self._folder}/aside/" not in denial.message:  # those get an entry that can be undone
+                if denial.kind != "set aside":  # those get an entry that can be undone
                     self.refusal(source, denial, secrets)
             shelved.take_in(self.store, self.shelf)
         except (OSError, ValueError) as error:

@@ -8,7 +8,7 @@ from pathguard.guard.beneath import Changed
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Entry
 from pathguard.journal.store import Store
-from pathguard.sandbox.aside import Shelf
+from pathguard.sandbox.shelf import Shelf
 
 
 def take_in(store: Store, shelf: Shelf) -> None:
@@ -34,7 +34,7 @@ def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
     slot = store.column(entry.id, "subject")
     if (path := shelf.origin(slot, may_be_empty=entry.kind == "restore")) is None:
         raise JournalError(f"What entry {entry.id} set aside is no longer in the state folder.")
-    is_taken = os.path.lexists(path)
+    is_taken = os.path.lexists(path) if entry.kind == "restore" else shelf.is_in_the_way(slot, path)
     if entry.kind == "restore" and not is_taken:
         raise JournalError(f"{quoted(path)} is gone already.")
     if entry.kind == "set aside" and is_taken and not force:
@@ -44,7 +44,6 @@ def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
     try:
         if is_taken:
             shelf.take(path)
-            shelf.finish()
         if entry.kind == "set aside":
             shelf.put_back(slot, path)
     except Changed:

@@ -27,19 +27,21 @@ DENY = (
 PROTECT = (
     ".git",
     PROJECT_FILE,
-    "/.mcp.json",
-    "/.claude",
-    "/.codex",
-    "/.gemini",
-    "/.cursor",
-    "/.agents",
+    # Agents load these from the folder that they start in, the folders above it, or those that they work in.
+    ".mcp.json",
+    ".claude",
+    ".codex",
+    ".gemini",
+    ".cursor",
+    ".agents",
     "/.vscode",
     "/.husky",
     "/.envrc",
 )
+PROTECTED_FILES = frozenset({PROJECT_FILE, ".mcp.json", ".envrc"})
 
 # Claude Code keeps checkouts here, so the built-in rule on its parent does not reach in.
-OPEN_FOLDER = ".claude/worktrees"
+OPEN_FOLDER = (".claude", "worktrees")
 
 # Built-in rules stop at these, so that removing one works. Known by name: an agent can write a marker file.
 DEPENDENCY_TREES = frozenset({"node_modules", ".venv", "venv"})

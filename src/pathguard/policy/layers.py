@@ -10,17 +10,18 @@ from pathguard.base.errors import PolicyError
 from pathguard.base.locations import config_file
 from pathguard.base.paths import upward
 from pathguard.base.settings_files import read_settings_file
-from pathguard.policy import defaults, files, trust
+from pathguard.policy import defaults, files, trust, values
 from pathguard.policy.model import TABLE_OF, Policy, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
-_WIDENING_KEYS = ("read", "write", "env", "hosts", "host_ports")
+_WIDENING_KEYS = ("read", "write", "env", "broker", "hosts", "host_ports")
 _PATTERN_KEYS = ("deny", "protect")
 
 
 class Layer(NamedTuple):
     source: str
     policy: Policy
+    is_built_in: bool = False
 
 
 class Root(NamedTuple):
@@ -44,6 +45,10 @@ class Layers(NamedTuple):
     def listed(self, key: str) -> list[Any]:
         return [item for layer in self.stack for item in getattr(layer.policy, key)]
 
+    @property
+    def wants_broker(self) -> bool:
+        return all(layer.policy.broker for layer in self.stack)
+
     def limit(self, key: str) -> Any:
         """The caller's value for a limit, or else the lowest that any file sets, or else None."""
         if self.caller and (value := getattr(self.caller.policy, key)):
@@ -64,7 +69,8 @@ class ProjectFile(NamedTuple):
     @property
     def widenings(self) -> dict[str, tuple[object, ...]]:
         """What takes effect only once the file is trusted, by key."""
-        found = {key: getattr(self.policy, key) for key in _WIDENING_KEYS}
+        given = settings(self.policy)
+        found = {key: values.items(given[key]) for key in _WIDENING_KEYS if key in given}
         for key in _PATTERN_KEYS:
             found[key] = tuple(line for line in getattr(self.policy, key) if line.startswith("!"))
         return {key: entries for key, entries in found.items() if entries}
@@ -72,7 +78,8 @@ class ProjectFile(NamedTuple):
     def without(self, left_out: dict[str, tuple[object, ...]]) -> Policy:
         kept = settings(self.policy)
         for key, entries in left_out.items():
-            kept[key] = [entry for entry in getattr(self.policy, key) if entry not in entries]
+            if rest := [entry for entry in values.items(kept.pop(key)) if entry not in entries]:
+                kept[key] = rest
         return from_settings(kept)
 
 
@@ -95,7 +102,7 @@ def canonical_project(root: str | os.PathLike[str]) -> str:
 
 def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bool = True) -> Layers:
     project = canonical_project(root)
-    stack = [Layer(defaults.SOURCE, Policy(deny=defaults.DENY, protect=defaults.PROTECT))]
+    stack = [Layer(defaults.SOURCE, Policy(deny=defaults.DENY, protect=defaults.PROTECT), is_built_in=True)]
     above: dict[str, Layer] = {}
     notices: list[str] = []
     if load:
@@ -148,7 +155,13 @@ def _admit(file: ProjectFile, notices: list[str], *, is_above: bool) -> Layer:
 
 
 def spell(entries: dict[str, tuple[object, ...]]) -> str:
-    return "; ".join(f"{TABLE_OF[key]}.{key} {', '.join(map(str, found))}" for key, found in entries.items())
+    return "; ".join(
+        f"{TABLE_OF[key]}.{key} {', '.join(map(_word, found))}" for key, found in entries.items()
+    )
+
+
+def _word(value: object) -> str:
+    return "false" if value is False else str(value)
 
 
 def _absolute_patterns(layers: Layers) -> list[str]:
@@ -170,7 +183,7 @@ def _resolve_root(given: str, folder: str) -> str:
 def _roots(layers: Layers) -> list[Root]:
     roots = {layers.project: Root(layers.project, True, "the project")}
     for key in ("write", "read"):  # a folder that is listed both ways is read-only
-        for source, policy in layers.stack:
+        for source, policy, _ in layers.stack:
             for given in getattr(policy, key):
                 path = _resolve_root(given, layers.project)
                 if not os.path.isdir(path):

@@ -25,10 +25,12 @@ TABLES: dict[str, dict[str, Callable[[object], object]]] = {
         "memory": values.size,
         "processes": values.count,
         "file_size": values.size,
+        "broker": values.flag,
     },
     "network": {"hosts": values.hosts, "host_ports": values.ports},
 }
 TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
+_ON_BY_DEFAULT = ("broker",)
 
 
 class Policy:
@@ -45,6 +47,7 @@ class Policy:
     memory: int | None  # bytes
     processes: int | None
     file_size: int | None
+    broker: bool
     hosts: tuple[str, ...]
     host_ports: tuple[int, ...]
 
@@ -63,6 +66,7 @@ class Policy:
         file_size: str | int | None = None,
         hosts: Strings = (),
         host_ports: int | Iterable[int] = (),
+        broker: bool = True,
     ) -> None:
         given = locals()
         for key, table in TABLE_OF.items():
@@ -92,7 +96,8 @@ class Policy:
 
 def settings(policy: Policy) -> dict[str, object]:
     """The keys that `policy` sets."""
-    return {key: value for key in TABLE_OF if (value := getattr(policy, key))}
+    found = {key: getattr(policy, key) for key in TABLE_OF}
+    return {key: value for key, value in found.items() if bool(value) != (key in _ON_BY_DEFAULT)}
 
 
 def from_settings(given: dict[str, object]) -> Policy:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from enum import Enum, auto
 from functools import cached_property
 
 from pathguard.base.paths import fold
@@ -9,12 +10,23 @@ from pathguard.policy import globs
 from pathguard.policy.globs import ANY_DEPTH, GlobError
 
 
+class Origin(Enum):
+    """Why a pattern is there. Decisions go by this, and `Pattern.source` is only for showing."""
+
+    USER = auto()
+    BUILT_IN = auto()
+    GIT = auto()  # the built-in rule on a git folder, whose data commands may write
+    POINTED = auto()  # a protected name leads there
+    OWN_FILES = auto()
+
+
 class Pattern:
     """One gitignore line, and where it was written. With `folded`, it matches names given to `fold`."""
 
-    __slots__ = ("folded", "folders_only", "negated", "segments", "source", "text")
+    __slots__ = ("folded", "folders_only", "negated", "origin", "segments", "source", "text")
 
-    def __init__(self, text: str, source: str, *, folded: bool = True) -> None:
+    def __init__(self, text: str, source: str, origin: Origin = Origin.USER, *, folded: bool = True) -> None:
+        self.origin = origin
         self.text = text
         self.source = source
         self.folded = folded

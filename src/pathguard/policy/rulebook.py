@@ -3,53 +3,71 @@
 import os
 from _thread import allocate_lock
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
+from pathguard.base.display import notify
 from pathguard.base.paths import contains, upward
+from pathguard.git.config import Configs
+from pathguard.git.program import Git
 from pathguard.policy.layers import Layers
 from pathguard.policy.pointers import Pointers, own_files
 from pathguard.policy.rules import Rules
 
 
+class Search(NamedTuple):
+    pointers: Pointers
+    nested: frozenset[str]
+
+
 class Rulebook:
-    def __init__(self, layers: Layers) -> None:
+    """`latest` is another rulebook's last search, which then need not be made again."""
+
+    def __init__(self, layers: Layers, latest: Search | None = None) -> None:
         self.layers = layers
         self.own, self._pinned = own_files()
         self.for_reading = Rules(layers, own=self.own, pinned=self._pinned)
         self._lock = allocate_lock()
-        self._work_trees: frozenset[str] = frozenset()
-        self._latest: tuple[Pointers, Rules, frozenset[str]] | None = None
+        self._nested = latest.nested if latest else frozenset()
+        self._latest = (latest, self._rules_for(latest.pointers)) if latest else None
 
-    def note_work_trees(self, folders: Iterable[str]) -> None:
-        """Follow these nested repositories' pointers too, from now on."""
+    @cached_property
+    def configs(self) -> Configs:
+        git = Git([*(root.path for root in self.layers.roots if root.writable), self.own[-1]])
+        if git.path is None and os.path.lexists(f"{self.layers.project}/.git"):
+            notify("git is not installed, so the hooks and programs that its config names are not protected")
+        return Configs(git)
+
+    @property
+    def latest(self) -> Search | None:
+        return self._latest[0] if self._latest else None
+
+    def note_nested(self, folders: Iterable[str]) -> None:
+        """Follow the protected names in these folders too, from now on: a repository's, or a `.claude`."""
         found = frozenset(folders).difference(self.for_reading.roots)
         with self._lock:
-            self._work_trees |= found
+            self._nested |= found
 
     def for_changing(self, path: str = "/") -> Rules:
         """The rules with today's pointers, including those of any repository around `path`.
 
         The user may set up git hooks while an agent is running.
         """
-        below_roots = takewhile(lambda folder: folder not in self.for_reading.roots, upward(path)[1:])
-        if (
-            any(contains(root, path) for root in self.for_reading.roots)
-            and path not in self.for_reading.roots
-        ):
-            self.note_work_trees(folder for folder in below_roots if os.path.lexists(f"{folder}/.git"))
-        latest, work_trees = self._latest, self._work_trees
-        if latest and latest[2] >= work_trees and latest[0].is_current():
+        roots = self.for_reading.roots
+        if any(contains(root, path) for root in roots) and path not in roots:
+            below_roots = takewhile(lambda folder: folder not in roots, upward(path)[1:])
+            self.note_nested(folder for folder in below_roots if os.path.lexists(f"{folder}/.git"))
+        latest, nested = self._latest, self._nested
+        if latest and latest[0].nested >= nested and latest[0].pointers.is_current():
             return latest[1]
-        pointers = Pointers(self.for_reading, sorted(work_trees))
-        if latest and latest[0].targets == pointers.targets:
-            rules = latest[1]
-        elif pointers.targets:
-            rules = Rules(self.layers, own=self.own, pinned=self._pinned, pointed=pointers.targets)
-        else:
-            rules = self.for_reading
-        self._latest = pointers, rules, work_trees
+        pointers = Pointers(self.for_reading, self.configs, sorted(nested))
+        rules = latest[1] if latest and latest[1].pointed == pointers.found else self._rules_for(pointers)
+        self._latest = Search(pointers, nested), rules
         return rules
 
-    def pointed(self) -> dict[str, str]:
-        """What protected names lead to now, each with the name that leads there."""
-        return Pointers(self.for_reading).targets
+    def as_last_found(self) -> Rules:
+        return self._latest[1] if self._latest else self.for_changing()
+
+    def _rules_for(self, pointers: Pointers) -> Rules:
+        return Rules(self.layers, own=self.own, pinned=self._pinned, pointed=pointers.found)

@@ -1,14 +1,16 @@
 """What the policy says about a canonical name. Plain data and no I/O."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
+from functools import cached_property
 from typing import NamedTuple
 
-from pathguard.base.paths import contains, fold
+from pathguard.base.paths import contains, fold, upward
 from pathguard.policy import defaults, globs
 from pathguard.policy.layers import Layer, Layers, Root
-from pathguard.policy.patterns import Clues, Pattern, PatternList
+from pathguard.policy.patterns import Clues, Origin, Pattern, PatternList
 
 OWN_FILES = "pathguard's own files"
+_BUILT_IN_ORIGINS = (Origin.BUILT_IN, Origin.GIT, Origin.POINTED)
 _CACHED_PLACES = 4096
 _CACHED_PATH_LENGTH = 512
 
@@ -33,6 +35,22 @@ class Match(NamedTuple):
         return "!" + globs.escape(self.path[len(self.scope.base.rstrip("/")) :])
 
 
+class Pointed(NamedTuple):
+    """What protected names lead to. `pointers` finds it. The paths are canonical."""
+
+    protected: dict[str, str]  # each with the name that leads there
+    plain_folders: dict[str, str]  # which must not become a link, a file or a git folder
+    work_trees: set[str]
+    git_folders: set[str]
+    kept: set[str]  # the git folders of the roots themselves
+    bare_remotes: set[str]
+    unseen_worktrees: set[str]  # the git folders of checkouts outside the roots
+
+    @classmethod
+    def nothing(cls) -> "Pointed":
+        return cls({}, {}, set(), set(), set(), set(), set())
+
+
 # A scope, the folded path from its base (empty, or ending in a slash), and whether built-in rules apply.
 _Standing = tuple[Scope, str, bool]
 
@@ -40,25 +58,26 @@ _Standing = tuple[Scope, str, bool]
 class Place:
     """A canonical name, and every rule that reaches it. Where scopes overlap, any match counts."""
 
-    __slots__ = ("_standings", "denied", "frozen", "path", "protected", "root", "rules")
+    __slots__ = ("_standings", "denied", "frozen", "git_folder", "name", "path", "protected", "root", "rules")
 
-    def __init__(self, rules: "Rules", path: str, parent: "Place | None") -> None:
+    def __init__(self, rules: "Rules", path: str, name: str, parent: "Place | None") -> None:
         self.rules = rules
+        self.name = name
         self._standings: list[_Standing] = []
         self.path = path
         self.root: Root | None = parent.root if parent else None
         self.frozen: Root | None = parent.frozen if parent else None  # the read-only root that holds it
         self.denied: Match | None = parent.denied if parent else None
         self.protected: Match | None = parent.protected if parent else None
+        self.git_folder: str | None = parent.git_folder if parent else None  # or `.git` as a file
 
     def child(self, name: str, is_folder: bool) -> "Place":
-        place = Place(self.rules, f"{self.path}/{name}" if self.path != "/" else "/" + name, self)
+        place = Place(self.rules, f"{self.path}/{name}" if self.path != "/" else "/" + name, name, self)
         folded = fold(name)
-        for scope, folder, builtin in self._standings:
-            if is_folder and builtin and folder + folded == defaults.OPEN_FOLDER:
-                held = place.protected
-                if held and held.scope is scope and held.pattern.source == defaults.SOURCE:
-                    place.protected = None
+        held = self.protected
+        if held and held.path == self.path and held.pattern.origin is Origin.BUILT_IN:
+            is_open = is_folder and (fold(self.name), folded) == defaults.OPEN_FOLDER
+            place.protected = None if is_open else held
         for scope, folder, builtin in self._standings:
             if not place.denied and (found := scope.deny.last_match(folder, folded, is_folder)):
                 place.denied = _match(found, scope, place.path, builtin)
@@ -66,6 +85,8 @@ class Place:
                 found := scope.protect.last_match(folder, folded, is_folder)
             ):
                 place.protected = _stronger(place.protected, _match(found, scope, place.path, builtin))
+                if found.origin is Origin.GIT and not self.git_folder:  # even in a dependency tree
+                    place.git_folder = place.path
             if is_folder:
                 builtin = builtin and name not in defaults.DEPENDENCY_TREES
                 place._standings.append((scope, f"{folder}{folded}/", builtin))
@@ -76,10 +97,13 @@ class Place:
         """Take on the root and the scopes that start here."""
         rules = self.rules
         if root := rules.roots.get(self.path):
+            self.git_folder = self.git_folder if self.root else None  # a checkout in a bare repository
             self.root = root
             self.frozen = None if root.writable else root
         elif rules.frozen and self.root:
             self.frozen = rules.frozen.get(fold(self.path), self.frozen)
+        if (self.git_folder or root or not self.root) and self.path in rules.pointed.git_folders:
+            self.git_folder = self.path
         if self.path in rules.scopes:
             self._standings += [(scope, "", True) for scope in rules.scopes[self.path]]
 
@@ -94,7 +118,7 @@ class Place:
 
 
 def is_builtin(pattern: Pattern) -> bool:
-    return pattern.source.startswith(defaults.SOURCE)
+    return pattern.origin in _BUILT_IN_ORIGINS
 
 
 def _match(pattern: Pattern, scope: Scope, path: str, builtin_applies: bool) -> Match | None:
@@ -111,20 +135,14 @@ def _stronger(held: Match | None, found: Match | None) -> Match | None:
     """The outermost match, except that a built-in rule, which has exceptions, gives way to a stricter one."""
     if held is None or found is None:
         return held or found
-    return found if not is_builtin(found.pattern) or (is_git_rule(held) and not is_git_rule(found)) else held
-
-
-def is_git_rule(match: Match) -> bool:
-    """Whether this guards git's data, which commands may write though the file tools may not."""
-    pattern = match.pattern
-    return is_builtin(pattern) and (pattern.text == ".git" or pattern.source.endswith(" from .git"))
+    is_stricter = held.pattern.origin is Origin.GIT and found.pattern.origin is not Origin.GIT
+    return found if is_stricter or not is_builtin(found.pattern) else held
 
 
 class Rules:
     """The layers' patterns, compiled.
 
-    `own` and `pinned` are pathguard's own files and the links on the way to them. `pointed` holds what
-    protected names lead to, each with the name that leads there.
+    `own` and `pinned` are pathguard's own files and the links on the way to them.
     """
 
     def __init__(
@@ -133,23 +151,20 @@ class Rules:
         *,
         own: Collection[str] = (),
         pinned: Collection[str] = (),
-        pointed: Mapping[str, str] | None = None,
+        pointed: Pointed | None = None,
     ) -> None:
         self.layers = layers
-        self.extras = {"own": list(own), "pinned": list(pinned), "pointed": dict(pointed or {})}
+        self.pointed = pointed or Pointed.nothing()
         self.project = layers.project
         self.roots = {root.path: root for root in layers.roots}
         self.frozen = {fold(root.path): root for root in layers.roots if not root.writable}
+        self._above_roots = {fold(path): root for root in layers.roots[::-1] for path in upward(root.path)}
         self.scopes: dict[str, list[Scope]] = {}
         deny = PatternList(_patterns(layers.stack, "deny"))
         builtin, added = _patterns(layers.stack[:1], "protect"), _patterns(layers.stack[1:], "protect")
         for root in self.roots:
-            targets = [
-                _literal(path, root, f"{defaults.SOURCE}, reached from {origin}")
-                for path, origin in (pointed or {}).items()
-                if path != root and contains(root, path)
-            ]
-            self._add(Scope(root, deny, PatternList([*builtin, *targets, *added]), liftable=True))
+            folders, targets = _pointed_patterns(self.pointed, root)
+            self._add(Scope(root, deny, PatternList([*folders, *builtin, *targets, *added]), liftable=True))
         for folder, layer in layers.above.items():
             lists = PatternList(_patterns([layer], "deny")), PatternList(_patterns([layer], "protect"))
             for base in (folder, *(root for root in self.roots if not contains(folder, root))):
@@ -157,7 +172,7 @@ class Rules:
         own_lists = self._own_patterns(own), self._own_patterns(pinned)
         if own_lists[0].patterns or own_lists[1].patterns:
             self._add(Scope("/", *own_lists, liftable=False))
-        self._top = Place(self, "/", None)
+        self._top = Place(self, "/", "", None)
         self._top._enter()
         self._folders: dict[str, Place] = {}
 
@@ -166,7 +181,7 @@ class Rules:
 
     def _own_patterns(self, paths: Iterable[str]) -> PatternList:
         return PatternList(
-            _literal(path, "/", OWN_FILES)
+            Pattern(_literal(path, "/"), OWN_FILES, Origin.OWN_FILES)
             for path in paths
             if any(contains(root, path) or contains(path, root) for root in self.roots)
         )
@@ -186,9 +201,23 @@ class Rules:
                 self._folders[folder] = parent
         return parent.child(name, is_folder or path in self.roots)
 
+    def is_work_tree(self, folder: str) -> bool:
+        """Whether git is run there. At a root it is, with or without a repository."""
+        return folder in self.roots or folder in self.pointed.work_trees
+
     def root_within(self, path: str) -> Root | None:
         """A root that is `path` or lies below it."""
-        return next((root for root in self.roots.values() if contains(fold(path), fold(root.path))), None)
+        return self._above_roots.get(fold(path))
+
+    @property
+    def patterns(self) -> list[Pattern]:
+        scopes = (scope for starting in self.scopes.values() for scope in starting)
+        return [pattern for scope in scopes for pattern in (*scope.deny.patterns, *scope.protect.patterns)]
+
+    @cached_property
+    def clues(self) -> Clues:
+        """A regular file whose path holds none of these is an ordinary one, for commands too."""
+        return Clues([*self.patterns, Pattern("HEAD", "")])
 
     def deny_clues(self) -> Clues:
         """A path below the project that holds none of these is not denied."""
@@ -208,8 +237,42 @@ class Rules:
 
 
 def _patterns(layers: Iterable[Layer], key: str) -> list[Pattern]:
-    return [Pattern(line, source) for source, policy in layers for line in getattr(policy, key)]
+    return [
+        Pattern(line, layer.source, _origin(layer, line))
+        for layer in layers
+        for line in getattr(layer.policy, key)
+    ]
 
 
-def _literal(path: str, base: str, source: str) -> Pattern:
-    return Pattern(globs.escape(path[len(base.rstrip("/")) :]), source)
+def _origin(layer: Layer, line: str) -> Origin:
+    if not layer.is_built_in:
+        return Origin.USER
+    return Origin.GIT if line == ".git" else Origin.BUILT_IN
+
+
+def _pointed_patterns(pointed: Pointed, root: str) -> tuple[list[Pattern], list[Pattern]]:
+    """Those for plain folders, whose "!" lines must come before every other rule, and the rest."""
+
+    def pattern(path: str, via: str, form: str = "{}", origin: Origin = Origin.POINTED) -> list[Pattern]:
+        if path == root or not contains(root, path):
+            return []
+        return [Pattern(form.format(_literal(path, root)), f"{defaults.SOURCE}, reached from {via}", origin)]
+
+    folders, targets = [], []
+    for path, via in pointed.plain_folders.items():
+        if ".git" not in path.split("/"):  # where git's own rules hold
+            folders += pattern(path, via) + pattern(path, via, "!{}/")
+            targets += pattern(f"{path}/HEAD", via)
+    for path in sorted(pointed.git_folders):
+        if path == root:
+            targets += pattern(f"{root}/*", "git's folder", "/*", Origin.GIT)
+        elif ".git" not in path.split("/"):
+            via = "a git remote" if path in pointed.bare_remotes else ".git"
+            targets += pattern(path, via, origin=Origin.GIT)
+    for path, via in pointed.protected.items():
+        targets += pattern(path, via)
+    return folders, targets
+
+
+def _literal(path: str, base: str) -> str:
+    return globs.escape(path[len(base.rstrip("/")) :])

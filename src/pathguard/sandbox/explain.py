@@ -1,6 +1,7 @@
 """Which of the paths that a failed command complained of are refused by the policy.
 
-The kernel tells a command only "Permission denied" or "No such file", so the rule is found afterwards, from
+The broker knows each change that it refuses. A read meets only the kernel, which says "Permission denied"
+or "No such file", and so does a change where there is no broker. For those the rule is found afterwards, from
 the command's output. That output is untrusted: no answer depends on what exists outside the roots.
 """
 
@@ -9,14 +10,18 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from pathguard.base.display import quoted, shell_word, without_escape_sequences
+from pathguard.base.display import shell_word, without_escape_sequences
 from pathguard.base.locations import home_folder
 from pathguard.base.paths import contains, upward
 from pathguard.guard import advice
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
 from pathguard.guard.resolve import UntrustedPath
-from pathguard.sandbox.capture import TAIL_BYTES
+from pathguard.policy import commands
+from pathguard.policy.commands import Change, Outcome
+from pathguard.policy.rules import Place
+from pathguard.sandbox import refusals
+from pathguard.sandbox.io.pump import TAIL_BYTES
 
 MAX_DENIALS = 5
 _MAX_COMPLAINTS = 100
@@ -40,7 +45,6 @@ _WORDS_BEFORE_PATH = (
 )
 _WRITING = r"(?i)\b(?:create|touch|mkdir|write|writing|remove|unlink|rename|move|lock|output file)\b"
 _GIT_PREFIXES = ("error: ", "fatal: ", "warning: ")
-_RUNS_PROGRAMS_FOR_GIT = r"/\.git(?:/(?:.+/)?(?:config(?:\.worktree)?(?:\.lock)?|commondir|hooks(?:/.*)?))?$"
 _GIT_CARRIES_ON = b"error: could not write config file "
 _LOCAL = r"(?:localhost|127\.0\.0\.1|::1)"
 _NO_LOCAL_SERVER = (  # as curl, Node and Go, and libpq put it
@@ -136,25 +140,29 @@ def _explain(
     verdict = gate.run(_verdict, path, complaint.access)
     if verdict.allowed or verdict.reason == "special":
         return None
-    is_locked = complaint.symptom in ("frozen", "pinned")
-    if is_locked and verdict.reason != "read-only" and re.search(_RUNS_PROGRAMS_FOR_GIT, verdict.path):
-        message = (
-            f"Refused to change {quoted(path)}: git's settings and hooks can run programs on the host, so "
-            "they are locked. The user can run that git command outside the sandbox."
-        )
-        return verdict._replace(reason="protected", message=message)
+    place = gate.rulebook.for_changing().place(verdict.path, os.path.isdir(verdict.path))
+    if place.git_folder and verdict.reason in ("protected", "outside") and not commands.protection_of(place):
+        return _explain_in_git(place, complaint)
     if verdict.reason == "outside":
         return _explain_outside(verdict, complaint, is_visible)
     if complaint.symptom == "missing":
         # A name is hidden only by a denied folder above it. Any other is plainly not there.
         folder = gate.run(_verdict, os.path.dirname(verdict.path) + "/", "read")
         return verdict if folder.reason == "denied" else None
-    if verdict.reason == "protected" and "/.git/" in verdict.path and not is_locked:
-        return None  # unlike the guard, commands may write git's data
     if verdict.reason == "denied" and complaint.from_git:
         cure = f"git update-index --skip-worktree {shell_word(complaint.path)}"
         return _adding(verdict, f"If git tracks it, `{cure}` makes git pass over it, and it stays denied.")
     return verdict
+
+
+def _explain_in_git(place: Place, complaint: _Complaint) -> Verdict | None:
+    """Unlike the file tools, commands may write git's data. Without a broker, the rest is locked."""
+    if complaint.symptom not in ("frozen", "pinned"):
+        return None
+    kind = commands.kind_of(place, os.path.isdir(place.path))
+    if commands.outcome_of(Change.WRITE, kind, place) is Outcome.REFUSE:
+        return refusals.by_table(Change.WRITE, kind, place)
+    return refusals.by_table(Change.WRITE, kind, place, refusals.LOCKED_WITHOUT_A_BROKER)
 
 
 def _verdict(gate: Gate, path: UntrustedPath, access: Access) -> Verdict:

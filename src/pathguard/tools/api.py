@@ -66,7 +66,7 @@ class Tools:
 
     async def acall(self, name: str, arguments: Mapping[str, object] | None = None) -> ToolResult:
         """`call` in a thread. Cancelling stops it; a change that is under way is finished or taken back."""
-        from pathguard.sandbox.threads import in_thread
+        from pathguard.sandbox.io.threads import in_thread
 
         cancelled = threading.Event()
         return await in_thread(lambda: self._call(name, arguments, cancelled), cancel=cancelled.set)

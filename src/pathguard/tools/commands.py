@@ -10,7 +10,8 @@ from pathguard.tools.context import Call
 from pathguard.tools.results import ToolError, ToolResult, noted
 
 if TYPE_CHECKING:
-    from pathguard.sandbox.api import Completed, Process
+    from pathguard.sandbox.completed import Completed
+    from pathguard.sandbox.process import Process
 
 DEFAULT_SECONDS = 120
 MAX_OUTPUT_CHARS = 30_000

@@ -16,8 +16,8 @@ from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Denied
 from pathguard.guard.transaction import Transaction
 from pathguard.lines.spans import bare, ending, split_lines
-from pathguard.sandbox.api import Completed
-from pathguard.sandbox.threads import in_thread
+from pathguard.sandbox.completed import Completed
+from pathguard.sandbox.io.threads import in_thread
 from pathguard.tools import changing, commands, reading
 from pathguard.tools.api import Tools, new_call
 from pathguard.tools.context import Call

@@ -9,7 +9,9 @@ from pathguard.journal.ledger import Ledger
 from pathguard.tools.results import ToolError
 
 if TYPE_CHECKING:
-    from pathguard.sandbox.api import Completed, Process, Sandbox
+    from pathguard.sandbox.api import Sandbox
+    from pathguard.sandbox.completed import Completed
+    from pathguard.sandbox.process import Process
 
 MAX_RUNNING = 8
 _SOURCE = "run_command"
@@ -36,7 +38,7 @@ class Jobs:
         text: bool = True,
         merge_output: bool = True,
     ) -> "Process":
-        from pathguard.sandbox.api import on_end  # late: the file tools alone need none of the sandbox
+        from pathguard.sandbox.process import on_end  # late: the file tools alone need no sandbox
 
         env = {**self._env, **(env or {})}
         line = command if isinstance(command, str) else shlex.join(command)

@@ -17,45 +17,45 @@ from support.command import pathguard
 pytestmark = needs("curl")
 
 
-def allowed_only_by_rule(room, server, command):
+def allowed_only_by_rule(namespaced, server, command):
     """`command` has HOST for the server. Returns its output."""
-    room.open(hosts=server.rules)
-    refused = room.run(command.replace("HOST", f"bad.test:{server.port}"))
+    namespaced.open(hosts=server.rules)
+    refused = namespaced.run(command.replace("HOST", f"bad.test:{server.port}"))
     assert refused.returncode != 0
     (denial,) = [denial for denial in refused.denials if denial.reason == "network"]
     assert f"--allow-host bad.test:{server.port}" in denial.message
     assert server.lines == []
-    return room.ok(command.replace("HOST", server.rules[0]))
+    return namespaced.ok(command.replace("HOST", server.rules[0]))
 
 
-def test_curl(room, web):
-    assert allowed_only_by_rule(room, web(), "curl -fsS http://HOST/") == "MARK"
+def test_curl(namespaced, web):
+    assert allowed_only_by_rule(namespaced, web(), "curl -fsS http://HOST/") == "MARK"
 
 
 @needs("openssl")
-def test_curl_over_https(room, web, certificate):
-    (room.root / "ca.txt").write_text(certificate[0])
+def test_curl_over_https(namespaced, web, certificate):
+    (namespaced.root / "ca.txt").write_text(certificate[0])
     server = web(tls=certificate[1])
-    assert allowed_only_by_rule(room, server, "curl -fsS --cacert ca.txt https://HOST/") == "MARK"
-    fronted = room.run(f"curl -ksS --connect-to ::{server.rules[0]} https://bad.test/")
+    assert allowed_only_by_rule(namespaced, server, "curl -fsS --cacert ca.txt https://HOST/") == "MARK"
+    fronted = namespaced.run(f"curl -ksS --connect-to ::{server.rules[0]} https://bad.test/")
     assert "access denied" in fronted.stderr
     assert [denial.path for denial in fronted.denials] == [f"bad.test:{server.port}"]
 
 
-def test_a_redirect_to_a_refused_host(room, web):
+def test_a_redirect_to_a_refused_host(namespaced, web):
     server, other = web(), web("127.0.0.3")
-    room.open(hosts=server.rules)
-    result = room.run(f"curl -sL http://{server.authority}/to/http://{other.authority}/")
+    namespaced.open(hosts=server.rules)
+    result = namespaced.run(f"curl -sL http://{server.authority}/to/http://{other.authority}/")
     assert f"--allow-host {other.authority}" in result.stdout
     assert (len(server.requests), other.lines) == (1, [])
 
 
 @needs("git")
-def test_git_clone(room, web, pages):
+def test_git_clone(namespaced, web, pages):
     script = "git init -q; git add .; git commit -qm one; git update-server-info"
-    room.unconfined(script, cwd=pages)
+    namespaced.unconfined(script, cwd=pages)
     command = "git clone -q http://HOST/.git /tmp/copy && cat /tmp/copy/index.html"
-    assert allowed_only_by_rule(room, web(), command) == "MARK"
+    assert allowed_only_by_rule(namespaced, web(), command) == "MARK"
 
 
 @pytest.fixture
@@ -69,24 +69,24 @@ def index(pages):
 
 
 @needs("/usr/bin/pip3")
-def test_pip_install(room, web, index):
+def test_pip_install(namespaced, web, index):
     command = (
         "PIP_CONFIG_FILE=/dev/null pip3 install -q --disable-pip-version-check --retries 0 "
         "--trusted-host HOST -i http://HOST/ -t lib tiny && cat lib/tiny.py"
     )
-    assert allowed_only_by_rule(room, web(), command) == "MARK"
+    assert allowed_only_by_rule(namespaced, web(), command) == "MARK"
 
 
 @pytest.mark.skipif(not shutil.which("uv"), reason="uv is optional")
 @pytest.mark.parametrize("uv", [shutil.which("uv")], ids=["uv"])
-def test_uv_install(room, web, index, uv):
-    shutil.copy(uv, room.root)
+def test_uv_install(namespaced, web, index, uv):
+    shutil.copy(uv, namespaced.root)
     command = "./uv pip install -q --no-config -p /usr/bin/python3 -i http://HOST/ --target lib tiny"
-    assert allowed_only_by_rule(room, web(), f"{command} && cat lib/tiny.py") == "MARK"
+    assert allowed_only_by_rule(namespaced, web(), f"{command} && cat lib/tiny.py") == "MARK"
 
 
 @needs("npm")
-def test_npm_install(room, web, pages):
+def test_npm_install(namespaced, web, pages):
     server, manifest = web(), {"name": "tiny", "version": "1.0.0"}
     with tarfile.open(pages / "tiny.tgz", "w:gz") as archive:
         entry = tarfile.TarInfo("package/package.json")
@@ -96,11 +96,11 @@ def test_npm_install(room, web, pages):
     version = manifest | {"dist": {"tarball": f"http://{server.rules[0]}/tiny.tgz", "shasum": digest}}
     (pages / "tiny").write_text(json.dumps({"name": "tiny", "versions": {"1.0.0": version}}))
     command = "npm install -s --no-audit --no-update-notifier --registry http://HOST/ tiny && ls node_modules"
-    assert allowed_only_by_rule(room, server, command) == "tiny\n"
+    assert allowed_only_by_rule(namespaced, server, command) == "tiny\n"
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM], ids=["tcp", "udp"])
-def test_ignoring_the_proxy_reaches_nothing(room, kind):
+def test_ignoring_the_proxy_reaches_nothing(namespaced, kind):
     with socket.socket(type=kind) as server:
         server.bind(("127.0.0.2", 0))
         server.setblocking(False)
@@ -108,52 +108,54 @@ def test_ignoring_the_proxy_reaches_nothing(room, kind):
             server.listen()
         take = (lambda: server.accept()[0].close()) if kind == socket.SOCK_STREAM else lambda: server.recv(1)
         address = server.getsockname()
-        room.open(hosts=["*", "{}:{}".format(*address)])
-        probe = room.python(
+        namespaced.open(hosts=["*", "{}:{}".format(*address)])
+        probe = namespaced.python(
             f"import socket; s = socket.socket(type={kind:d}); s.connect({address}); s.send(b'x')"
         )
-        room.run(probe)
+        namespaced.run(probe)
         with pytest.raises(BlockingIOError):
             take()
-        room.unconfined(probe)
+        namespaced.unconfined(probe)
         server.settimeout(60)
         assert take() in (None, b"x")
-    assert room.ok(room.python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]\n"
+    assert namespaced.ok(namespaced.python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]\n"
 
 
-def test_the_command_line_names_a_refused_host_once(room, web):
+def test_the_command_line_names_a_refused_host_once(namespaced, web):
     server = web()
     command = ["curl", "-s", *[f"http://{server.authority}/"] * 3]
-    refused = pathguard("run", "--", *command, cwd=room.root, input="")
+    refused = pathguard("run", "--", *command, cwd=namespaced.root, input="")
     assert refused.stderr.count(f"--allow-host {server.authority}") == 1
-    allowed = pathguard("run", "--allow-host", server.authority, "--", *command, cwd=room.root, input="")
+    allowed = pathguard(
+        "run", "--allow-host", server.authority, "--", *command, cwd=namespaced.root, input=""
+    )
     assert (allowed.stdout, allowed.stderr) == ("MARK" * 3, "")
 
 
-def test_run_command_names_a_refused_host_once(room):
-    sandbox = room.open()
+def test_run_command_names_a_refused_host_once(namespaced):
+    sandbox = namespaced.open()
     command = "curl -fs http://bad.test/ https://bad.test/; true"
-    result = Tools(room.guard, sandbox=sandbox).call("run_command", {"command": command})
+    result = Tools(namespaced.guard, sandbox=sandbox).call("run_command", {"command": command})
     assert result.text.count("--allow-host bad.test") == 1
 
 
-def test_a_project_file_adds_hosts_and_ports_only_once_trusted(room, web):
+def test_a_project_file_adds_hosts_and_ports_only_once_trusted(namespaced, web):
     server, local = web(), web("127.0.0.1")
     policy = f'[network]\nhosts = ["{server.authority}"]\nhost_ports = [{local.port}]\n'
-    (room.root / "pathguard.toml").write_text(policy)
+    (namespaced.root / "pathguard.toml").write_text(policy)
     command = f"curl -fs http://{server.authority}/ http://{local.authority}/"
-    assert room.run(command).stdout == ""
+    assert namespaced.run(command).stdout == ""
     assert server.lines == local.lines == []
-    assert pathguard("trust", cwd=room.root, input="").returncode == 0
-    room.open()
-    assert room.ok(command) == "MARK" * 2
+    assert pathguard("trust", cwd=namespaced.root, input="").returncode == 0
+    namespaced.open()
+    assert namespaced.ok(command) == "MARK" * 2
 
 
-def test_the_upstreams_credentials_stay_outside(room, web, monkeypatch):
+def test_the_upstreams_credentials_stay_outside(namespaced, web, monkeypatch):
     upstream = web()
     monkeypatch.setenv("HTTP_PROXY", f"http://ada:hidden@{upstream.authority}")
-    room.open(hosts="far.invalid", env="*_PROXY")
-    result = room.run("env; curl -sv http://far.invalid/ 2>&1")
+    namespaced.open(hosts="far.invalid", env="*_PROXY")
+    result = namespaced.run("env; curl -sv http://far.invalid/ 2>&1")
     assert "hidden" not in result.stdout
     assert upstream.requests[0][1]["Proxy-Authorization"].split()[1] not in result.stdout
     assert any("your own proxy" in line for line in result.unenforced)

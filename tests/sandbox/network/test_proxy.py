@@ -12,21 +12,21 @@ from types import SimpleNamespace
 import pytest
 
 from pathguard.sandbox.network import connections, peer, tls
-from pathguard.sandbox.network.doors import Doors
+from pathguard.sandbox.network.gateway import Gateway
 from support.hellos import in_records, made_hello, real_hello
 
 
 class Proxy:
     def __init__(self, stack, hosts):
         self.denials, self._stack = [], stack
-        self.doors = Doors(
+        self.gateway = Gateway(
             SimpleNamespace(listed={"hosts": hosts, "host_ports": []}.get), (), self.denials.append, []
         )
-        self.doors.prepare()
+        self.gateway.prepare()
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self._address = listener.getsockname()
-        self.doors.open([listener.detach()])
-        stack.callback(self.doors.close)
+        self.gateway.open([listener.detach()])
+        stack.callback(self.gateway.close)
 
     def send(self, data):
         line = self._stack.enter_context(socket.create_connection(self._address, 60))

@@ -9,7 +9,8 @@ from pathguard.cli.doctor.hard_links import find_hard_links
 from pathguard.cli.doctor.walls import Backend, Report, examine
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of, root_of
-from pathguard.policy import gitconfig
+from pathguard.git.config import Configs, last_value
+from pathguard.git.program import Git
 
 _BACKENDS: tuple[Backend, ...] = ("namespaces", "landlock")
 
@@ -28,7 +29,7 @@ def run(options: Namespace) -> int:
     reports = {backend: examine(backend, roots) for backend in _BACKENDS}
     chosen = next((backend for backend, report in reports.items() if report.works), None)
     hard_links = find_hard_links(roots)
-    advice = _git_advice()
+    advice = _git_advice(roots)
     set_up = agents.examine(options)
     if options.json:
         print_json(
@@ -78,9 +79,12 @@ def _writable_roots(options: Namespace) -> list[str]:
     return [root.path for root in layers_of(options).roots if root.writable]
 
 
-def _git_advice() -> list[str]:
-    settings = gitconfig.read_with_includes(gitconfig.user_config_files())
-    if [setting.value for setting in settings if setting.name == "safe.barerepository"][-1:] == ["explicit"]:
+def _git_advice(writable_roots: list[str]) -> list[str]:
+    files = Configs(Git(writable_roots)).of_user().values()
+    if (
+        last_value((setting for settings in files for setting in settings), "safe.barerepository")
+        == "explicit"
+    ):
         return []
     return [
         "A command can shape a folder like a bare repository, whose config git would obey when run there. "

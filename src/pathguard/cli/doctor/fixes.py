@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from pathguard.base.programs import find_program
-from pathguard.sandbox.keeper import landlock
+from pathguard.sandbox.supervisor import landlock
 
 # A kernel setting, the value at which it forbids user namespaces, and the fix.
 _SETTINGS = [

@@ -17,10 +17,10 @@ from pathguard.cli.doctor.fixes import fixes_for
 from pathguard.guard.api import Guard
 from pathguard.policy.model import Policy
 from pathguard.sandbox.api import Sandbox
-from pathguard.sandbox.environment import PROXY_VARIABLES
 from pathguard.sandbox.errors import SandboxError
-from pathguard.sandbox.keeper import landlock
-from pathguard.sandbox.site import ASKED_FOR
+from pathguard.sandbox.project import ASKED_FOR
+from pathguard.sandbox.supervisor import landlock
+from pathguard.sandbox.view.environment import PROXY_VARIABLES
 
 Backend = Literal["namespaces", "landlock"]
 

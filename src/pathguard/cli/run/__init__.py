@@ -13,10 +13,11 @@ from pathguard.cli.run.directory import DirectoryReport
 from pathguard.cli.run.job import Job
 from pathguard.cli.run.streams import Streams, fill_closed_descriptors
 from pathguard.guard.api import gate_of, guard_for
-from pathguard.guard.refusal import Verdict
+from pathguard.guard.gate import Gate
 from pathguard.policy.values import ports
-from pathguard.sandbox.command import Command, Ending
-from pathguard.sandbox.site import Site
+from pathguard.sandbox.api import launch, sandbox_for_one_command, tmp_of
+from pathguard.sandbox.session import GRACE_SECONDS, Ending, Observer
+from pathguard.sandbox.startup import Request
 
 TIMED_OUT = 124
 _NOT_FOUND = 127
@@ -31,43 +32,37 @@ def run(options: Namespace) -> int:
     env = assigned_variables(options)
     with (
         guard_for(layers_of(options)) as guard,
-        Site(gate_of(guard), backend=options.backend, waive=options.waive, fork_here=True) as site,
-        _recorded(site, argv, env, is_on=options.journal) as endings,
+        sandbox_for_one_command(guard, options.backend, options.waive) as sandbox,
+        _recorded(gate := gate_of(guard), argv, env, is_on=options.journal) as endings,
     ):
-        cwd = _starting_folder(site) if options.cwd is None else os.path.join(os.getcwd(), options.cwd)
-        report = DirectoryReport(site) if options.report_cwd else None
+        cwd = _starting_folder(gate) if options.cwd is None else os.path.join(os.getcwd(), options.cwd)
+        report = DirectoryReport(gate, tmp_of(sandbox)) if options.report_cwd else None
         streams = Streams()
         job = Job(streams)
-        command = Command(
-            site,
-            report.instrument(argv) if report else argv,
-            cwd=cwd,
-            env=env,
-            stdio=streams.stdio,
-            terminal=streams.terminal.slave if streams.terminal else None,
-            publish=ports(options.publish),
-            on_notice=streams.say,
-            on_stop=job.suspend,
-        )
-        if command.unenforced:
-            streams.say(f"not enforced here: {'; '.join(command.unenforced)}")
-        ending = job.wait(command)
-        streams.finish()
-        for verdict in _denials(site, command.cwd, streams, ending.returncode):
-            streams.say(verdict.message)
-            ending.denials.append(verdict)
-        if ending.returncode == _NOT_FOUND and len(argv) == 1 and " " in argv[0]:
-            streams.say("give each word separately, or use a shell: pathguard run -- sh -c 'COMMAND'")
+        terminal = streams.terminal.slave if streams.terminal else None
+        words = report.instrument(argv) if report else argv
+        request = Request(words, cwd, env, streams.stdio, terminal, publish=ports(options.publish))
+        session = launch(sandbox, request, Observer(lambda denial: streams.say(denial.message), job.suspend))
+        if session.unenforced:
+            streams.say(f"not enforced here: {'; '.join(session.unenforced)}")
+        try:
+            ending = job.wait(session)
+        except BaseException:
+            streams.finish(GRACE_SECONDS)
+            raise
         endings.append(ending)
         if report:
-            report.send(options.report_cwd, command.cwd)
+            report.send(options.report_cwd, session.cwd)
+    if ending.returncode == _NOT_FOUND and len(argv) == 1 and " " in argv[0]:
+        streams.say("give each word separately, or use a shell: pathguard run -- sh -c 'COMMAND'")
     if streams.failure:
         streams.say(f"the command's output was lost: {describe(streams.failure)}")
-        return RUN_FAILED
-    if ending.timed_out:
-        limit = site.gate.layers.limit("timeout")
+    elif ending.timed_out:
+        limit = gate.layers.limit("timeout")
         streams.say(f"the command was ended at its time limit of {limit:g} s (--timeout or process.timeout)")
-        return TIMED_OUT
+    streams.finish(GRACE_SECONDS if gate.layers.limit("timeout") else None)
+    if streams.failure or ending.timed_out:
+        return RUN_FAILED if streams.failure else TIMED_OUT
     if ending.returncode < 0:
         job.die_by(-ending.returncode)
         return 128 - ending.returncode  # a container's first process outlives its own signals
@@ -75,14 +70,14 @@ def run(options: Namespace) -> int:
 
 
 @contextmanager
-def _recorded(site: Site, argv: list[str], env: dict[str, str], *, is_on: bool) -> Iterator[list[Ending]]:
+def _recorded(gate: Gate, argv: list[str], env: dict[str, str], *, is_on: bool) -> Iterator[list[Ending]]:
     """Put the command in the journal, and then the ending that the block adds to the list."""
     if not is_on:
         yield []
         return
     from pathguard.journal.ledger import Ledger
 
-    with Ledger(site.gate) as ledger:
+    with Ledger(gate) as ledger:
         entry = ledger.command_started("run", shlex.join(argv), env.values())
         endings: list[Ending] = []
         try:
@@ -91,20 +86,9 @@ def _recorded(site: Site, argv: list[str], env: dict[str, str], *, is_on: bool) 
             ledger.command_ended(entry, "run", endings[0] if endings else None)
 
 
-def _starting_folder(site: Site) -> str:
+def _starting_folder(gate: Gate) -> str:
     try:
         here = os.getcwd()
     except FileNotFoundError:
-        return site.gate.project
-    return here if site.gate.roots.locate(here) else site.gate.project
-
-
-def _denials(site: Site, cwd: str, streams: Streams, returncode: int) -> list[Verdict]:
-    if returncode < 0 or not any(streams.tails):
-        return []
-    from pathguard.sandbox.explain import denials
-
-    found = (
-        denials(site.gate, site.is_visible, cwd, tail, has_failed=returncode > 0) for tail in streams.tails
-    )
-    return list({verdict.path: verdict for verdicts in found for verdict in verdicts}.values())
+        return gate.project
+    return here if gate.roots.locate(here) else gate.project

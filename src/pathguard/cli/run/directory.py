@@ -4,13 +4,14 @@ import os
 
 from pathguard.guard import listing
 from pathguard.guard.beneath import PATH_MAX, Changed
-from pathguard.sandbox.host import parent_of, read_entry
-from pathguard.sandbox.site import Site
+from pathguard.guard.gate import Gate
+from pathguard.sandbox.hostfiles import parent_of, read_entry
 
 
 class DirectoryReport:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, gate: Gate, tmp: str) -> None:
+        self._gate = gate
+        self._tmp = tmp
         self._name = f".pathguard-cwd-{os.urandom(8).hex()}"
 
     def instrument(self, argv: list[str]) -> list[str]:
@@ -20,12 +21,12 @@ class DirectoryReport:
 
     def send(self, descriptor: int, start: str) -> None:
         """The command wrote the answer, so it counts only if it is a folder that the agent may be in."""
-        file = f"{self._site.state}/tmp/{self._name}"
+        file = f"{self._tmp}/{self._name}"
         try:
             answer = read_entry(file, PATH_MAX)[1] or b""
             with parent_of(file) as (parent, name):
                 os.unlink(name, dir_fd=parent)
-            folder, place = self._site.gate.run(listing.open_folder, answer.removesuffix(b"\n"))
+            folder, place = self._gate.run(listing.open_folder, answer.removesuffix(b"\n"))
             os.close(folder)
             start = start if place.path.endswith("\n") else place.path  # $(...) would cut that off
         except (OSError, ValueError, Changed):

@@ -7,7 +7,7 @@ from pathguard.cli.run.streams import Streams
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from pathguard.sandbox.command import Command, Ending
+    from pathguard.sandbox.session import Ending, Session
 
 _FORWARDED = {
     signal.SIGHUP,
@@ -29,13 +29,13 @@ class Job:
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
         self._terminal = streams.terminal
-        self._command: Command | None = None
+        self._session: Session | None = None
         self._was_told_to_stop = False
         # The relay threads inherit this mask, so every signal wakes the main thread.
         signal.pthread_sigmask(signal.SIG_BLOCK, {*_FORWARDED, signal.SIGTTIN, signal.SIGTTOU})
 
-    def wait(self, command: "Command") -> "Ending":
-        self._command = command
+    def wait(self, session: "Session") -> "Ending":
+        self._session = session
         # What the caller ignores, as nohup does, stays ignored.
         heeded = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
         try:
@@ -43,9 +43,9 @@ class Job:
             for number in heeded:
                 signal.signal(number, self._forward)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _FORWARDED)
-            return command.wait()
+            return session.wait(self._streams.outputs)
         except BaseException:
-            command.kill()
+            session.kill()
             raise
         finally:
             signal.pthread_sigmask(signal.SIG_BLOCK, _FORWARDED)
@@ -60,8 +60,8 @@ class Job:
         if not self._terminal and not self._was_told_to_stop:
             return  # nobody would resume pathguard, which must go on watching
         self._was_told_to_stop = False
-        assert self._command is not None
-        self._command.freeze()
+        assert self._session is not None
+        self._session.freeze()
         if self._terminal:
             self._terminal.release()
         handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
@@ -86,11 +86,11 @@ class Job:
             os.kill(os.getpid(), number)
 
     def _forward(self, number: int, _frame: object = None) -> None:
-        assert self._command is not None
+        assert self._session is not None
         if self._terminal and number == signal.SIGWINCH:
             self._terminal.resize()  # the pty sends the signal
             return
         if self._terminal and number == signal.SIGCONT:
             self._terminal.take()
         self._was_told_to_stop |= number == signal.SIGTSTP
-        self._command.send_signal(number)
+        self._session.send_signal(number)

@@ -7,10 +7,13 @@ more rights, a socket can lead anywhere, and a terminal takes forged keystrokes.
 import os
 import stat
 import sys
+from _queue import SimpleQueue
 from functools import partial
+from threading import Thread
 
 from pathguard.base.display import printable
-from pathguard.cli.run.relay import Drain, Feed, write_all
+from pathguard.cli.run.feed import Feed
+from pathguard.sandbox.io.pump import Pump, in_background, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +40,9 @@ class Streams:
         self._input_pipe: tuple[int, int] | None = None
         self._output_pipes: dict[int, tuple[int, int]] = {}
         self._feed: Feed | None = None
-        self._drains: list[Drain] = []
+        self.outputs: list[Pump] = []
+        self._notices: SimpleQueue[str | None] = SimpleQueue()
+        self._speaker: Thread | None = None
         errors = self._stand_in(2)
         # One pipe for both keeps their order.
         output = errors if os.path.sameopenfile(1, 2) else self._stand_in(1)
@@ -58,34 +63,36 @@ class Streams:
         return pipe[1]
 
     def start(self) -> None:
+        self._speaker = in_background(self._speak)
         if self.terminal:
-            self._drains.append(self.terminal.start())
+            self.outputs.append(self.terminal.start())
         if self._input_pipe:
             self._feed = Feed(self._input_pipe)
         for number, (source, commands_end) in self._output_pipes.items():
             os.close(commands_end)
-            self._drains.append(Drain(source, partial(write_all, number)))
+            self.outputs.append(Pump(source, partial(write_all, number)))
 
-    def finish(self) -> None:
-        """Deliver the rest of the output of a command that has ended."""
+    def finish(self, patience: float | None) -> None:
+        """Once the command has ended: leave its unread input, and deliver the last notices."""
         if self._feed:
             self._feed.finish()
-        for drain in self._drains:
-            drain.finish()
-
-    @property
-    def tails(self) -> list[bytes]:
-        return [drain.tail for drain in self._drains]
+        self._notices.put(None)
+        if self._speaker:
+            self._speaker.join(patience)
 
     @property
     def failure(self) -> OSError | None:
         """Why output was lost, if it was."""
-        return next((drain.failure for drain in self._drains if drain.failure), None)
+        return next((output.failure for output in self.outputs if output.failure), None)
 
     def say(self, message: str) -> None:
-        """`notify`, for when the terminal may be raw or the reader gone."""
-        end = "\r\n" if self.terminal and self.terminal.is_raw and os.isatty(2) else "\n"
-        try:
-            write_all(2, os.fsencode(f"pathguard: {printable(message)}{end}"))
-        except OSError:
-            pass
+        """`notify`, for when the terminal may be raw or the reader slow or gone. It never waits."""
+        self._notices.put(message)
+
+    def _speak(self) -> None:
+        while (message := self._notices.get()) is not None:
+            end = "\r\n" if self.terminal and self.terminal.is_raw and os.isatty(2) else "\n"
+            try:
+                write_all(2, os.fsencode(f"pathguard: {printable(message)}{end}"))
+            except OSError:
+                pass

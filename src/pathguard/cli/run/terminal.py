@@ -15,7 +15,7 @@ import termios
 import threading
 import time
 
-from pathguard.cli.run.relay import Drain, in_background, read_some, write_all
+from pathguard.sandbox.io.pump import Pump, in_background, read_some, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,12 +56,12 @@ class Terminal:
     def is_raw(self) -> bool:
         return self._saved is not None
 
-    def start(self) -> Drain:
+    def start(self) -> Pump:
         os.close(self.slave)
         self.take()
         if fcntl.fcntl(self._keyboard, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY:
             in_background(self._relay_keys)
-        return Drain(self._master, self._show)
+        return Pump(os.dup(self._master), self._show)
 
     def resize(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The connections through one command's doors, each in a thread of its own."""
+"""The connections through one command's gateway, each in a thread of its own."""
 
 import os
 import resource
@@ -12,14 +12,15 @@ from weakref import WeakSet
 
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.hosts import DEFAULT_PORTS, parse_endpoint, parse_rules
-from pathguard.sandbox.keeper.channel import Channel
-from pathguard.sandbox.launcher import isolated_environment, isolated_python
-from pathguard.sandbox.network import doors
+from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
 from pathguard.sandbox.network.proxy import ProxySession
 from pathguard.sandbox.network.relay import has_hung_up, relay
+from pathguard.sandbox.network.route import Route
 from pathguard.sandbox.network.upstream import Upstreams
+from pathguard.sandbox.protocol import SocketWanted
+from pathguard.sandbox.supervisor.launcher import isolated_environment, isolated_python
 
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
@@ -34,17 +35,17 @@ class Connections:
         hosts: list[str],
         upstreams: Upstreams | None,
         report: Callable[[Verdict], None],
-        keeper: Channel | None,
+        supervisor: Channel | None,
         stop: int,
         untrusted: list[str],
     ) -> None:
         self._dialer = Dialer(HostPolicy(parse_rules(hosts)), upstreams or Upstreams({}))
         self._report = report
-        self._keeper = keeper
+        self._supervisor = supervisor
         self._untrusted = untrusted
         self._stop = os.dup(stop)
         self._lock = threading.Lock()
-        self._keeper_lock = threading.Lock()
+        self._supervisor_lock = threading.Lock()
         self._reported: set[object] = set()
         self._threads: set[threading.Thread] = set()
         self._sockets: WeakSet[socket.socket] = WeakSet()
@@ -53,14 +54,14 @@ class Connections:
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _RESERVED_DESCRIPTORS
         self._slots = threading.Semaphore(max(8, min(MAX_CONNECTIONS, descriptors // 2)))
 
-    def accept(self, listener: int, kind: str) -> None:
+    def accept(self, listener: int, route: Route) -> None:
         if not self._slots.acquire(timeout=0.05):
             return
         server, client = socket.socket(fileno=listener), None
         try:
             server.setblocking(False)  # the program may have set a default timeout
             client = server.accept()[0]
-            thread = threading.Thread(target=self._serve, args=(client, kind), daemon=True)
+            thread = threading.Thread(target=self._serve, args=(client, route), daemon=True)
             with self._lock:
                 thread.start()
                 self._threads.add(thread)
@@ -72,14 +73,14 @@ class Connections:
         finally:
             server.detach()
 
-    def _serve(self, client: socket.socket, kind: str) -> None:
+    def _serve(self, client: socket.socket, route: Route) -> None:
         try:
             with client, suppress(OSError, EOFError):
                 self._track(client)
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                if kind == doors.PROXY:
+                if route is Route.PROXY:
                     ProxySession(client, self._dialer, self._report_once, self._track).serve()
-                elif kind == doors.HOST_PORT:
+                elif route is Route.HOST_PORT:
                     self._reach_host(client)
                 else:
                     with self._connect(self._socket_inside, client.getsockname()[1]) as inside:
@@ -117,10 +118,10 @@ class Connections:
         raise ConnectionRefusedError
 
     def _socket_inside(self, family: int) -> socket.socket:
-        assert self._keeper
-        with self._keeper_lock:
-            self._keeper.send(int(family))
-            descriptors = self._keeper.receive()[1]
+        assert self._supervisor
+        with self._supervisor_lock:
+            self._supervisor.send(SocketWanted(int(family)))
+            descriptors = self._supervisor.receive().descriptors
         if not descriptors:
             raise ConnectionRefusedError
         return socket.socket(fileno=descriptors[0])

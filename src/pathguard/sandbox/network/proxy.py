@@ -9,6 +9,7 @@ import h11
 
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.hosts import Endpoint, HostError, parse_endpoint
+from pathguard.sandbox.io.readiness import is_ready
 from pathguard.sandbox.network import peer
 from pathguard.sandbox.network.decision import Refused
 from pathguard.sandbox.network.dialer import Dialer, Line
@@ -16,7 +17,6 @@ from pathguard.sandbox.network.failure import Failure, unreachable, upstream_dec
 from pathguard.sandbox.network.peer import Peer
 from pathguard.sandbox.network.relay import relay
 from pathguard.sandbox.network.tunnel import Tunnel
-from pathguard.sandbox.readiness import is_ready
 
 _HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"expect"}

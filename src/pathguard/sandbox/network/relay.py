@@ -6,7 +6,7 @@ import sys
 import threading
 from socket import MSG_PEEK, SHUT_WR, socket
 
-from pathguard.sandbox.readiness import is_ready
+from pathguard.sandbox.io.readiness import is_ready
 
 _CHUNK = 256 * 1024
 

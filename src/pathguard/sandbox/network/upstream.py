@@ -7,8 +7,8 @@ from typing import NamedTuple
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from pathguard.policy.hosts import canonical_host
-from pathguard.sandbox.environment import PROXY_VARIABLES
 from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.view.environment import PROXY_VARIABLES
 
 
 class Upstream(NamedTuple):

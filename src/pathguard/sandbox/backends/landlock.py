@@ -1,0 +1,97 @@
+"""The backend for where there are no user namespaces."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from pathguard.base.display import quoted
+from pathguard.base.locations import config_folder, state_folder
+from pathguard.base.paths import contains
+from pathguard.sandbox.backends import Walls
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.network.gateway import Gateway
+from pathguard.sandbox.protocol import LandlockPlan, Outskirts, Prepare
+from pathguard.sandbox.supervisor import landlock
+from pathguard.sandbox.view.environment import PrivateFolders, host_proxy
+from pathguard.sandbox.view.plan import Plan
+
+
+class LandlockBackend(NamedTuple):
+    state: str
+    waived: frozenset[str]
+    why: str  # it is in use
+
+    def preparation(self, *, has_broker: bool) -> Prepare:
+        return Prepare(None, "", has_broker)
+
+    @contextmanager
+    def confine(
+        self, plan: Plan, gateway: Gateway, terminal: str | None, memory: int | None
+    ) -> Iterator[Walls]:
+        import shutil
+
+        exposed = [path for path in plan.secrets if any(contains(top, path) for top in plan.writable)]
+        self._require_enforceable(plan, exposed, gateway.is_wanted)
+        scratch = f"{self.state}/runs/{os.urandom(8).hex()}"
+        folders = PrivateFolders(
+            f"{scratch}/home", f"{self.state}/tmp", f"{self.state}/cache", f"{scratch}/settings"
+        )
+        private, around = [folders.home, folders.tmp, folders.cache], plan.surroundings
+        order = LandlockPlan(
+            readable=[
+                *around.system,
+                *around.toolchains,
+                *plan.tops,
+                folders.settings,
+                os.path.realpath("/etc/resolv.conf"),
+            ],
+            writable=[*([] if plan.has_broker else plan.writable), *private, *filter(None, [terminal])],
+            hidden=[*around.secrets, *set(plan.secrets).difference(exposed)],
+            opens_network=gateway.is_wanted,
+        )
+        unenforced = [
+            f"the Landlock backend is in use, since {self.why}",
+            *([f"denied files are exposed ({len(exposed):,}, waived)"] if exposed else []),
+            *(["the whole network is open (waived)"] if gateway.is_wanted else []),
+            *([] if plan.has_broker else ["changes to protected files are reported, not prevented"]),
+            *landlock.unenforced(has_broker=plan.has_broker),
+        ]
+        outskirts = Outskirts([*private, "/dev", "/proc"], [], has_mounts=False)
+        try:
+            os.makedirs(folders.home)
+            os.mkdir(folders.settings)
+            for name, data in plan.git.files(folders.settings).items():
+                with open(f"{folders.settings}/{name}", "wb") as file:
+                    file.write(data)
+            yield Walls(
+                order, outskirts, folders, host_proxy() if gateway.is_wanted else {}, None, unenforced
+            )
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _require_enforceable(self, plan: Plan, exposed: list[str], wants_network: bool) -> None:
+        if landlock.abi() < landlock.MINIMUM_ABI:
+            raise SandboxError(
+                f"No sandbox backend works here: {self.why}, and Landlock needs Linux 6.2 or later with "
+                "Landlock turned on. Nothing was run. `pathguard doctor` tells more."
+            )
+        for own in map(os.path.realpath, (config_folder(), state_folder())):
+            if root := next((top for top in plan.tops if contains(top, own)), None):
+                raise SandboxError(
+                    f"The root {quoted(root)} holds pathguard's own files, which the Landlock backend cannot "
+                    f"hide. It is in use since {self.why}."
+                )
+        if exposed and "deny" not in self.waived:
+            more = f" and {len(exposed) - 1:,} more" * (len(exposed) > 1)
+            raise SandboxError(
+                f"{quoted(exposed[0])}{more} would be readable: the Landlock backend cannot hide a file "
+                f"inside a root. It is in use since {self.why}. Nothing was run. Move it out of the project, "
+                "make bubblewrap work (see `pathguard doctor`), or accept this with --waive deny."
+            )
+        if wants_network and "hosts" not in self.waived:
+            raise SandboxError(
+                "The policy allows some hosts or ports, and the Landlock backend can only close the network "
+                f"or open all of it. It is in use since {self.why}. Nothing was run. Make bubblewrap work "
+                "(see `pathguard doctor`), or open the whole network with --waive hosts."
+            )

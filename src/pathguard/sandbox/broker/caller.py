@@ -1,0 +1,158 @@
+"""The thread whose call the broker is making: its memory, its descriptors, and its view of the disk."""
+
+import ctypes
+import errno
+import os
+import re
+import stat
+import sys
+
+from pathguard.base.linux import AT_FDCWD, libc, syscall
+from pathguard.guard.beneath import PATH_MAX, Owned, failure
+from pathguard.sandbox.broker.listener import Listener
+
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+_LARGEST_READ = 65536  # XATTR_SIZE_MAX
+_USUAL_PATH = 256
+_REMEMBERED_THREADS = 64
+_OWN_PROC = r"/proc/(?:thread-)?self(?=/|$)"
+_ENCODING = sys.getfilesystemencoding()
+DELETED = " (deleted)"
+
+
+class Unreadable(Exception):
+    """The caller has made itself undumpable, so what it asks for cannot be known."""
+
+
+class Caller:
+    """One object serves for every call. `begin` points it at the next."""
+
+    def __init__(self, listener: Listener, root: int) -> None:
+        self.root = root  # the command's "/". It cannot chroot
+        self.thread = 0
+        self._listener = listener
+        self._id = 0
+        self._buffer = ctypes.create_string_buffer(_LARGEST_READ + 1)
+        self._local = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _LARGEST_READ)
+        self._remote = (ctypes.c_size_t * 2)()
+        self._statuses: dict[int, int] = {}
+
+    def begin(self, id: int, thread: int) -> None:
+        self._id, self.thread = id, thread
+
+    def require_waiting(self) -> None:
+        self._listener.require_waiting(self._id)
+
+    def _copy(self, address: int, size: int) -> int:
+        """The count, which is short if the memory ends."""
+        remote = self._remote
+        remote[0], remote[1] = address, size
+        count: int = libc.process_vm_readv(self.thread, self._local, 1, remote, 1, 0)
+        if count >= 0:
+            return count
+        if (code := ctypes.get_errno()) in (errno.EPERM, errno.ENOSYS):
+            raise Unreadable
+        raise failure(code)
+
+    def read(self, address: int, size: int) -> bytes:
+        if size and self._copy(address, size) < size:
+            raise failure(errno.EFAULT)
+        return ctypes.string_at(self._buffer, size)
+
+    def read_path(self, address: int) -> str:
+        for size in (_USUAL_PATH, PATH_MAX):
+            count = self._copy(address, size)
+            text = self._buffer.value  # up to the first NUL, which may be from an earlier call
+            if len(text) < count:
+                return text.decode(_ENCODING, "surrogateescape")
+            if count < size:
+                raise failure(errno.EFAULT)
+        raise failure(errno.ENAMETOOLONG)
+
+    def link_to(self, descriptor: int) -> str:
+        """The link in /proc for one of its descriptors, or for its working directory."""
+        return (
+            f"/proc/{self.thread}/cwd" if descriptor == AT_FDCWD else f"/proc/{self.thread}/fd/{descriptor}"
+        )
+
+    def folder(self, descriptor: int) -> str:
+        """The canonical path at which a relative path starts."""
+        link = self.link_to(descriptor)
+        try:
+            path = os.readlink(link)
+        except OSError as error:
+            raise _about_a_descriptor(error) from None
+        if path[0] != "/":
+            raise failure(errno.ENOTDIR)
+        if path.endswith(DELETED) and not (status := os.stat(link)).st_nlink:
+            raise failure(errno.ENOENT if stat.S_ISDIR(status.st_mode) else errno.ENOTDIR)
+        return path
+
+    def rights_of(self, descriptor: int) -> int:
+        """S_IRUSR and S_IWUSR, as it was opened. An O_PATH descriptor has neither."""
+        try:
+            return os.lstat(f"/proc/{self.thread}/fd/{descriptor}").st_mode & (stat.S_IRUSR | stat.S_IWUSR)
+        except OSError as error:
+            raise _about_a_descriptor(error) from None
+
+    def pin(self, descriptor: int) -> int:
+        try:
+            return os.open(self.link_to(descriptor), os.O_PATH)
+        except OSError as error:
+            raise _about_a_descriptor(error) from None
+
+    def borrow(self, descriptor: int) -> int:
+        """A copy of the descriptor itself, as a socket needs."""
+        with Owned(syscall(_PIDFD_OPEN, int(self._status_field(b"Tgid")), 0)) as process:
+            self.require_waiting()
+            return syscall(_PIDFD_GETFD, process, descriptor, 0)
+
+    def adopt_umask(self) -> None:
+        """The kernel then applies it, or a default ACL in its place."""
+        os.umask(int(self._status_field(b"Umask"), 8))
+
+    def has_signal_pending(self) -> bool:
+        """Only one that this very thread will take counts."""
+        pending = int(self._status_field(b"SigPnd"), 16)
+        if self._status_field(b"Threads") == b"1":
+            pending |= int(self._status_field(b"ShdPnd"), 16)
+        return bool(pending & ~int(self._status_field(b"SigBlk"), 16))
+
+    def is_git(self) -> bool:
+        """Any program can pass for git, so this may only ever change how a refusal looks."""
+        return os.path.basename(os.readlink(f"/proc/{self.thread}/exe")).partition("-")[0] == "git"
+
+    def _status_field(self, key: bytes) -> bytes:
+        try:
+            text = os.pread(self._statuses[self.thread], 16384, 0)
+        except (KeyError, ProcessLookupError):  # the open file stays with the thread, not with its number
+            if self.thread in self._statuses or len(self._statuses) >= _REMEMBERED_THREADS:
+                while self._statuses:
+                    os.close(self._statuses.popitem()[1])
+            self._statuses[self.thread] = os.open(f"/proc/{self.thread}/status", os.O_RDONLY)
+            text = os.pread(self._statuses[self.thread], 16384, 0)
+        start = text.find(b"\n%s:\t" % key)
+        if start < 0:  # it is exiting
+            raise failure(errno.ESRCH)
+        start += len(key) + 3
+        return text[start : text.index(b"\n", start)]
+
+    # The guard's resolver looks outside the roots through these.
+
+    def lstat(self, path: str, /) -> os.stat_result:
+        return os.lstat(self.in_view(path), dir_fd=self.root)
+
+    def readlink(self, path: str, /) -> str:
+        return os.readlink(self.in_view(path), dir_fd=self.root)
+
+    def in_view(self, path: str) -> str:
+        """A canonical path, spelt to be looked up at `root`. There, /proc/self would mean the broker."""
+        if own := re.match(_OWN_PROC, path):
+            return f"/proc/{self.thread}{path[own.end() :]}"
+        return path[1:] or "."
+
+
+def _about_a_descriptor(error: OSError) -> Exception:
+    if isinstance(error, PermissionError):
+        return Unreadable()
+    return failure(errno.EBADF) if isinstance(error, FileNotFoundError) else error

@@ -1,0 +1,305 @@
+"""From each trapped system call's registers to an action. Each method has the call's own name and arguments.
+
+What a pointer leads to is copied once, here. Nothing after this looks at the caller's memory.
+"""
+
+import errno
+import os
+import stat
+import struct
+from _socket import AF_UNIX
+
+from pathguard.base.linux import (
+    AT_EACCESS,
+    AT_EMPTY_PATH,
+    AT_FDCWD,
+    AT_REMOVEDIR,
+    AT_SYMLINK_NOFOLLOW,
+    checked,
+    libc,
+    syscall,
+)
+from pathguard.guard.beneath import Owned, failure
+from pathguard.sandbox.broker.changes import O_TMPFILE_BIT, Changes, Workbench
+from pathguard.sandbox.broker.listener import Opened, Reply
+from pathguard.sandbox.broker.metadata import Metadata, Subject
+from pathguard.sandbox.broker.moves import Moves
+from pathguard.sandbox.syscalls import number_of
+
+# These give names to files that exist, or go by a path, so no other change may run beside them.
+RUN_ALONE = frozenset({"rename", "renameat", "renameat2", "link", "linkat", "symlink", "symlinkat", "bind"})
+CHANGE_NOTHING = frozenset({"execve", "execveat"})
+
+_CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+_OPEN_HOW = struct.Struct("QQQ")
+_RESOLVE_BENEATH, _RESOLVE_IN_ROOT, _RESOLVE_CACHED = 0x08, 0x10, 0x20
+_PAGE_SIZE = 4096
+_XATTR_NAME_MAX, _XATTR_SIZE_MAX = 255, 65536
+_SOCKADDR_UN_SIZE = 110
+_NO_ID = 0xFFFFFFFF
+_UTIME_OMIT = (1 << 30) - 2
+_ACCESS_ACL = "system.posix_acl_access"
+
+
+def _int(register: int) -> int:
+    """The kernel ignores the high half of an int."""
+    return ((register + 0x80000000) & 0xFFFFFFFF) - 0x80000000
+
+
+class Calls:
+    def __init__(self, bench: Workbench, state: str) -> None:
+        self._caller = bench.caller
+        self._path = bench.caller.read_path
+        self._changes = Changes(bench)
+        self._moves = Moves(bench, self._changes)
+        self._metadata = Metadata(bench, state)
+        self._own_ids = (os.geteuid(), _NO_ID), (os.getegid(), _NO_ID)
+
+    def execve(self, *_: int) -> Reply:
+        return Reply.CONTINUE
+
+    execveat = execve
+
+    def openat(self, folder: int, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
+        return self._changes.open(_int(folder), self._path(path), _int(flags), mode & 0o7777)
+
+    def open(self, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
+        return self.openat(AT_FDCWD, path, flags, mode)
+
+    def creat(self, path: int, mode: int, *_: int) -> Reply | Opened:
+        return self.openat(AT_FDCWD, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
+
+    def openat2(self, folder: int, path: int, how: int, size: int, *_: int) -> Reply | Opened:
+        if not _OPEN_HOW.size <= size <= _PAGE_SIZE:
+            return Reply.CONTINUE  # an error, whatever the memory holds
+        request = self._caller.read(how, size)
+        flags, mode, resolve = _OPEN_HOW.unpack_from(request)
+        if not flags & _CHANGING_OPEN:
+            return Reply.CONTINUE
+        try:
+            syscall(number_of("openat2"), -1, b"", request, size)  # the kernel checks the request first
+        except FileNotFoundError:
+            pass
+        name = self._path(path)
+        if resolve and name:
+            name = self._within_limits(_int(folder), name, flags, resolve & ~_RESOLVE_CACHED)
+        return self._changes.open(_int(folder), name, flags, mode)
+
+    def _within_limits(self, folder: int, path: str, flags: int, resolve: int) -> str:
+        """Have the kernel try the way under the caller's RESOLVE_* flags. Returns the path to open."""
+        is_rooted = resolve & _RESOLVE_IN_ROOT
+        is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL and not flags & O_TMPFILE_BIT
+        no_follow = os.O_NOFOLLOW if is_exclusive else flags & os.O_NOFOLLOW
+        is_absolute = path[0] == "/" and not resolve & (_RESOLVE_BENEATH | _RESOLVE_IN_ROOT)
+        with Owned(os.dup(self._caller.root) if is_absolute else self._caller.pin(folder)) as start:
+
+            def reached(way: str, flags: int) -> str:
+                how = _OPEN_HOW.pack(os.O_PATH | flags, 0, resolve | _RESOLVE_IN_ROOT * is_absolute)
+                with Owned(syscall(number_of("openat2"), start, os.fsencode(way), how, len(how))) as end:
+                    return os.readlink(f"/proc/self/fd/{end}")
+
+            try:
+                end = reached(path, no_follow)
+            except (FileNotFoundError, NotADirectoryError):
+                if not is_rooted:
+                    return path
+                way, _, name = path.rpartition("/")
+                end = f"{reached(way or '.', os.O_DIRECTORY)}/{name}"
+                if not name or os.path.islink(f"/proc/self/fd/{self._caller.root}{end}"):
+                    raise  # such a link would have to be followed within the root
+        return end if is_rooted else path
+
+    def truncate(self, path: int, length: int, *_: int) -> Reply:
+        return self._changes.truncate(self._path(path), length - (length >> 63 << 64))
+
+    def mkdirat(self, folder: int, path: int, mode: int, *_: int) -> Reply:
+        return self._changes.mkdir(_int(folder), self._path(path), mode & 0o7777)
+
+    def mkdir(self, path: int, mode: int, *_: int) -> Reply:
+        return self.mkdirat(AT_FDCWD, path, mode)
+
+    def mknodat(self, folder: int, path: int, mode: int, device: int, *_: int) -> Reply:
+        return self._changes.mknod(_int(folder), self._path(path), mode & 0xFFFF, device & 0xFFFFFFFF)
+
+    def mknod(self, path: int, mode: int, device: int, *_: int) -> Reply:
+        return self.mknodat(AT_FDCWD, path, mode, device)
+
+    def symlinkat(self, text: int, folder: int, path: int, *_: int) -> Reply:
+        return self._changes.symlink(self._path(text), _int(folder), self._path(path))
+
+    def symlink(self, text: int, path: int, *_: int) -> Reply:
+        return self.symlinkat(text, AT_FDCWD, path)
+
+    def bind(self, socket: int, address: int, length: int, *_: int) -> Reply:
+        if not 2 < _int(length) <= _SOCKADDR_UN_SIZE:
+            return Reply.CONTINUE
+        data = self._caller.read(address, _int(length))
+        path = data[2:].partition(b"\0")[0]
+        if struct.unpack_from("H", data)[0] != AF_UNIX or not path:
+            return Reply.CONTINUE
+        return self._changes.bind(_int(socket), os.fsdecode(path))
+
+    def unlinkat(self, folder: int, path: int, flags: int, *_: int) -> Reply:
+        if _int(flags) & ~AT_REMOVEDIR:
+            raise failure(errno.EINVAL)
+        remove = self._changes.rmdir if flags & AT_REMOVEDIR else self._changes.unlink
+        return remove(_int(folder), self._path(path))
+
+    def unlink(self, path: int, *_: int) -> Reply:
+        return self.unlinkat(AT_FDCWD, path, 0)
+
+    def rmdir(self, path: int, *_: int) -> Reply:
+        return self.unlinkat(AT_FDCWD, path, AT_REMOVEDIR)
+
+    def renameat2(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
+        return self._moves.rename(
+            _int(old_folder), self._path(old), _int(new_folder), self._path(new), _int(flags)
+        )
+
+    def renameat(self, old_folder: int, old: int, new_folder: int, new: int, *_: int) -> Reply:
+        return self.renameat2(old_folder, old, new_folder, new, 0)
+
+    def rename(self, old: int, new: int, *_: int) -> Reply:
+        return self.renameat2(AT_FDCWD, old, AT_FDCWD, new, 0)
+
+    def linkat(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
+        return self._moves.link(
+            _int(old_folder), self._path(old), _int(new_folder), self._path(new), _int(flags)
+        )
+
+    def link(self, old: int, new: int, *_: int) -> Reply:
+        return self.linkat(AT_FDCWD, old, AT_FDCWD, new, 0)
+
+    def _subject(self, folder: int, path: int, flags: int = 0) -> Subject:
+        if _int(flags) & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
+            raise failure(errno.EINVAL)
+        return Subject(_int(folder), self._path(path), _int(flags))
+
+    def _chmod(self, subject: Subject, mode: int) -> Reply:
+        return self._metadata.change(subject, lambda path: os.chmod(path, stat.S_IMODE(mode & 0xFFFF)), mode)
+
+    def fchmodat2(self, folder: int, path: int, mode: int, flags: int, *_: int) -> Reply:
+        return self._chmod(self._subject(folder, path, flags), mode)
+
+    def fchmodat(self, folder: int, path: int, mode: int, *_: int) -> Reply:
+        return self.fchmodat2(folder, path, mode, 0)
+
+    def chmod(self, path: int, mode: int, *_: int) -> Reply:
+        return self.fchmodat2(AT_FDCWD, path, mode, 0)
+
+    def fchmod(self, file: int, mode: int, *_: int) -> Reply:
+        if self._metadata.is_already_decided(_int(file)):
+            return Reply.CONTINUE
+        return self._chmod(Subject(_int(file)), mode)
+
+    def _chown(self, subject: Subject, user: int, group: int) -> Reply:
+        return self._metadata.change(
+            subject, lambda path: checked(libc.chown(path.encode(), _int(user), _int(group)))
+        )
+
+    def fchownat(self, folder: int, path: int, user: int, group: int, flags: int, *_: int) -> Reply:
+        return self._chown(self._subject(folder, path, flags), user, group)
+
+    def chown(self, path: int, user: int, group: int, *_: int) -> Reply:
+        return self.fchownat(AT_FDCWD, path, user, group, 0)
+
+    def lchown(self, path: int, user: int, group: int, *_: int) -> Reply:
+        return self.fchownat(AT_FDCWD, path, user, group, AT_SYMLINK_NOFOLLOW)
+
+    def fchown(self, file: int, user: int, group: int, *_: int) -> Reply:
+        # The command's namespace knows no other ids, not even the user's other groups.
+        is_mapped = user & _NO_ID in self._own_ids[0] and group & _NO_ID in self._own_ids[1]
+        if is_mapped and self._metadata.is_already_decided(_int(file)):
+            return Reply.CONTINUE
+        return self._chown(Subject(_int(file)), user, group)
+
+    def _set_times(self, folder: int, path: int, times: bytes | None, flags: int) -> Reply:
+        if times and struct.unpack("8xq8xq", times) == (_UTIME_OMIT, _UTIME_OMIT):
+            return Reply.DONE
+        if path or _int(folder) == AT_FDCWD:
+            subject = self._subject(folder, path, flags)
+        elif _int(flags):
+            raise failure(errno.EINVAL)
+        else:
+            subject = Subject(_int(folder))
+        return self._metadata.change(
+            subject, lambda path: checked(libc.utimensat(AT_FDCWD, path.encode(), times, 0))
+        )
+
+    def utimensat(self, folder: int, path: int, times: int, flags: int, *_: int) -> Reply:
+        if not path and _int(folder) >= 0 and self._metadata.is_already_decided(_int(folder)):
+            return Reply.CONTINUE
+        return self._set_times(folder, path, self._caller.read(times, 32) if times else None, flags)
+
+    def futimesat(self, folder: int, path: int, times: int, *_: int) -> Reply:
+        if not times:
+            return self._set_times(folder, path, None, 0)
+        accessed, accessed_us, modified, modified_us = struct.unpack("4q", self._caller.read(times, 32))
+        if not (0 <= accessed_us < 10**6 and 0 <= modified_us < 10**6):
+            raise failure(errno.EINVAL)
+        exact = struct.pack("4q", accessed, accessed_us * 1000, modified, modified_us * 1000)
+        return self._set_times(folder, path, exact, 0)
+
+    def utimes(self, path: int, times: int, *_: int) -> Reply:
+        return self.futimesat(AT_FDCWD, path, times)
+
+    def utime(self, path: int, times: int, *_: int) -> Reply:
+        exact = struct.pack("q8xq8x", *struct.unpack("2q", self._caller.read(times, 16))) if times else None
+        return self._set_times(AT_FDCWD, path, exact, 0)
+
+    def _attribute_name(self, address: int) -> str:
+        try:
+            name = self._path(address)
+        except OSError as error:
+            raise failure(errno.ERANGE) if error.errno == errno.ENAMETOOLONG else error from None
+        if not 0 < len(os.fsencode(name)) <= _XATTR_NAME_MAX:
+            raise failure(errno.ERANGE)
+        return name
+
+    def _set_attribute(self, subject: Subject, name: int, value: int, size: int, flags: int) -> Reply:
+        if _int(flags) & ~(os.XATTR_CREATE | os.XATTR_REPLACE):
+            raise failure(errno.EINVAL)
+        key = self._attribute_name(name)
+        if size > _XATTR_SIZE_MAX:
+            raise failure(errno.E2BIG)
+        data = self._caller.read(value, size)
+        # An access ACL sets the mode too. Its first entry holds the owner's rights.
+        new_mode = data[6] << 6 if key == _ACCESS_ACL and len(data) > 6 else None
+        return self._metadata.change(
+            subject, lambda path: os.setxattr(path, key, data, _int(flags)), new_mode
+        )
+
+    def setxattr(self, path: int, name: int, value: int, size: int, flags: int, *_: int) -> Reply:
+        return self._set_attribute(self._subject(AT_FDCWD, path), name, value, size, flags)
+
+    def lsetxattr(self, path: int, name: int, value: int, size: int, flags: int, *_: int) -> Reply:
+        return self._set_attribute(
+            self._subject(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW), name, value, size, flags
+        )
+
+    def fsetxattr(self, file: int, name: int, value: int, size: int, flags: int, *_: int) -> Reply:
+        return self._set_attribute(Subject(_int(file)), name, value, size, flags)
+
+    def _remove_attribute(self, subject: Subject, name: int) -> Reply:
+        key = self._attribute_name(name)
+        return self._metadata.change(subject, lambda path: os.removexattr(path, key))
+
+    def removexattr(self, path: int, name: int, *_: int) -> Reply:
+        return self._remove_attribute(self._subject(AT_FDCWD, path), name)
+
+    def lremovexattr(self, path: int, name: int, *_: int) -> Reply:
+        return self._remove_attribute(self._subject(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW), name)
+
+    def fremovexattr(self, file: int, name: int, *_: int) -> Reply:
+        return self._remove_attribute(Subject(_int(file)), name)
+
+    def faccessat2(self, folder: int, path: int, wanted: int, flags: int, *_: int) -> Reply:
+        if _int(wanted) & ~(os.R_OK | os.W_OK | os.X_OK):
+            raise failure(errno.EINVAL)
+        return self._metadata.access(self._subject(folder, path, flags & ~AT_EACCESS), _int(wanted))
+
+    def faccessat(self, folder: int, path: int, wanted: int, *_: int) -> Reply:
+        return self.faccessat2(folder, path, wanted, 0)
+
+    def access(self, path: int, wanted: int, *_: int) -> Reply:
+        return self.faccessat2(AT_FDCWD, path, wanted, 0)

@@ -1,0 +1,299 @@
+"""Step three for the calls that open, make or remove one name. Errors come in the kernel's order."""
+
+import errno
+import os
+import resource
+import signal
+import stat
+import struct
+from _socket import AF_UNIX
+from typing import NamedTuple
+
+from pathguard.base.linux import AT_FDCWD, checked, libc
+from pathguard.guard.beneath import Changed, failure
+from pathguard.guard.resolve import Follow
+from pathguard.policy.commands import Change, Kind, Outcome
+from pathguard.sandbox.broker.aside import Aside
+from pathguard.sandbox.broker.caller import Caller
+from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling
+from pathguard.sandbox.broker.listener import Opened, Reply
+from pathguard.sandbox.broker.names import Names, Outside, Target, Unreachable
+from pathguard.sandbox.broker.staging import Staging
+
+O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
+_EXCLUSIVE = os.O_CREAT | os.O_EXCL
+_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
+_BY_NAME = _EXCLUSIVE | os.O_NOFOLLOW
+_ERESTARTSYS = 512  # the kernel turns it into EINTR or a restart, as the signal's handler asks
+_LONGEST_SOCKET_PATH = 108
+
+
+class Workbench(NamedTuple):
+    """What every action works with."""
+
+    caller: Caller
+    names: Names
+    judge: Judge
+    aside: Aside
+    staging: Staging
+
+    def resolve(self, folder: int, path: str, follow: Follow) -> Target | Outside:
+        try:
+            target = self.names.resolve(folder, path, follow)
+        except Unreachable as error:
+            self.judge.require_visible(error.landing.path)
+            raise
+        if isinstance(target, Target):
+            self.judge.require_visible(target.path)
+        return target
+
+    def existing(self, target: Target) -> Target:
+        """What the command believes to be there, which may be something that it had set aside."""
+        found = target if target.mode else self.aside.find(target.path)
+        if found is None or not found.mode:
+            raise failure(errno.ENOENT)
+        if target.must_be_folder and not stat.S_ISDIR(found.mode):
+            raise failure(errno.ENOTDIR)
+        return found
+
+    def leave_to_the_kernel(self, change: Change, outside: Outside) -> Reply:
+        self.judge.note_outside(change, outside)
+        return Reply.CONTINUE
+
+
+def require_vacant(target: Target) -> None:
+    """For a new name that is no folder."""
+    if target.mode or target.must_be_folder:
+        raise failure(errno.EEXIST if target.mode else errno.ENOENT)
+
+
+class Changes:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench = bench
+        self._caller, self._names, self._judge, self._aside, self._staging = bench
+
+    def open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
+        if flags & os.O_PATH or (flags & os.O_DIRECTORY and flags & os.O_CREAT):
+            return Reply.CONTINUE  # the first ignores the other flags, and the second is an error
+        if flags & O_TMPFILE_BIT:
+            return self._open_nameless(folder, path, flags, mode)
+        is_exclusive = flags & _EXCLUSIVE == _EXCLUSIVE
+        follow: Follow = "before a slash" if is_exclusive or flags & os.O_NOFOLLOW else "always"
+        try:
+            target = self._bench.resolve(folder, path, follow)
+        except Unreachable as error:
+            raise (
+                failure(errno.EISDIR) if flags & os.O_CREAT and error.landing.slash_reached else error
+            ) from None
+        if isinstance(target, Outside):
+            is_new = is_exclusive or (flags & os.O_CREAT and target.landing and not target.landing.mode)
+            return self._bench.leave_to_the_kernel(Change.CREATE if is_new else Change.WRITE, target)
+        if flags & os.O_CREAT and target.landing and target.landing.slash_reached:
+            raise failure(errno.EISDIR)
+        if flags & os.O_CREAT and (not target.mode or target.path in self._aside.crossed):
+            return Opened(self._create(target, flags, mode), flags)
+        if is_exclusive:
+            raise failure(errno.EEXIST)
+        return self._open_existing(self._bench.existing(target), flags)
+
+    def _create(self, target: Target, flags: int, mode: int) -> int:
+        ruling = self._judge.permit(Change.CREATE, target)
+        self._caller.adopt_umask()
+        try:
+            if ruling.outcome is not Outcome.ALLOW:
+                return self._staging.open(target, ruling, flags, mode)
+            # Exclusively, or the open could reach something that has appeared since it was judged.
+            file = self._names.hold(os.open(target.name, flags | _BY_NAME, mode, dir_fd=target.parent))
+        except FileExistsError:
+            raise Changed from None
+        self._judge.note_made(target, ruling)
+        return file
+
+    def _open_existing(self, target: Target, flags: int) -> Reply | Opened:
+        kind = stat.S_IFMT(target.mode)
+        if kind != stat.S_IFDIR and flags & os.O_DIRECTORY:
+            raise failure(errno.ENOTDIR)
+        if kind not in (stat.S_IFREG, stat.S_IFIFO):
+            codes = {stat.S_IFDIR: errno.EISDIR, stat.S_IFLNK: errno.ELOOP, stat.S_IFSOCK: errno.ENXIO}
+            raise failure(codes.get(kind, errno.EACCES))  # the roots are mounted nodev
+        if not flags & _WRITING and (kind == stat.S_IFIFO or not self._is_plainly_writable(target)):
+            return Reply.CONTINUE
+        ruling = self._judge.permit(Change.WRITE, target)
+        if kind == stat.S_IFIFO:
+            return self._open_fifo(target, flags)
+        if ruling.outcome is Outcome.CHECK:
+            return Opened(self._staging.open(target, ruling, flags, 0), flags)
+        try:
+            return Opened(self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME)), flags)
+        except FileNotFoundError:
+            raise Changed from None
+
+    def _is_plainly_writable(self, target: Target) -> bool:
+        return self._judge.classify(target, False)[0] in (Kind.ORDINARY, Kind.GIT_DATA)
+
+    def _open_fifo(self, target: Target, flags: int) -> Reply | Opened:
+        if self._names.outskirts.has_mounts:
+            return Reply.CONTINUE  # a read-only mount lets this through, and the caller waits for itself
+        try:
+            fifo = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME | os.O_NONBLOCK))
+        except OSError as error:
+            if error.errno != errno.ENXIO or flags & os.O_NONBLOCK:
+                raise
+            if self._caller.has_signal_pending():
+                raise failure(_ERESTARTSYS) from None
+            return Reply.LATER  # it has no reader yet
+        os.set_blocking(fifo, not flags & os.O_NONBLOCK)
+        return Opened(fifo, flags)
+
+    def _open_nameless(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
+        target = self._bench.resolve(folder, path, "before a slash" if flags & os.O_NOFOLLOW else "always")
+        if isinstance(target, Outside):
+            return Reply.CONTINUE
+        if not stat.S_ISDIR(self._bench.existing(target).mode):
+            raise failure(errno.ENOTDIR)
+        if self._judge.classify(target, True)[0] not in (Kind.ORDINARY, Kind.GIT_DATA):
+            raise failure(errno.EOPNOTSUPP)  # so the program gives the file a name, which can be judged
+        self._caller.adopt_umask()
+        return Opened(self._names.hold(os.open(self._names.pin(target), flags & ~os.O_NOFOLLOW, mode)), flags)
+
+    def truncate(self, path: str, length: int) -> Reply:
+        if length < 0:
+            raise failure(errno.EINVAL)
+        target = self._bench.resolve(AT_FDCWD, path, "always")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.WRITE, target)
+        if not stat.S_ISREG((target := self._bench.existing(target)).mode):
+            raise failure(errno.EISDIR if stat.S_ISDIR(target.mode) else errno.EINVAL)
+        opened = self._open_existing(target, os.O_WRONLY)
+        assert isinstance(opened, Opened)
+        limit = resource.prlimit(self._caller.thread, resource.RLIMIT_FSIZE)[0]
+        if 0 <= limit < length and length > os.fstat(opened.descriptor).st_size:
+            os.kill(self._caller.thread, signal.SIGXFSZ)
+            raise failure(errno.EFBIG)
+        os.ftruncate(opened.descriptor, length)
+        return Reply.DONE
+
+    def mkdir(self, folder: int, path: str, mode: int) -> Reply:
+        target = self._bench.resolve(folder, path, "never")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.MKDIR, target)
+        if target.mode:
+            raise failure(errno.EEXIST)
+        ruling = self._judge.permit(Change.MKDIR, target)
+        self._caller.adopt_umask()
+        if ruling.outcome is Outcome.SET_ASIDE:
+            self._aside.mirror_folder(target.path)
+        os.mkdir(target.name, mode, dir_fd=target.parent)
+        self._judge.note_made(target, ruling)
+        return Reply.DONE
+
+    def mknod(self, folder: int, path: str, mode: int, device: int) -> Reply:
+        kind = stat.S_IFMT(mode)
+        if kind not in (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK, stat.S_IFCHR, stat.S_IFBLK):
+            raise failure(errno.EPERM if kind == stat.S_IFDIR else errno.EINVAL)
+        target = self._bench.resolve(folder, path, "never")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.MKNOD, target)
+        require_vacant(target)
+        if kind in (0, stat.S_IFREG):
+            self._create(target, os.O_WRONLY | _EXCLUSIVE, stat.S_IMODE(mode))
+            return Reply.DONE
+        ruling = self._judge.permit(Change.MKNOD, target)
+        self._caller.adopt_umask()
+        os.mknod(target.name, mode, device, dir_fd=target.parent)
+        self._judge.note_made(target, ruling)
+        return Reply.DONE
+
+    def symlink(self, text: str, folder: int, path: str) -> Reply:
+        if not text:
+            raise failure(errno.ENOENT)
+        target = self._bench.resolve(folder, path, "never")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.SYMLINK, target)
+        if target.path not in self._aside.crossed:
+            require_vacant(target)
+        self.make_link(text, target, self._judge.permit(Change.SYMLINK, target))
+        return Reply.DONE
+
+    def make_link(self, text: str, target: Target, ruling: Ruling) -> None:
+        if ruling.outcome is Outcome.SET_ASIDE:
+            stand_in = self._aside.stand_in(target.path)
+            os.symlink(text, stand_in.name, dir_fd=stand_in.parent)
+            self._staging.land_or_announce(target.path, ruling)
+            return
+        if ruling.outcome is Outcome.CHECK:
+            self._judge.require_harmless(Change.SYMLINK, ruling.kind, ruling.place, b"", os.fsencode(text))
+        os.symlink(text, target.name, dir_fd=target.parent)
+        self._judge.note_made(target, ruling)
+
+    def bind(self, descriptor: int, path: str) -> Reply:
+        """No call binds below a descriptor, and a server may ask its socket for the path that it gave. So
+        that very path is used, unless it holds a link. The name lock keeps any from appearing."""
+        target = self._bench.resolve(AT_FDCWD, path, "never")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.MKNOD, target)
+        if target.mode or target.must_be_folder:
+            raise failure(errno.EADDRINUSE if target.mode else errno.ENOENT)
+        ruling = self._judge.permit(Change.MKNOD, target)
+        socket = self._names.hold(self._caller.borrow(descriptor))
+        self._caller.adopt_umask()
+        if not self._enter_start_of(path, target):
+            os.fchdir(target.parent)
+            path = target.name
+        try:
+            address = struct.pack("H", AF_UNIX) + os.fsencode(path)[:_LONGEST_SOCKET_PATH]
+            checked(libc.bind(socket, address, len(address)))
+        finally:
+            os.chdir("/")
+        self._judge.note_made(target, ruling)
+        return Reply.DONE
+
+    def _enter_start_of(self, path: str, target: Target) -> bool:
+        """Whether `path`, from the broker's working directory, now leads to `target` without a link."""
+        start = "/" if path[0] == "/" else self._caller.folder(AT_FDCWD)
+        folder = os.path.dirname(path) or "."
+        try:
+            os.chdir(start)
+            is_plain = ".." not in folder.lstrip("./") and not (target.landing and target.landing.links)
+            return is_plain and os.path.samestat(os.stat(folder), os.fstat(target.parent))
+        except OSError:
+            return False
+
+    def unlink(self, folder: int, path: str) -> Reply:
+        target = self._bench.resolve(folder, path, "never")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.REMOVE, target)
+        if self._staging.open_files and not stat.S_ISDIR(target.mode):
+            self._staging.finish_below(target.path)
+            target = self._names.at(target.path)._replace(landing=target.landing)
+        if stat.S_ISDIR((target := self._bench.existing(target)).mode):
+            is_permitted = target.must_be_folder or os.access(".", os.W_OK, dir_fd=target.parent)
+            raise failure(errno.EISDIR if is_permitted else errno.EACCES)
+        try:
+            ruling = self._judge.permit(Change.REMOVE, target)
+        except Refusal:
+            if self._judge.classify(target, False)[0] is not Kind.PROTECTED or not self._caller.is_git():
+                raise
+            # If this failed, git would stop halfway through a checkout, with nothing to abort.
+            self._aside.crossed.add(target.path)
+            return Reply.DONE
+        self._judge.note_going(target, ruling)
+        os.unlink(target.name, dir_fd=target.parent)
+        return Reply.DONE
+
+    def rmdir(self, folder: int, path: str) -> Reply:
+        target = self._bench.resolve(folder, path, "never")
+        if isinstance(target, Outside):
+            return self._bench.leave_to_the_kernel(Change.REMOVE, target)
+        if target.dots or not target.mode:
+            raise failure({".": errno.EINVAL, "..": errno.ENOTEMPTY, "": errno.ENOENT}[target.dots])
+        try:
+            ruling = self._judge.permit(Change.REMOVE, target, is_folder=True)
+        except Refusal as refusal:
+            if refusal.verdict.reason != "denied" and os.listdir(self._names.pin(target)):
+                raise failure(errno.ENOTEMPTY) from None  # programs try folders on the off chance
+            raise
+        if ruling.kind is Kind.PROTECTED and not os.listdir(self._names.pin(target)):
+            self._judge.note_going(target, ruling)
+        os.rmdir(target.name, dir_fd=target.parent)
+        return Reply.DONE

@@ -1,0 +1,211 @@
+"""A broker's life: receiving calls, answering them one at a time, and telling pathguard what it refused."""
+
+import errno
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from select import POLLIN, poll
+from typing import NamedTuple
+
+from pathguard.base.display import describe
+from pathguard.base.linux import drop_capabilities
+from pathguard.guard.beneath import Changed
+from pathguard.guard.gate import ATTEMPTS
+from pathguard.guard.namelock import LOCK_FILE, RootLocks
+from pathguard.guard.refusal import Verdict
+from pathguard.guard.roots import Roots
+from pathguard.policy.rulebook import Rulebook
+from pathguard.sandbox import refusals
+from pathguard.sandbox.broker.aside import Aside
+from pathguard.sandbox.broker.caller import Caller, Unreadable
+from pathguard.sandbox.broker.calls import CHANGE_NOTHING, RUN_ALONE, Calls
+from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.judge import Judge, Refusal
+from pathguard.sandbox.broker.listener import Listener, Notification, Opened, Reply
+from pathguard.sandbox.broker.made import Made
+from pathguard.sandbox.broker.names import Names
+from pathguard.sandbox.broker.rules import LiveRules
+from pathguard.sandbox.broker.staging import Staging
+from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.protocol import MAX_REPORTS, Failed, Nested, Problem, Secrets, Serve, Word
+from pathguard.sandbox.shelf import Shelf
+from pathguard.sandbox.supervisor import processes
+from pathguard.sandbox.syscalls import TRAPPED, machine_named
+
+_RETRY_SECONDS = 0.002
+_OWN_UMASK = 0o077  # for the files in the state folder
+
+
+def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
+    """`command` brings the listener, once the command's process has made it."""
+    try:
+        drop_capabilities()
+        os.chdir("/")
+        os.umask(_OWN_UMASK)
+        order, _ = pathguard.expect(Serve)
+        os.environ.clear()
+        os.environ.update(order.variables)
+        roots, rulebook = Roots(order.roots), Rulebook(order.layers, order.search)
+        listener, view = command.receive().descriptors
+        Broker(order, roots, rulebook, Listener(listener), view, pathguard).run()
+        if os.waitpid(supervisor, os.WNOHANG)[0]:  # if it was killed, the command's processes have come here
+            processes.end_descendants()
+        pathguard.send(Word.FINISHED)
+    except EOFError:
+        pass
+    except Exception as error:
+        try:
+            pathguard.send(Failed(Problem.OTHER, describe(error) or type(error).__name__))
+        except OSError:
+            pass
+    pathguard.close()
+    processes.outlive_children()
+
+
+class _Handler(NamedTuple):
+    method: Callable[..., Reply | Opened]
+    changes_nothing: bool
+    runs_alone: bool
+
+
+class Broker:
+    def __init__(
+        self, order: Serve, roots: Roots, rulebook: Rulebook, listener: Listener, view: int, channel: Channel
+    ) -> None:
+        self._listener = listener
+        self._channel = channel
+        self._reported: set[Verdict] = set()
+        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
+        writable = (roots.inode_of(root.path) for root in order.layers.roots if root.writable)
+        self._locks = RootLocks(os.open(f"{rulebook.own[-1]}/{LOCK_FILE}", flags, 0o600), writable)
+        caller = Caller(listener, view)
+        names = Names(roots, order.outskirts, caller)
+        judge = Judge(LiveRules(rulebook, self._locks, names), names, caller, Made(order.state), self._report)
+        aside = Aside(Shelf(order.state, order.layers.project), names, judge)
+        self._bench = Workbench(caller, names, judge, aside, Staging(order.state, names, judge, aside))
+        calls, column = Calls(self._bench, order.state), machine_named().column
+        self._handlers = {
+            numbers[column]: _Handler(getattr(calls, name), name in CHANGE_NOTHING, name in RUN_ALONE)
+            for name, numbers in TRAPPED.items()
+        }
+
+    def run(self) -> None:
+        try:
+            self._serve()
+        finally:
+            os.close(self._listener.descriptor)  # any later call fails with ENOSYS
+            self._alone(self._finish)
+
+    def _serve(self) -> None:
+        """Until it is received, a signal can interrupt a call. So all that wait are received first."""
+        listener, staging, channel = self._listener, self._bench.staging, self._channel.fileno()
+        sources = poll()
+        for descriptor in (listener.descriptor, channel):
+            sources.register(descriptor, POLLIN)
+        received: deque[Notification] = deque()
+        blocked: list[Notification] = []
+        retry_at = 0.0
+        while True:
+            wait = (
+                0 if received else _RETRY_SECONDS if blocked else staging.pause if staging.open_files else -1
+            )
+            has_call = False
+            for descriptor, events in sources.poll(wait * 1000):
+                if descriptor == channel:
+                    if not self._obey():
+                        return
+                elif not events & POLLIN:  # the command has no process left
+                    sources.unregister(descriptor)
+                elif call := listener.receive():
+                    received.append(call)
+                    has_call = True
+            if has_call:
+                continue
+            if staging.open_files:
+                self._alone(staging.settle)
+            if blocked and time.monotonic() >= retry_at:
+                received += blocked
+                blocked, retry_at = [], time.monotonic() + _RETRY_SECONDS
+            if received and not self._answer(oldest := received.popleft()):
+                blocked.append(oldest)
+
+    def _answer(self, call: Notification) -> bool:
+        """False if the call would block."""
+        id, thread, number, arguments = call
+        method, changes_nothing, runs_alone = self._handlers[number]
+        if changes_nothing:
+            self._listener.answer(id, Reply.CONTINUE)
+            return True
+        caller, names, judge, _, staging = self._bench
+        caller.begin(id, thread)
+        self._locks.acquire(alone=runs_alone or bool(staging.open_files))
+        judge.live.refresh()
+        reply, code = None, errno.EBUSY
+        try:
+            for _ in range(ATTEMPTS):
+                try:
+                    reply = method(*arguments)
+                    break
+                except Changed:
+                    continue
+        except OSError as error:
+            code = error.errno or errno.EIO
+        except Refusal as refusal:
+            self._report(refusal.verdict)
+            code = refusal.errno
+        except Unreadable:
+            self._report(refusals.UNREADABLE_CALLER)
+            code = errno.EACCES
+        os.umask(_OWN_UMASK)
+        self._locks.release()  # first, since a caller that is stopped takes no descriptor
+        if reply is None:
+            self._listener.fail(id, code)
+        elif reply is not Reply.LATER:
+            self._listener.answer(id, reply)
+        names.release()
+        return reply is not Reply.LATER
+
+    def _alone(self, work: Callable[[], None]) -> None:
+        self._locks.acquire(alone=True)
+        try:
+            self._bench.judge.live.refresh()
+            work()
+        finally:
+            self._locks.release()
+            self._bench.names.release()
+
+    def _finish(self) -> None:
+        self._bench.staging.finish_below("/")
+        self._bench.aside.finish()
+
+    def _obey(self) -> bool:
+        message = self._channel.receive().message
+        if isinstance(message, Nested):
+            self._bench.judge.live.note_nested(message.folders)
+        elif isinstance(message, Secrets):
+            self._channel.send(self._sort_out(message.paths))
+        return message is not Word.FINISH
+
+    def _sort_out(self, secrets: list[str]) -> Secrets:
+        others, gone = [], []
+        for path in secrets:
+            try:
+                if not (target := self._bench.names.at(path)).mode:
+                    gone.append(path)
+                elif not self._bench.judge.secrets.has_all_of(target):
+                    others.append(path)
+            except (FileNotFoundError, NotADirectoryError, Changed):
+                gone.append(path)
+            except OSError:
+                others.append(path)
+            self._bench.names.release()
+        return Secrets(others, tuple(gone))
+
+    def _report(self, verdict: Verdict) -> None:
+        if verdict not in self._reported and len(self._reported) <= MAX_REPORTS:
+            self._reported.add(verdict)
+            try:
+                self._channel.send(verdict)
+            except OSError:
+                pass  # pathguard is gone, which the next turn of the loop finds

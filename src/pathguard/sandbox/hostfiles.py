@@ -1,0 +1,93 @@
+"""The project as pathguard itself handles it: no rule applies, and still no link is followed."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pathguard.base.paths import upward
+from pathguard.guard import beneath
+from pathguard.guard.beneath import SEARCH, Owned
+
+
+def open_canonical(path: str, flags: int) -> int:
+    with Owned(os.open("/", SEARCH)) as top:
+        return beneath.open_name(top, os.fsencode(path[1:] or "."), flags)
+
+
+class OwnerRights:
+    """Lends the owner's rights back to folders from which a command has taken them, to hide things.
+
+    A context manager: the modes are restored at the end.
+    """
+
+    def __init__(self) -> None:
+        self._lent: list[tuple[str, int]] = []
+
+    def __enter__(self) -> "OwnerRights":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for path, mode in reversed(self._lent):
+            try:
+                with Owned(open_canonical(path, SEARCH)) as folder:
+                    os.chmod(f"/proc/self/fd/{folder}", mode)
+            except (OSError, beneath.Changed):
+                pass  # it has been moved or removed
+
+    def lend_way(self, path: str, rights: int) -> None:
+        """`lend`, after making every folder above `path` searchable."""
+        for above in reversed(upward(path)[1:]):
+            self.lend(above, stat.S_IXUSR)
+        self.lend(path, rights)
+
+    def lend(self, path: str, rights: int) -> None:
+        with Owned(open_canonical(path, SEARCH)) as folder:
+            status = os.fstat(folder)
+            if status.st_uid == os.geteuid() != 0 and status.st_mode & rights != rights:
+                self._lent.append((path, stat.S_IMODE(status.st_mode)))
+                os.chmod(f"/proc/self/fd/{folder}", stat.S_IMODE(status.st_mode) | rights)
+
+
+@contextmanager
+def parent_of(path: str, *, changing: bool = False) -> Iterator[tuple[int, str]]:
+    """The folder that holds a canonical path, and the name in it. With `changing`, it is made if missing."""
+    folder, _, name = path.rpartition("/")
+    with OwnerRights() as rights:
+        try:
+            if changing:
+                rights.lend(folder, stat.S_IRWXU)
+            descriptor = open_canonical(folder + "/.", SEARCH)
+        except (PermissionError, FileNotFoundError) as error:
+            if isinstance(error, FileNotFoundError) and not changing:
+                raise
+            descriptor = _force_way(folder, rights, changing)
+        with Owned(descriptor):
+            yield descriptor, name
+
+
+def _force_way(folder: str, rights: OwnerRights, changing: bool) -> int:
+    way = ""
+    for name in folder.split("/")[1:]:
+        if changing and not os.path.lexists(f"{way}/{name}"):
+            rights.lend(way or "/", stat.S_IRWXU)
+            with Owned(open_canonical(way, SEARCH)) as above:
+                os.mkdir(name, dir_fd=above)
+        way += "/" + name
+        rights.lend(way, stat.S_IRWXU if changing and way == folder else stat.S_IXUSR)
+    return open_canonical(folder, SEARCH)
+
+
+def read_entry(path: str, most: int) -> tuple[os.stat_result, bytes | None]:
+    """An entry's status, with a link's target or a small regular file's bytes."""
+    with parent_of(path) as (parent, name):
+        status = os.lstat(name, dir_fd=parent)
+        if stat.S_ISLNK(status.st_mode):
+            return status, os.fsencode(os.readlink(name, dir_fd=parent))
+        if not stat.S_ISREG(status.st_mode) or status.st_size > most:
+            return status, None
+        try:
+            with Owned(beneath.open_entry(parent, name, beneath.READ)) as file:
+                return status, os.read(file, most)
+        except PermissionError:
+            return status, None

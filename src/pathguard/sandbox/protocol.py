@@ -1,0 +1,181 @@
+"""All that pathguard, the supervisor and the broker say to each other.
+
+To the supervisor go `Prepare`, `Launch`, and then any of `Signal`, `CoverAgain`, FREEZE and KILL. It answers
+STARTED, then STOPPED and FROZEN, and last `Ended`, or at any point `Failed`.
+
+To the broker go `Serve`, then any of `Nested` and `Secrets`, and last FINISH. It sends a `Verdict` for each
+refusal, answers `Secrets` with those that the command did not make, and ends with FINISHED or `Failed`.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.layers import Layers
+from pathguard.policy.rulebook import Search
+
+MAX_REPORTS = 50
+OWN_FOLDER = "/run/pathguard"  # inside the namespaces
+
+
+class Word(Enum):
+    """The messages that carry nothing but descriptors."""
+
+    SPAWN = auto()  # to the fork server, with the channels of a new supervisor and broker
+    LISTENER = auto()  # from the command's process to the broker, with the listener and its root folder
+    SOCKET = auto()
+    STARTED = auto()  # with the listeners on the sandbox's loopback
+    STOPPED = auto()
+    FREEZE = auto()
+    FROZEN = auto()
+    KILL = auto()
+    FINISH = auto()
+    FINISHED = auto()
+
+
+class MountType(Enum):
+    READ_ONLY = auto()
+    WRITABLE = auto()
+    DEVICE = auto()
+    LOCKABLE = auto()  # a writable root, in which names can be locked
+    TMPFS = auto()
+    SCAFFOLD = auto()  # a tmpfs that is made read-only once the mounts below it are in place
+    SYMLINK = auto()
+
+
+class Mount(NamedTuple):
+    path: str
+    type: MountType
+    source: str = ""  # the host's path, a link's target, or a tmpfs's size
+
+
+class CoverType(Enum):
+    EMPTY = auto()
+    UNREADABLE = auto()
+    LOCK = auto()
+    UNLOCK = auto()
+
+
+class Cover(NamedTuple):
+    """A mount over one name."""
+
+    path: str
+    type: CoverType
+
+
+class MountPlan(NamedTuple):
+    mounts: list[Mount]
+    files: dict[str, bytes]  # for the sandbox's own folder
+    covers: list[Cover]
+    host_ports: list[int]
+
+
+class LandlockPlan(NamedTuple):
+    readable: list[str]
+    writable: list[str]
+    hidden: list[str]
+    opens_network: bool
+
+
+class Limits(NamedTuple):
+    memory: int | None
+    processes: int | None
+    file_size: int | None
+
+
+class Limit(Enum):
+    """Each value is the policy's key."""
+
+    MEMORY = "memory"
+    PROCESSES = "processes"
+
+
+class Prepare(NamedTuple):
+    """What can be set up before the command is known."""
+
+    bubblewrap: list[str] | None
+    register: str  # the folder by which commands find the loopback that they share
+    has_broker: bool
+
+
+class Extra(Enum):
+    """The descriptors that may follow the three standard streams."""
+
+    TERMINAL = auto()
+    SOCKETS = auto()  # a channel for `SocketWanted`
+    INOTIFY = auto()  # only held: whoever closes it last waits on the kernel
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    cwd: str
+    environment: dict[str, str]
+    limits: Limits
+    walls: MountPlan | LandlockPlan
+    extras: list[Extra]
+
+
+class Signal(NamedTuple):
+    number: int
+
+
+class CoverAgain(NamedTuple):
+    covers: list[Cover]
+
+
+class SocketWanted(NamedTuple):
+    family: int
+
+
+class Ended(NamedTuple):
+    returncode: int | None  # None if the supervisor ended it
+    limit: Limit | None
+
+
+class Problem(Enum):
+    NO_NAMESPACES = auto()
+    NO_LISTENER = auto()
+    TREE_CHANGED = auto()
+    HELPER_DIED = auto()
+    OTHER = auto()
+
+
+class Failed(NamedTuple):
+    problem: Problem
+    text: str
+
+
+class Outskirts(NamedTuple):
+    """What the kernel lets a command change outside the roots."""
+
+    writable: list[str]
+    sealed: list[str]  # read-only parts of those
+    has_mounts: bool  # then it refuses all else. Landlock lets modes, owners, times and attributes through
+
+
+class Serve(NamedTuple):
+    layers: Layers
+    search: Search | None
+    roots: list[str]  # the policy's, and their git folders outside
+    state: str  # the project's
+    outskirts: Outskirts
+    variables: dict[str, str]  # those that lead to git, its settings and pathguard's own files
+
+
+class Nested(NamedTuple):
+    """Folders in which a repository or a protected name has appeared."""
+
+    folders: list[str]
+
+
+class Secrets(NamedTuple):
+    """Denied names that have appeared."""
+
+    paths: list[str]
+    gone: tuple[str, ...] = ()  # in the answer, those that are no longer there
+
+
+Message = (
+    Word | Prepare | Launch | Signal | CoverAgain | SocketWanted | Ended | Failed | Serve | Nested | Secrets
+    | Verdict
+)  # fmt: skip

@@ -1,0 +1,146 @@
+"""The words for what a command was not allowed to do."""
+
+import stat
+
+from pathguard.base.display import describe, printable, quoted
+from pathguard.base.paths import contains
+from pathguard.guard import decide
+from pathguard.guard.refusal import Access, Caution, Denied, SetAside, Verdict
+from pathguard.guard.resolve import Landing
+from pathguard.policy import commands
+from pathguard.policy.commands import Change, Kind
+from pathguard.policy.layers import Layers
+from pathguard.policy.rules import Place, Rules
+
+CANNOT_BE_LISTED = "it cannot be listed, so what it holds cannot be judged."
+LOCKED_WITHOUT_A_BROKER = (
+    "git's settings and hooks can run programs on the host, and without the broker they are locked. The user "
+    "can run that git command outside the sandbox."
+)
+UNREADABLE_CALLER = Verdict(
+    False,
+    "special",
+    "",
+    None,
+    "Refused a change by a process that hides its memory (PR_SET_DUMPABLE), so the change could not be "
+    "checked. The user can pass --no-broker.",
+)
+_OUTSIDE_THE_SANDBOX = "The user can do that outside the sandbox."
+_PUT_BACK = "the user can find its number in `pathguard log` and give that to `pathguard undo`"
+
+
+def _name(place: Place) -> str:
+    project = place.rules.project
+    return place.path[len(project) :].lstrip("/") or "." if contains(project, place.path) else place.path
+
+
+def _rule(place: Place) -> str | None:
+    match = place.protected or place.denied
+    return str(match.pattern) if match else None
+
+
+def by_table(change: Change, kind: Kind, place: Place, cause: str | None = None) -> Verdict:
+    access: Access = "delete" if change is Change.REMOVE else "write"
+    cause = cause or _cause(change, kind, place)
+    try:
+        if cause is None and change is Change.SYMLINK:
+            decide.check_new_link(place, _name(place))
+        elif cause is None:
+            decide.check_place(place, access, _name(place))
+    except Denied as refusal:
+        return Verdict(False, refusal.reason, place.path, refusal.rule, str(refusal))
+    cause = cause or "only a regular file may have this name."
+    message = f"Refused to {access} {quoted(_name(place))}: {cause}"
+    return Verdict(False, "protected", place.path, _rule(place), message)
+
+
+def _cause(change: Change, kind: Kind, place: Place) -> str | None:
+    """None where the guard's own words for the rule will do."""
+    if change is Change.REMOVE and (root := place.rules.root_within(place.path)):
+        return "it is a root." if root.path == place.path else f"it holds the root {quoted(root.path)}."
+    if kind is Kind.ENV_FILE:
+        return "an env file is checked by its content, so it cannot be a link. Copy the file instead."
+    if not place.git_folder or kind in (Kind.DENIED, Kind.READ_ONLY, Kind.PROTECTED):
+        return None
+    if kind is Kind.GIT_HOOK:
+        return f"git runs its hooks on the host. {_OUTSIDE_THE_SANDBOX}"
+    if change is Change.REMOVE and commands.is_unseen_worktree(place):
+        return f"it belongs to a worktree that commands cannot see. {_OUTSIDE_THE_SANDBOX}"
+    if change in (Change.SYMLINK, Change.MKNOD):
+        return "git follows the links in its folder when it writes, so only plain files may lie there."
+    if kind is Kind.GIT_LOCK:
+        return f"no command made this lock, so the user's git may be using it. {_OUTSIDE_THE_SANDBOX}"
+    if commands.is_skeleton_of_a_root(place, kind):
+        return f"the project's own repository depends on it. {_OUTSIDE_THE_SANDBOX}"
+    return f"it is not one of the names in git's folder that are known to be harmless. {_OUTSIDE_THE_SANDBOX}"
+
+
+def outside(change: Change, rules: Rules, landing: Landing) -> Verdict:
+    access: Access = "delete" if change is Change.REMOVE else "write"
+    is_folder = change is Change.METADATA and stat.S_ISDIR(landing.mode)
+    return Verdict(
+        False, "outside", landing.path, None, str(decide.outside(rules, landing, access, is_folder))
+    )
+
+
+def set_aside(place: Place, kept: str, refusal: str | None, is_gits: bool) -> Verdict:
+    name = quoted(_name(place))
+    if is_gits:
+        message = (
+            f"WARNING: {name} is protected, so git could not update it. The old file stays, and `git status` "
+            f"shows it as modified, so do not commit it by mistake. Git's version was set aside as "
+            f"{quoted(kept)}. To take it, {_PUT_BACK}, with --force, which keeps the old file too."
+        )
+    else:
+        start = f"{refusal} What" if refusal else f"{name} is protected, so what"
+        message = (
+            f"{start} the command wrote there was set aside as {quoted(kept)}. To put it back, {_PUT_BACK}."
+        )
+    return SetAside(False, "protected", place.path, _rule(place), message)
+
+
+def not_kept(place: Place, refusal: str, error: OSError) -> Verdict:
+    message = f"{refusal} What the command wrote could not be kept either: {describe(error)}."
+    return Verdict(False, "protected", place.path, _rule(place), message)
+
+
+def kept_from_git(place: Place) -> Verdict:
+    message = (
+        f"WARNING: {quoted(_name(place))} is protected, so git could not remove it. It stays as it was, so "
+        "do not commit it by mistake. If it should go, the user can remove it outside the sandbox."
+    )
+    return Caution(False, "protected", place.path, _rule(place), message)
+
+
+def folder_not_moved(old: Place, new: Place) -> Verdict:
+    message = (
+        f"Refused to rename {quoted(_name(old))} to {quoted(_name(new))} in one step, since that would give "
+        "files guarded names. `mv` copies it instead, and each file is then judged."
+    )
+    return Verdict(False, "protected", new.path, _rule(new), message)
+
+
+def too_many_set_aside(most: int) -> Verdict:
+    return Verdict(False, "limit", "", None, f"Only {most:,} things are set aside for one command.")
+
+
+def past_limit(key: str, layers: Layers) -> Verdict:
+    rule = f"process.{key} = {layers.limit(key):,}"
+    message = f"The command was ended: it went past the limit {rule}. The user can raise it in the policy."
+    return Verdict(False, "limit", "", rule, message)
+
+
+def exposed(place: Place) -> Verdict:
+    message = (
+        f"WARNING: {quoted(_name(place))} is denied and appeared while the command ran. The Landlock backend "
+        "cannot hide it, so the command could read it."
+    )
+    return Caution(False, "denied", place.path, _rule(place), message)
+
+
+def unattributed(place: Place, what_happened: str) -> Verdict:
+    message = (
+        f"WARNING: {quoted(_name(place))} is protected, and {printable(what_happened)} while the command "
+        "ran. Without the broker, pathguard cannot tell who did that. If it was not the user, read it."
+    )
+    return Caution(False, "protected", place.path, _rule(place), message)

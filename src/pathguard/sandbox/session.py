@@ -1,0 +1,258 @@
+"""One command, from its start to its end. The library and the command line both run it through this."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from select import POLLIN, poll
+from typing import NamedTuple
+
+from pathguard.base.display import describe
+from pathguard.guard import listing
+from pathguard.guard.refusal import Verdict
+from pathguard.sandbox import refusals, startup
+from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.io.pump import Pump
+from pathguard.sandbox.project import Project
+from pathguard.sandbox.protocol import (
+    MAX_REPORTS,
+    CoverAgain,
+    Ended,
+    Failed,
+    Message,
+    Nested,
+    Problem,
+    Secrets,
+    Signal,
+    Word,
+)
+from pathguard.sandbox.startup import Request
+from pathguard.sandbox.view import environment
+
+GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL, so that git can take its lock files away
+BROKER_SECONDS = 20.0  # for its last words
+_SECRETS_SECONDS = 0.1  # between looks at the denied files that the command made, which the user may fill in
+_LONGEST_POLL_SECONDS = 3600
+_TOO_MANY_REPORTS = Verdict(False, "limit", "", None, f"Only the first {MAX_REPORTS} refusals are listed.")
+
+
+class Ending(NamedTuple):
+    returncode: int  # negative for a signal
+    timed_out: bool
+    denials: list[Verdict]
+
+
+class Observer(NamedTuple):
+    """Neither may wait on a reader: time-outs and masks are seen to by the same thread."""
+
+    on_denial: Callable[[Verdict], None] = lambda _: None
+    on_stop: Callable[[], None] = lambda: None
+
+
+class _Timer:
+    """A time-out: first SIGTERM, then the kill."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.deadline = seconds and time.monotonic() + seconds
+        self.has_expired = False
+
+    def enforce(self, session: "Session") -> float | None:
+        """Returns the time until there is more to do."""
+        if not self.deadline:
+            return None
+        left = self.deadline - time.monotonic()
+        if left <= 0 and not self.has_expired:
+            self.has_expired, self.deadline = True, time.monotonic() + GRACE_SECONDS
+            session.send_signal(signal.SIGTERM)
+            return GRACE_SECONDS
+        if left <= 0:
+            self.deadline = None
+            session.kill()
+        return max(left, 0)
+
+    @property
+    def patience(self) -> float | None:
+        """How long a slow reader of the command's output is waited for, once the command has ended."""
+        if self.has_expired:
+            return GRACE_SECONDS
+        return max(self.deadline - time.monotonic(), GRACE_SECONDS) if self.deadline else None
+
+
+class Session:
+    """Starts the command at once. `wait` must then be called, once: it does the watching."""
+
+    def __init__(self, project: Project, request: Request, observer: Observer) -> None:
+        if not request.argv or any("\0" in word for word in request.argv):
+            raise ValueError("a command needs a program to run, and cannot hold a NUL character")
+        descriptor, place = project.gate.run(listing.open_folder, request.cwd)
+        os.close(descriptor)
+        self.cwd = place.path
+        self._project = project
+        self._observer = observer
+        self._denials: list[Verdict] = []
+        self._result: Ended | Failed | None = None
+        self._unmasked: set[str] = set()  # denied names that have appeared
+        self._next_question: float | None = None  # None while there is nothing to ask, or an answer is due
+        self._is_asking = False
+        request = request._replace(cwd=self.cwd, env=environment.checked(request.env))
+        self._running = startup.start(project, request, self._report)
+        self.unenforced = self._running.unenforced
+        self._timer = _Timer(request.timeout or project.gate.layers.limit("timeout"))
+
+    def send_signal(self, number: int) -> None:
+        """Signal the command's process group."""
+        _send(self._running.helpers.supervisor, Signal(int(number)))
+
+    def kill(self) -> None:
+        _send(self._running.helpers.supervisor, Word.KILL)
+
+    def freeze(self) -> None:
+        """Stop all of its processes until SIGCONT is sent, so that none runs while pathguard is stopped."""
+        _send(self._running.helpers.supervisor, Word.FREEZE)
+        while self._result is None and self._hear_supervisor() is not Word.FROZEN:
+            pass
+
+    def wait(self, outputs: Sequence[Pump]) -> Ending:
+        """`outputs` carry the command's output. A failure's refused reads are told from the end of that."""
+        with self._running.held:
+            try:
+                failure = self._watch()
+            finally:
+                if self._result is None:
+                    self.kill()
+                while self._result is None:
+                    self._hear_supervisor()
+                late_failure = self._finish()
+        self._project.launcher.start_spare(self._project.preparation)
+        is_delivered = all([output.finish(self._timer.patience) for output in outputs])  # noqa: C419
+        result = failure or late_failure or self._result
+        if isinstance(result, Failed):
+            raise SandboxError(f"The command was ended, since the sandbox failed: {result.text}")
+        if result.limit:
+            self._report(refusals.past_limit(result.limit.value, self._project.gate.layers))
+        returncode = -signal.SIGKILL if result.returncode is None else result.returncode
+        if returncode >= 0:
+            self._explain([output.tail for output in outputs], has_failed=returncode > 0)
+        return Ending(returncode, self._timer.has_expired or not is_delivered, self._denials)
+
+    def _watch(self) -> Failed | None:
+        """Until the supervisor's result, or a failure of the broker's."""
+        (_, supervisor, broker), watcher = self._running.helpers, self._running.watcher
+        while self._result is None:
+            rest, sources = watcher.rest, poll()
+            for channel in self._running.helpers.channels:
+                sources.register(channel.fileno(), POLLIN)
+            if rest is None:
+                sources.register(watcher.inotify.descriptor, POLLIN)
+            waits = (self._timer.enforce(self), self._ask_about_secrets(), rest, _LONGEST_POLL_SECONDS)
+            ready = dict(sources.poll(1000 * min(wait for wait in waits if wait is not None)))
+            if broker and broker.fileno() in ready and isinstance(word := self._hear_broker(broker), Failed):
+                return word
+            if supervisor.fileno() in ready and self._hear_supervisor() is Word.STOPPED:
+                self._observer.on_stop()
+            if watcher.inotify.descriptor in ready or watcher.rest == 0:
+                try:
+                    self._look()
+                except OSError as error:
+                    return Failed(Problem.OTHER, f"watching the project failed: {describe(error)}")
+        return None
+
+    def _look(self) -> None:
+        _, supervisor, broker = self._running.helpers
+        news = self._running.watcher.news()
+        if news.uncovered:
+            _send(supervisor, CoverAgain(news.uncovered))
+        if broker and news.nested:
+            _send(broker, Nested(news.nested))
+        if broker and news.secrets:
+            self._unmasked.update(news.secrets)
+            self._next_question = 0
+
+    def _ask_about_secrets(self) -> float | None:
+        """Only the broker knows which are the command's own. Returns the time until the next question."""
+        broker = self._running.helpers.broker
+        if not broker or self._is_asking or self._next_question is None:
+            return None
+        if (left := self._next_question - time.monotonic()) > 0:
+            return left
+        self._is_asking = True
+        self._next_question = time.monotonic() + _SECRETS_SECONDS
+        _send(broker, Secrets(sorted(self._unmasked)))
+        return None
+
+    def _mask(self, secrets: list[str]) -> None:
+        self._is_asking = False
+        self._unmasked.difference_update(secrets)
+        self._next_question = self._next_question if self._unmasked else None
+        if self._running.can_mask:
+            covers = [self._project.planner.late_mask(path) for path in secrets]
+            self._running.watcher.add(covers)
+            _send(self._running.helpers.supervisor, CoverAgain(covers))
+        elif "deny" not in self._project.waived:
+            for path in secrets:
+                self._report(refusals.exposed(self._running.planned.survey.rules.place(path, False)))
+
+    def _hear_supervisor(self) -> Message:
+        message = _receive(self._running.helpers.supervisor, "supervisor")
+        if isinstance(message, Ended | Failed):
+            self._result = message
+        return message
+
+    def _hear_broker(self, broker: Channel) -> Message:
+        message = _receive(broker, "broker")
+        if isinstance(message, Verdict):
+            self._report(message)
+        elif isinstance(message, Secrets) and self._result is None:
+            self._unmasked.difference_update(message.gone)
+            self._mask(message.paths)
+        return message
+
+    def _finish(self) -> Failed | None:
+        """The command is gone. Its last staged files and refusals are still with the broker."""
+        if self._running.review:
+            self._running.review()
+        if (broker := self._running.helpers.broker) is None:
+            return None
+        _send(broker, Word.FINISH)
+        while broker.has_news(BROKER_SECONDS):
+            if (message := self._hear_broker(broker)) is Word.FINISHED or isinstance(message, Failed):
+                return message if isinstance(message, Failed) else None
+        return Failed(Problem.HELPER_DIED, "its broker process stopped answering")
+
+    def _explain(self, tails: list[bytes], *, has_failed: bool) -> None:
+        if not any(tails) or not (has_failed or self._running.review):
+            return
+        from pathguard.sandbox.explain import denials
+
+        known = {denial.path for denial in self._denials}
+        shows = self._running.planned.plan.surroundings.shows
+        try:
+            for verdict in denials(
+                self._project.gate, shows, self.cwd, b"\n".join(tails), has_failed=has_failed
+            ):
+                if verdict.path not in known:
+                    self._report(verdict)
+        except ValueError:  # the guard has been closed
+            pass
+
+    def _report(self, denial: Verdict) -> None:
+        if len(self._denials) >= MAX_REPORTS:
+            denial = _TOO_MANY_REPORTS
+        if denial not in self._denials:
+            self._denials.append(denial)
+            self._observer.on_denial(denial)
+
+
+def _send(channel: Channel, message: Message) -> None:
+    try:
+        channel.send(message)
+    except OSError:
+        pass  # the helper is gone, which `wait` has heard or is about to
+
+
+def _receive(channel: Channel, helper: str) -> Message:
+    try:
+        return channel.receive().message
+    except EOFError:
+        return Failed(Problem.HELPER_DIED, f"its {helper} process died")

@@ -1,0 +1,107 @@
+"""Where things are kept that must not lie in the project, until the user asks for them."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+
+from pathguard.base.paths import contains
+from pathguard.sandbox.hostfiles import parent_of, read_entry
+
+FORMAT = 1
+ITEM = "item"
+_LARGEST_SHOWN = 1024 * 1024
+
+
+class Shelf:
+    """Each thing gets a slot: a folder in `aside/`, holding it as `item` and its origin in `note.json`."""
+
+    def __init__(self, state: str, project: str) -> None:
+        self._folder = f"{state}/aside"
+        self._project = project
+
+    def new_slot(self) -> str:
+        """Its folder. Nothing shows it until it has a label."""
+        slot = f"{self._folder}/{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
+        for folder in (self._folder, slot):
+            os.makedirs(folder, exist_ok=True)
+            os.chmod(folder, 0o700)  # whatever the umask, which in the broker is a command's
+        return slot
+
+    def label(self, slot: str, path: str) -> None:
+        import json
+
+        with open(f"{slot}/note.json", "w") as note:
+            os.fchmod(note.fileno(), 0o600)
+            json.dump({"version": FORMAT, "path": path, "time": time.time(), "project": self._project}, note)
+
+    def take(self, path: str) -> str:
+        """Move an entry away, and return where it is kept."""
+        import shutil
+
+        with parent_of(path, changing=True) as (parent, name):
+            os.lstat(name, dir_fd=parent)
+            self.label(slot := self.new_slot(), path)
+            shutil.move(f"/proc/self/fd/{parent}/{name}", f"{slot}/{ITEM}")
+        return f"{slot}/{ITEM}"
+
+    def slots(self) -> list[str]:
+        """The names of those that still hold their item, oldest first."""
+        names = sorted(os.listdir(self._folder)) if os.path.isdir(self._folder) else []
+        return [name for name in names if os.path.lexists(self._item(name))]
+
+    def _item(self, slot: str) -> str:
+        return f"{self._folder}/{slot}/{ITEM}"
+
+    def origin(self, slot: str, *, may_be_empty: bool = False) -> str | None:
+        """Where it belongs, in the project as that is called now."""
+        import json
+
+        try:
+            with open(f"{self._folder}/{slot}/note.json") as file:
+                note = json.load(file)
+            path, project = str(note["path"]), str(note.get("project", self._project))
+            if note["version"] != FORMAT or not (may_be_empty or os.path.lexists(self._item(slot))):
+                return None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+        return self._project + path[len(project) :] if contains(project, path) else path
+
+    def _entries(self, slot: str) -> Iterator[tuple[str, os.stat_result, bytes | None]]:
+        """All that a slot holds, outermost first, each by its path below the item."""
+        item, paths = self._item(slot), [""]
+        for path in paths:
+            status, data = read_entry(item + path, _LARGEST_SHOWN)
+            if stat.S_ISDIR(status.st_mode):
+                paths += sorted(f"{path}/{name}" for name in os.listdir(item + path))
+            yield path, status, data
+
+    def contents(self, slot: str) -> Iterator[tuple[str, int, bytes]]:
+        """The original path, mode and bytes of each small file and each link in a slot."""
+        origin = self.origin(slot)
+        for path, status, data in self._entries(slot) if origin else ():
+            if data is not None:
+                yield f"{origin}{path}", status.st_mode, data
+
+    def is_in_the_way(self, slot: str, origin: str) -> bool:
+        """Whether putting it back would replace something. Folders merge."""
+        return any(
+            os.path.lexists(path := origin + below)
+            and not (stat.S_ISDIR(status.st_mode) and stat.S_ISDIR(os.lstat(path).st_mode))
+            for below, status, _ in self._entries(slot)
+        )
+
+    def put_back(self, slot: str, origin: str) -> None:
+        """As a copy, since the command that wrote it may still hold it open."""
+        import shutil
+
+        item = self._item(slot)
+        with parent_of(origin, changing=True) as (parent, name):
+            path = f"/proc/self/fd/{parent}/{name}"
+            if stat.S_ISDIR(os.lstat(item).st_mode):
+                shutil.copytree(item, path, symlinks=True, dirs_exist_ok=True)
+                os.rename(item, spent := f"{item}.restored")
+                shutil.rmtree(spent, ignore_errors=True)
+            else:
+                shutil.copy2(item, path, follow_symlinks=False)
+                os.remove(item)

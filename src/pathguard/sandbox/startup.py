@@ -1,0 +1,147 @@
+"""Starting one command: from the plan to the supervisor's word that it runs."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from pathguard.git.program import user_variables
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.layers import Layer, Layers
+from pathguard.policy.model import Policy
+from pathguard.sandbox.backends import Walls
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.network.gateway import Gateway
+from pathguard.sandbox.project import Project
+from pathguard.sandbox.protocol import Extra, Failed, Launch, Limits, Problem, Serve, Word
+from pathguard.sandbox.supervisor.launcher import Helpers
+from pathguard.sandbox.view.environment import environment
+from pathguard.sandbox.view.inotify import Inotify
+from pathguard.sandbox.view.planner import Planned
+from pathguard.sandbox.view.watcher import POLL_SECONDS, Watcher
+
+_ATTEMPTS = 5
+
+
+class Request(NamedTuple):
+    """The descriptors stay the caller's. `terminal` becomes the command's controlling terminal."""
+
+    argv: list[str]
+    cwd: str
+    env: Mapping[str, str]
+    stdio: tuple[int, int, int]
+    terminal: int | None = None
+    timeout: float | None = None
+    publish: Sequence[int] = ()
+
+
+class Running(NamedTuple):
+    helpers: Helpers
+    planned: Planned
+    watcher: Watcher
+    can_mask: bool
+    unenforced: tuple[str, ...]
+    review: Callable[[], None] | None  # to be called at the end, where there is no broker
+    held: ExitStack  # all that must be closed afterwards
+
+
+def start(project: Project, request: Request, report: Callable[[Verdict], None]) -> Running:
+    for _ in range(_ATTEMPTS):
+        with ExitStack() as held:
+            outcome = _attempt(project, request, report, held)
+            if isinstance(outcome, Running):
+                project.note_start()
+                return outcome._replace(held=held.pop_all())
+        if outcome.problem is Problem.HELPER_DIED:
+            raise SandboxError(f"The sandbox failed as it started: {outcome.text}. The command may have run.")
+        if outcome.problem is not Problem.TREE_CHANGED and not project.fall_back(outcome):
+            hint = " `pathguard doctor` tells more." * (outcome.problem is Problem.NO_NAMESPACES)
+            raise SandboxError(f"The sandbox could not be set up, so nothing was run: {outcome.text}{hint}")
+    raise SandboxError("The project kept changing while the sandbox was being set up, so nothing was run.")
+
+
+def _attempt(
+    project: Project, request: Request, report: Callable[[Verdict], None], held: ExitStack
+) -> Running | Failed:
+    layers, backend, why_no_broker = project.gate.layers, project.backend, project.why_no_broker
+    # First, so that the helpers make the namespaces while this process plans.
+    helpers = project.launcher.start(backend.preparation(has_broker=why_no_broker is None))
+    held.callback(helpers.close)
+    gateway = Gateway(layers, request.publish, report, project.planner.untrusted)
+    held.callback(gateway.close)
+    inotify = Inotify()
+    held.callback(inotify.close)
+    for private in ("tmp", "cache"):
+        os.chmod(f"{project.state}/{private}", 0o700)  # an earlier command may have closed it
+
+    plan, survey, listings = planned = project.planner.plan(inotify, has_broker=why_no_broker is None)
+    terminal = None if request.terminal is None else os.ttyname(request.terminal)
+    walls = held.enter_context(backend.confine(plan, gateway, terminal, layers.limit("memory")))
+    watcher = Watcher(inotify, survey, plan.tops, listings, walls.covers or [])
+    unenforced = [*walls.unenforced, *gateway.unenforced]
+    review = None
+    if why_no_broker:
+        from pathguard.sandbox.unbrokered import Review
+
+        review = Review(project, planned, report, has_locks=walls.covers is not None).run
+        unenforced.append(f"there is no broker, since {why_no_broker}")
+    if not inotify.is_complete:
+        unenforced.append(f"inotify is used up, so new denied files are looked for every {POLL_SECONDS} s")
+
+    extras = {
+        Extra.TERMINAL: request.terminal,
+        Extra.SOCKETS: gateway.socket_requests,
+        Extra.INOTIFY: inotify.descriptor if inotify.descriptor >= 0 else None,
+    }
+    given = {extra: descriptor for extra, descriptor in extras.items() if descriptor is not None}
+    variables = (
+        environment(layers.listed("env"), layers.project, walls.folders) | walls.variables | dict(request.env)
+    )
+    limits = Limits(layers.limit("memory"), layers.limit("processes"), layers.limit("file_size"))
+    launch = Launch(request.argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
+    try:
+        if helpers.broker:
+            helpers.broker.send(_order_for_broker(project, walls))
+        helpers.supervisor.send(launch, [*request.stdio, *given.values()])
+    except (BrokenPipeError, ConnectionResetError):
+        helpers.supervisor.stop_sending()  # a helper has given up, and may have said why
+    try:
+        answer, listeners = helpers.supervisor.receive()
+    except EOFError:
+        return Failed(Problem.HELPER_DIED, "its supervisor process died")
+    if answer is not Word.STARTED:
+        assert isinstance(answer, Failed)
+        return _brokers_failure(helpers) or answer
+    if listeners:
+        gateway.open(listeners)
+    return Running(helpers, planned, watcher, walls.covers is not None, tuple(unenforced), review, held)
+
+
+def _brokers_failure(helpers: Helpers) -> Failed | None:
+    """If the broker could not start, that is why the command could not."""
+    try:
+        message = helpers.broker.receive().message if helpers.broker and helpers.broker.has_news() else None
+    except EOFError:
+        return None
+    return message if isinstance(message, Failed) else None
+
+
+def _order_for_broker(project: Project, walls: Walls) -> Serve:
+    gate = project.gate
+    roots = [*(root.path for root in gate.layers.roots), *project.planner.git_folders]
+    variables = user_variables() | {
+        name: os.environ[name] for name in ("PATH", "XDG_STATE_HOME") if name in os.environ
+    }
+    return Serve(
+        _file_rules(gate.layers), gate.rulebook.latest, roots, project.state, walls.for_broker, variables
+    )
+
+
+def _file_rules(layers: Layers) -> Layers:
+    """The broker has only the standard library, and reading a host rule can take more."""
+
+    def reduced(layer: Layer) -> Layer:
+        return layer._replace(policy=Policy(deny=layer.policy.deny, protect=layer.policy.protect))
+
+    above = {folder: reduced(layer) for folder, layer in layers.above.items()}
+    return Layers(layers.project, list(map(reduced, layers.stack)), above, layers.roots, [])

@@ -1,0 +1,68 @@
+"""The last steps before the command, in its own process."""
+
+import errno
+import os
+import signal
+
+from pathguard.base.linux import PR_SET_PDEATHSIG, drop_capabilities, libc, prctl
+from pathguard.guard.beneath import SEARCH, Owned
+from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.protocol import Word
+from pathguard.sandbox.supervisor import seccomp
+
+_WHY_NO_LISTENER = {
+    errno.EBUSY: "another program already supervises this process's system calls",
+    errno.EINVAL: "seccomp user notification needs Linux 5.19 or later",
+}
+
+
+class NoListener(Exception):
+    """No broker can serve a command here."""
+
+
+def take_stdio(stdio: list[int], terminal: int | None) -> None:
+    os.setpgid(0, 0)
+    if terminal is not None:
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        os.tcsetpgrp(terminal, os.getpid())
+    for number, descriptor in enumerate(stdio):
+        os.dup2(descriptor, number)
+    for number in range(1, signal.NSIG):
+        libc.signal(number, None)  # the default: what Python ignores would stay ignored across exec
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def drop_privileges() -> None:
+    drop_capabilities()
+    prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def submit_to(broker: Channel) -> None:
+    """From now on, this process and all that it starts make their changes through the broker."""
+    try:
+        listener = seccomp.listen()
+    except OSError as error:
+        why = _WHY_NO_LISTENER.get(error.errno or 0, f"seccomp user notification failed ({error.strerror})")
+        raise NoListener(why) from None
+    # A copy of the listener left here would make calls wait for ever on a dead broker.
+    with Owned(listener), Owned(os.open("/", SEARCH)) as root:
+        broker.send(Word.LISTENER, [listener, root])
+    try:
+        os.mkdir("/")
+    except FileExistsError:
+        pass  # so the broker has read the path
+    except PermissionError:
+        raise NoListener("this system lets no process read another's memory (Yama's ptrace_scope)") from None
+
+
+def execute(argv: list[str], environment: dict[str, str]) -> None:
+    """By way of a shell, which says 126 or 127 as users expect, and after which /proc/self/exe is no
+    longer a way to the host's Python."""
+    # A shell drops or resets some variables, such as "spring.profile". env would take "a=b" for one more.
+    if "=" not in argv[0] and not all(map(_survives_a_shell, environment)):
+        os.execve("/usr/bin/env", ["env", "--", *argv], environment | {"PWD": os.getcwd()})
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "pathguard", *argv], environment)
+
+
+def _survives_a_shell(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and name not in ("IFS", "OPTIND", "PPID")

@@ -1,0 +1,175 @@
+"""A supervisor's life."""
+
+import fcntl
+import os
+import select
+import signal
+import sys
+import termios
+import time
+
+from pathguard.guard.beneath import Changed
+from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.protocol import (
+    CoverAgain,
+    Ended,
+    Extra,
+    Failed,
+    LandlockPlan,
+    Launch,
+    Limit,
+    Message,
+    MountPlan,
+    Prepare,
+    Problem,
+    Signal,
+    Word,
+)
+from pathguard.sandbox.supervisor import child, landlock, limits, loopback, processes, seccomp
+from pathguard.sandbox.supervisor.namespaces import Namespaces, NoNamespaces
+
+_FILTER = seccomp.program()
+
+
+class Supervisor:
+    def __init__(self, channel: Channel, broker: Channel | None) -> None:
+        self._channel = channel
+        self._broker = broker
+        self._namespaces: Namespaces | None = None
+        self._command = 0
+        self._frozen: list[int] = []
+        self._status: int | None = None
+
+    def run(self) -> None:
+        sys.meta_path.clear()
+        report: Message | None
+        try:
+            report = self._run_command()
+        except NoNamespaces as error:
+            report = Failed(Problem.NO_NAMESPACES, str(error))
+        except Changed:
+            report = Failed(Problem.TREE_CHANGED, "the project kept changing")
+        except EOFError:
+            report = None
+        except Exception as error:
+            report = Failed(Problem.OTHER, str(error) or type(error).__name__)
+        if self._namespaces:
+            self._namespaces.close()
+        else:
+            processes.end_descendants()
+        if report:
+            self._channel.send(report)
+        processes.outlive_children()  # bubblewrap ends a moment after its namespaces
+
+    def _run_command(self) -> Ended | Failed:
+        preparation, _ = self._channel.expect(Prepare)
+        if preparation.bubblewrap:
+            self._namespaces = Namespaces(preparation.register)
+            self._namespaces.create(preparation.bubblewrap, _FILTER)
+        launch, descriptors = self._channel.expect(Launch)
+        extras = dict(zip(launch.extras, descriptors[3:], strict=True))
+        listeners, environment = [], launch.environment
+        if self._namespaces:
+            assert isinstance(launch.walls, MountPlan)
+            listeners = loopback.listeners(launch.walls.host_ports)
+            environment = loopback.proxy_variables(listeners[0]) | environment
+            self._namespaces.enter(launch.walls)
+        launch = launch._replace(environment=environment)
+        if failure := self._start(launch, descriptors[:3], extras.get(Extra.TERMINAL)):
+            return failure
+        self._channel.send(Word.STARTED, [listener.fileno() for listener in listeners])
+        for listener in listeners:
+            listener.close()
+        watchdog = limits.Watchdog(*launch.limits[:2], whole_proc=bool(self._namespaces))
+        limit = self._supervise(watchdog, Channel(extras[Extra.SOCKETS]) if Extra.SOCKETS in extras else None)
+        return Ended(self._status, limit)
+
+    def _start(self, launch: Launch, stdio: list[int], terminal: int | None) -> Failed | None:
+        if terminal is not None:
+            fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+        complaints, complain = Channel.pair()
+        self._command = os.fork()
+        if not self._command:
+            try:
+                child.take_stdio(stdio, terminal)
+                self._confine(launch)
+                child.execute(launch.argv, launch.environment)
+            except BaseException as error:
+                problem = Problem.NO_LISTENER if isinstance(error, child.NoListener) else Problem.OTHER
+                complain.send(Failed(problem, str(error)[:2000] or "interrupted"))
+            finally:
+                os._exit(125)
+        complain.close()
+        for descriptor in stdio:
+            os.close(descriptor)
+        try:
+            return complaints.expect(Failed)[0]
+        except EOFError:  # the channel closes on exec
+            return None
+
+    def _confine(self, launch: Launch) -> None:
+        walls = launch.walls
+        if self._namespaces:
+            self._namespaces.admit_command()
+        limits.apply(launch.limits, own_user_namespace=bool(self._namespaces))
+        if isinstance(walls, LandlockPlan):
+            ruleset = landlock.ruleset(walls.readable, walls.writable, walls.hidden)
+        child.drop_privileges()
+        os.chdir(launch.cwd)
+        if isinstance(walls, LandlockPlan):
+            landlock.restrict(ruleset)
+            seccomp.install(seccomp.program(shared_host=True, network=walls.opens_network))
+        else:
+            seccomp.install(_FILTER)
+        if self._broker:
+            child.submit_to(self._broker)
+
+    def _supervise(self, watchdog: limits.Watchdog, sockets: Channel | None) -> Limit | None:
+        """Serve pathguard until the command ends. Returns the limit that it went past, if it did."""
+        wakeups, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        sources = [self._channel.fileno(), wakeups, *([sockets.fileno()] if sockets else [])]
+        next_look = time.monotonic()
+        while self._reap():
+            wait = None if watchdog.interval is None else max(0, next_look - time.monotonic())
+            ready = select.select(sources, [], [], wait)[0]
+            if sockets and sockets.fileno() in ready:
+                loopback.lend_socket(sockets)
+            if wakeups in ready:
+                os.read(wakeups, 4096)
+            if self._channel.fileno() in ready:
+                if (message := self._channel.receive().message) is Word.KILL:
+                    break
+                self._obey(message)
+            if watchdog.interval is not None and time.monotonic() >= next_look:
+                if limit := watchdog.exceeded():
+                    return limit
+                next_look = time.monotonic() + (watchdog.interval or 0)
+        return None
+
+    def _reap(self) -> bool:
+        """Collect the children that have changed state, and say whether the command lives on."""
+        while self._status is None:
+            pid, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+            if not pid:
+                return True
+            if pid == self._command and os.WIFSTOPPED(status):
+                self._channel.send(Word.STOPPED)
+            elif pid == self._command:
+                self._status = os.waitstatus_to_exitcode(status)
+        return False
+
+    def _obey(self, message: Message) -> None:
+        match message:
+            case Word.FREEZE:
+                self._frozen += processes.freeze(whole_proc=bool(self._namespaces))
+                self._channel.send(Word.FROZEN)
+            case Signal(number):
+                if number == signal.SIGCONT:
+                    processes.thaw(self._frozen)
+                try:
+                    os.killpg(os.getpgid(self._command), number)
+                except (ProcessLookupError, PermissionError):
+                    pass
+            case CoverAgain(covers) if self._namespaces:
+                self._namespaces.mounts.cover_again(covers)

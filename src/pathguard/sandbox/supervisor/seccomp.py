@@ -1,0 +1,211 @@
+"""The system call filter: kernel interfaces that builds do not need are refused, and the rest allowed.
+
+A refusal is an error that programs already expect from an older or stricter kernel, so they fall back.
+ptrace and seccomp stay usable, for debuggers and for tools that confine themselves.
+
+A second filter hands the calls that change files to the broker.
+"""
+
+import ctypes
+import errno
+import os
+import struct
+
+from pathguard.base.linux import prctl, syscall
+from pathguard.sandbox.syscalls import NUMBERS, TRAPPED, machine_named, number_of
+
+# removexattrat, of Linux 6.13. Later calls (the next, open_tree_attr, makes mounts) look absent until
+# they have been judged. So does the x32 ABI, whose numbers have bit 30 set.
+_NEWEST_CALL = 466
+
+# clone3 keeps its flags in memory, where a filter cannot look; io_uring does its work past the filter.
+_ABSENT = (
+    "clone3", "io_uring_setup", "io_uring_enter", "io_uring_register", "add_key", "request_key", "keyctl",
+    "open_tree", "move_mount", "fsopen", "fsconfig", "fsmount", "fspick", "mount_setattr", "memfd_secret",
+    "lookup_dcookie", "modify_ldt", "uselib",
+)  # fmt: skip
+_FORBIDDEN = (
+    "setns", "mount", "umount2", "chroot", "pivot_root", "bpf", "perf_event_open", "userfaultfd",
+    "init_module", "finit_module", "delete_module", "kexec_load", "kexec_file_load", "open_by_handle_at",
+    "fanotify_init", "fanotify_mark", "syslog", "settimeofday", "clock_settime", "clock_adjtime", "adjtimex",
+    "swapon", "swapoff", "reboot", "quotactl", "quotactl_fd", "acct", "vhangup", "iopl", "ioperm",
+    "sethostname", "setdomainname",
+)  # fmt: skip
+_HOST_IPC = (
+    "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd", "msgrcv",
+    "msgctl", "mq_open", "mq_unlink",
+)  # fmt: skip
+
+_CLONE_NEW_ANY = 0x7E020000  # CLONE_NEWNS, NEWCGROUP, NEWUTS, NEWIPC, NEWUSER, NEWPID and NEWNET
+_CLONE_NEWTIME = 0x80  # to clone, this bit is part of the exit signal
+_TIOCSTI, _TIOCLINUX, _TIOCSETD = 0x5412, 0x541C, 0x5423
+_AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
+_SOCK_STREAM, _SOCK_DGRAM, _SOCK_RAW, _SOCK_SEQPACKET, _SOCK_TYPE_MASK = 1, 2, 3, 5, 0xF
+_INET_PROTOCOLS = (0, 1, 6, 17, 58)  # the default, ICMP, TCP, UDP and ICMPv6
+_NETLINK_ROUTE = 0
+_PRIO_PROCESS, _IOPRIO_WHO_PROCESS = 0, 1
+_F_SETLEASE = 1024
+_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _SECCOMP_SET_MODE_FILTER = 22, 2, 1
+_SECCOMP_FILTER_FLAG_NEW_LISTENER = 1 << 3
+_SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 1 << 5  # or a signal could repeat a call that the broker has made
+_CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# The calls that are trapped only for some flags: which argument holds those, and the flags.
+_TRAPPED_FOR = {
+    "openat": (2, _CHANGING_OPEN),
+    "open": (1, _CHANGING_OPEN),
+    "access": (1, os.W_OK),
+    "faccessat": (2, os.W_OK),
+    "faccessat2": (2, os.W_OK),
+}
+# A program's own Landlock rules would not hold for what the broker does, so it must not rely on them.
+_ABSENT_WITH_A_BROKER = ("landlock_create_ruleset", "setxattrat", "removexattrat")
+
+_instruction = struct.Struct("<HBBI").pack
+_SIZE = 8
+_LOAD, _AND, _JUMP_EQUAL, _JUMP_ABOVE, _JUMP_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x45, 0x06
+_LOAD_NUMBER = _instruction(_LOAD, 0, 0, 0)
+_LOAD_ARCHITECTURE = _instruction(_LOAD, 0, 0, 4)
+_ALLOW = _instruction(_RETURN, 0, 0, 0x7FFF0000)
+_USER_NOTIF = _instruction(_RETURN, 0, 0, 0x7FC00000)
+_KILL = _instruction(_RETURN, 0, 0, 0x80000000)
+
+_Rules = list[tuple[tuple[str, ...], bytes]]
+
+
+def program(*, machine: str | None = None, shared_host: bool = False, network: bool = True) -> bytes:
+    """The filter, as classic BPF. `shared_host` also closes what namespaces would have kept apart."""
+    return _compile(_rules(shared_host, network), machine)
+
+
+def listener_program(*, machine: str | None = None) -> bytes:
+    rules: _Rules = [((name,), _if_any_flag(*when, _USER_NOTIF)) for name, when in _TRAPPED_FOR.items()]
+    rules += [
+        (tuple(name for name in TRAPPED if name not in _TRAPPED_FOR), _USER_NOTIF),
+        (_ABSENT_WITH_A_BROKER, _fail(errno.ENOSYS)),
+        # As the kernel answers while the broker lives. A listener made after its death would take its place.
+        (("seccomp",), _if_any_flag(1, _SECCOMP_FILTER_FLAG_NEW_LISTENER, _fail(errno.EBUSY))),
+    ]
+    return _compile(rules, machine)
+
+
+def _compile(rules: _Rules, machine: str | None) -> bytes:
+    column, architecture = machine_named(machine)
+    # Another ABI numbers its calls differently. With errors in place of a kill, it could not even exit.
+    code = _LOAD_ARCHITECTURE + _unless((architecture,), _KILL)
+    code += _LOAD_NUMBER + _instruction(_JUMP_ABOVE, 0, 1, _NEWEST_CALL) + _fail(errno.ENOSYS)
+    for names, answer in rules:
+        if numbers := tuple(number for name in names if (number := NUMBERS[name][column]) is not None):
+            code += _when(numbers, answer)
+    return code + _ALLOW
+
+
+def install(program: bytes) -> None:
+    """Filter this thread and all that it starts, for good. It must have set no_new_privs."""
+    instructions = ctypes.create_string_buffer(program, len(program))
+    prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _sock_fprog(instructions))
+
+
+def listen() -> int:
+    """Install the second filter, and return the descriptor on which its calls arrive."""
+    program = listener_program()
+    instructions = ctypes.create_string_buffer(program, len(program))
+    flags = _SECCOMP_FILTER_FLAG_NEW_LISTENER | _SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+    return syscall(number_of("seccomp"), _SECCOMP_SET_MODE_FILTER, flags, _sock_fprog(instructions))
+
+
+def _sock_fprog(instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
+    return struct.pack("HP", len(instructions) // _SIZE, ctypes.addressof(instructions))
+
+
+def _rules(shared_host: bool, network: bool) -> _Rules:
+    """Calls, and the code that answers them. Every answer ends in a return."""
+    refuse = _fail(errno.EPERM)
+
+    rules: _Rules = [
+        (("ioctl",), _argument(1) + _when((_TIOCSTI, _TIOCLINUX, _TIOCSETD), refuse) + _ALLOW),
+        # A lease would keep pathguard from reading a file that its rules depend on.
+        (("fcntl",), _argument(1) + _when((_F_SETLEASE,), _fail(errno.EINVAL)) + _ALLOW),
+        (("clone",), _if_any_flag(0, _CLONE_NEW_ANY, refuse)),
+        (("unshare",), _if_any_flag(0, _CLONE_NEW_ANY | _CLONE_NEWTIME, refuse)),
+        (("socket",), _socket(shared_host, network)),
+        (("socketpair",), _socket_pair(shared_host)),
+        (_ABSENT, _fail(errno.ENOSYS)),
+        (_FORBIDDEN, refuse),
+    ]
+    if shared_host:
+        # A filter cannot tell the caller's threads from the host's processes, except 0 for "myself".
+        only_reads = _require(2, (0,), refuse) + _argument(2, high=True) + _unless((0,), refuse)
+        on_itself = _require(1, (0,), refuse) + _ALLOW
+        # pthread_create applies its attributes by thread id and gives up on an error. They are only
+        # hints, so the call does nothing and reports success.
+        ignore_for_others = _require(0, (0,), _fail(0)) + _ALLOW
+        rules += [
+            (_HOST_IPC, _fail(errno.ENOSYS)),
+            (("prlimit64",), _argument(0) + _when((0,), _ALLOW) + only_reads + _ALLOW),
+            (("setpriority",), _require(0, (_PRIO_PROCESS,), refuse) + on_itself),
+            (("ioprio_set",), _require(0, (_IOPRIO_WHO_PROCESS,), refuse) + on_itself),
+            (("sched_setattr",), _require(0, (0,), refuse) + _ALLOW),
+            (("sched_setaffinity", "sched_setparam", "sched_setscheduler"), ignore_for_others),
+        ]
+    return rules
+
+
+def _socket(shared_host: bool, network: bool) -> bytes:
+    """Families are allowed by name: some, such as vsock, ignore network namespaces."""
+    closed, unknown = _fail(errno.EACCES), _fail(errno.EPROTONOSUPPORT)
+    inet = (
+        _require_type((_SOCK_STREAM, _SOCK_DGRAM, _SOCK_RAW), unknown)
+        + _require(2, _INET_PROTOCOLS, unknown)
+        + _ALLOW
+    )
+    netlink = _require(2, (_NETLINK_ROUTE,), unknown) + _ALLOW
+    return (
+        _argument(0)
+        + _when((_AF_UNIX,), closed if shared_host else _ALLOW)
+        + _when((_AF_INET, _AF_INET6), inet if network else closed)
+        + _when((_AF_NETLINK,), closed if shared_host else netlink)
+        + _fail(errno.EAFNOSUPPORT)
+    )
+
+
+def _socket_pair(shared_host: bool) -> bytes:
+    # One end of a datagram pair can still send to any named socket.
+    types = _require_type((_SOCK_STREAM, _SOCK_SEQPACKET), _fail(errno.EACCES)) if shared_host else b""
+    return _require(0, (_AF_UNIX,), _fail(errno.EAFNOSUPPORT)) + types + _ALLOW
+
+
+def _fail(code: int) -> bytes:
+    return _instruction(_RETURN, 0, 0, 0x00050000 | code)
+
+
+def _argument(index: int, *, high: bool = False) -> bytes:
+    """Load half of an argument. The kernel ignores the high half of an int, so a filter must too."""
+    return _instruction(_LOAD, 0, 0, 16 + 8 * index + 4 * high)
+
+
+def _when(values: tuple[int, ...], then: bytes) -> bytes:
+    """Run `then` if the loaded word is one of `values`."""
+    *others, last = values
+    code = [_instruction(_JUMP_EQUAL, len(others) - index, 0, value) for index, value in enumerate(others)]
+    return b"".join(code) + _instruction(_JUMP_EQUAL, 0, len(then) // _SIZE, last) + then
+
+
+def _unless(values: tuple[int, ...], then: bytes) -> bytes:
+    """Run `then` if the loaded word is none of `values`."""
+    past = len(values) - 1 + len(then) // _SIZE
+    return (
+        b"".join(_instruction(_JUMP_EQUAL, past - index, 0, value) for index, value in enumerate(values))
+        + then
+    )
+
+
+def _if_any_flag(index: int, flags: int, answer: bytes) -> bytes:
+    return _argument(index) + _instruction(_JUMP_ANY_BIT, 0, 1, flags) + answer + _ALLOW
+
+
+def _require(index: int, values: tuple[int, ...], otherwise: bytes) -> bytes:
+    return _argument(index) + _unless(values, otherwise)
+
+
+def _require_type(types: tuple[int, ...], otherwise: bytes) -> bytes:
+    return _argument(1) + _instruction(_AND, 0, 0, _SOCK_TYPE_MASK) + _unless(types, otherwise)

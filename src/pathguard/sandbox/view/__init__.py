@@ -1,0 +1,1 @@
+"""What a command can see: the system, toolchains, the roots less their secrets, and variables."""

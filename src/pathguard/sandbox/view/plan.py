@@ -1,0 +1,105 @@
+"""The policy and the survey, compiled to plain data that a backend carries out."""
+
+import os
+import stat
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from pathguard.base.display import quoted
+from pathguard.base.paths import contains, upward
+from pathguard.git.index import Indexes
+from pathguard.policy import commands
+from pathguard.policy.commands import Kind
+from pathguard.policy.rules import Rules
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.protocol import Cover, CoverType
+from pathguard.sandbox.view.gitsettings import GitSettings
+from pathguard.sandbox.view.survey import Listings, kind_at
+from pathguard.sandbox.view.system import Surroundings
+
+MASKS = (CoverType.EMPTY, CoverType.UNREADABLE)
+# What is locked when there is no broker. Git must be able to replace its HEAD.
+_LOCKED = frozenset(
+    {Kind.READ_ONLY, Kind.PROTECTED, Kind.GIT_CONFIG, Kind.GIT_POINTER, Kind.GIT_COMMONDIR, Kind.GIT_GITDIR}
+)
+
+
+class Plan(NamedTuple):
+    surroundings: Surroundings
+    tops: list[str]  # the outermost roots, and their git folders outside
+    writable: list[str]  # the folders in which changes are allowed
+    secrets: list[str]  # the denied names in the tops
+    covers: list[Cover]  # outermost first
+    git: GitSettings
+    has_broker: bool  # then the tops are read-only, and no cover is a lock
+
+
+def tops_of(rules: Rules, git_folders: list[str]) -> list[str]:
+    tops: list[str] = []
+    for path in sorted(rules.roots, key=len):
+        if rules.place(path, True).denied:
+            raise SandboxError(f"The root {quoted(path)} is itself denied, so no command can run in it.")
+        if not any(contains(outer, path) for outer in tops):
+            if not os.path.isdir(path) or os.path.realpath(path) != path:
+                raise SandboxError(f"The root {quoted(path)} has been moved or removed, so nothing was run.")
+            tops.append(path)
+    return tops + git_folders
+
+
+def secrets_in(rules: Rules, listings: Listings) -> list[str]:
+    return [path for path, mode in listings.found().items() if kind_at(rules, path, mode)[0] is Kind.DENIED]
+
+
+def masks_for(secrets: list[str], listings: Listings, indexes: Indexes) -> list[Cover]:
+    found = listings.found()
+    special = [path for path, mode in found.items() if stat.S_ISFIFO(mode)]
+    host_sockets = _host_sockets() if special else set()
+    unreadable = [
+        *listings.unreadable(),
+        *(path for path in special if os.path.basename(path) in host_sockets),
+    ]
+    may_be_empty = [path for path in secrets if may_read_as_empty(path, stat.S_ISDIR(found[path]))]
+    empty = set(may_be_empty) - indexes.tracked(may_be_empty)  # or git would commit the emptiness
+    return [
+        Cover(path, CoverType.EMPTY if path in empty else CoverType.UNREADABLE)
+        for path in secrets + unreadable
+    ]
+
+
+def may_read_as_empty(path: str, is_folder: bool) -> bool:
+    """So that `load_dotenv()` and test discovery do not crash."""
+    return is_folder or commands.is_env_file(os.path.basename(path))
+
+
+def locks_for(rules: Rules, tops: list[str], listings: Listings) -> list[Cover]:
+    locked = [top for top in tops if kind_at(rules, top, stat.S_IFDIR)[0] in _LOCKED]
+    locked += [path for path in rules.pointed.unseen_worktrees if any(contains(top, path) for top in tops)]
+    unlocked = []
+    for path, mode in listings.found().items():
+        kind, place = kind_at(rules, path, mode)
+        is_hooks_or_link = place.git_folder and (place.name == "hooks" or stat.S_ISLNK(mode))
+        if kind in _LOCKED or is_hooks_or_link or (kind is Kind.GIT_UNKNOWN and not stat.S_ISDIR(mode)):
+            locked.append(path)
+        elif kind is Kind.ORDINARY and stat.S_ISDIR(mode):
+            unlocked.append(path)
+    return [Cover(path, CoverType.LOCK) for path in locked] + [
+        Cover(path, CoverType.UNLOCK) for path in unlocked
+    ]
+
+
+def in_order(covers: Iterable[Cover]) -> list[Cover]:
+    """Outermost first, one for each name, and none below a mask."""
+    kinds = dict(covers)
+    hidden = {path for path, kind in kinds.items() if kind in MASKS}
+    shown = (path for path in kinds if not hidden or hidden.isdisjoint(upward(path)[1:]))
+    return [Cover(path, kinds[path]) for path in sorted(shown, key=lambda path: path.count("/"))]
+
+
+def _host_sockets() -> set[str]:
+    """The file names that the host's sockets are bound to. A read-only mount does not stop `connect`.
+
+    A command's own sockets, and stale ones that a server wants to replace, stay as they are.
+    """
+    with open("/proc/net/unix", "rb") as lines:
+        rows = (line.rstrip(b"\n").split(None, 7) for line in lines)
+        return {os.path.basename(os.fsdecode(row[7])) for row in rows if len(row) == 8}
