@@ -29,6 +29,14 @@ TARGETS = {
         ("pathguard run", "codex sandbox", "", 1),
         ("pathguard run", "codex sandbox, native binary", "", 1),
     ],
+    "broker": [
+        ("broker", "unconfined", "C build", 1.1),
+        ("broker", "unconfined", "pip install", 1.4),
+        ("broker", "unconfined", "git clone", 1.7),
+        ("broker", "unconfined", "unpack", 2.7),
+        ("broker", "unconfined", "ripgrep", 1.05),
+        ("broker", "unconfined", "16 writers", None),
+    ],
     "network": [
         ("pathguard", "sandbox-runtime", "", 1),
         ("Sandbox.run, hosts allowed", "bare bubblewrap", "", 5),

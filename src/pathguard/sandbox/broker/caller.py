@@ -84,8 +84,8 @@ class Caller:
             raise _about_a_descriptor(error) from None
         if path[0] != "/":
             raise failure(errno.ENOTDIR)
-        if path.endswith(DELETED) and not (status := os.stat(link)).st_nlink:
-            raise failure(errno.ENOENT if stat.S_ISDIR(status.st_mode) else errno.ENOTDIR)
+        if path.endswith(DELETED) and not os.stat(f"{link}/").st_nlink:
+            raise failure(errno.ENOENT)
         return path
 
     def rights_of(self, descriptor: int) -> int:

@@ -19,11 +19,12 @@ from pathguard.base.linux import (
     libc,
     syscall,
 )
-from pathguard.guard.beneath import Owned, failure
-from pathguard.sandbox.broker.changes import O_TMPFILE_BIT, Changes, Workbench
+from pathguard.guard.beneath import failure
+from pathguard.sandbox.broker.changes import Changes, Workbench
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.metadata import Metadata, Subject
 from pathguard.sandbox.broker.moves import Moves
+from pathguard.sandbox.broker.openat2 import OPEN_HOW, within_limits
 from pathguard.sandbox.syscalls import number_of
 
 # These give names to files that exist, or go by a path, so no other change may run beside them.
@@ -31,8 +32,6 @@ RUN_ALONE = frozenset({"rename", "renameat", "renameat2", "link", "linkat", "sym
 CHANGE_NOTHING = frozenset({"execve", "execveat"})
 
 _CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_OPEN_HOW = struct.Struct("QQQ")
-_RESOLVE_BENEATH, _RESOLVE_IN_ROOT, _RESOLVE_CACHED = 0x08, 0x10, 0x20
 _PAGE_SIZE = 4096
 _XATTR_NAME_MAX, _XATTR_SIZE_MAX = 255, 65536
 _SOCKADDR_UN_SIZE = 110
@@ -70,10 +69,10 @@ class Calls:
         return self.openat(AT_FDCWD, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
 
     def openat2(self, folder: int, path: int, how: int, size: int, *_: int) -> Reply | Opened:
-        if not _OPEN_HOW.size <= size <= _PAGE_SIZE:
+        if not OPEN_HOW.size <= size <= _PAGE_SIZE:
             return Reply.CONTINUE  # an error, whatever the memory holds
         request = self._caller.read(how, size)
-        flags, mode, resolve = _OPEN_HOW.unpack_from(request)
+        flags, mode, resolve = OPEN_HOW.unpack_from(request)
         if not flags & _CHANGING_OPEN:
             return Reply.CONTINUE
         try:
@@ -82,32 +81,8 @@ class Calls:
             pass
         name = self._path(path)
         if resolve and name:
-            name = self._within_limits(_int(folder), name, flags, resolve & ~_RESOLVE_CACHED)
+            name = within_limits(self._caller, _int(folder), name, flags, resolve)
         return self._changes.open(_int(folder), name, flags, mode)
-
-    def _within_limits(self, folder: int, path: str, flags: int, resolve: int) -> str:
-        """Have the kernel try the way under the caller's RESOLVE_* flags. Returns the path to open."""
-        is_rooted = resolve & _RESOLVE_IN_ROOT
-        is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL and not flags & O_TMPFILE_BIT
-        no_follow = os.O_NOFOLLOW if is_exclusive else flags & os.O_NOFOLLOW
-        is_absolute = path[0] == "/" and not resolve & (_RESOLVE_BENEATH | _RESOLVE_IN_ROOT)
-        with Owned(os.dup(self._caller.root) if is_absolute else self._caller.pin(folder)) as start:
-
-            def reached(way: str, flags: int) -> str:
-                how = _OPEN_HOW.pack(os.O_PATH | flags, 0, resolve | _RESOLVE_IN_ROOT * is_absolute)
-                with Owned(syscall(number_of("openat2"), start, os.fsencode(way), how, len(how))) as end:
-                    return os.readlink(f"/proc/self/fd/{end}")
-
-            try:
-                end = reached(path, no_follow)
-            except (FileNotFoundError, NotADirectoryError):
-                if not is_rooted:
-                    return path
-                way, _, name = path.rpartition("/")
-                end = f"{reached(way or '.', os.O_DIRECTORY)}/{name}"
-                if not name or os.path.islink(f"/proc/self/fd/{self._caller.root}{end}"):
-                    raise  # such a link would have to be followed within the root
-        return end if is_rooted else path
 
     def truncate(self, path: int, length: int, *_: int) -> Reply:
         return self._changes.truncate(self._path(path), length - (length >> 63 << 64))

@@ -113,6 +113,8 @@ class Changes:
         kind = stat.S_IFMT(target.mode)
         if kind != stat.S_IFDIR and flags & os.O_DIRECTORY:
             raise failure(errno.ENOTDIR)
+        if kind == stat.S_IFSOCK and flags & _WRITING and not os.access(self._names.pin(target), os.W_OK):
+            raise failure(errno.EACCES)
         if kind not in (stat.S_IFREG, stat.S_IFIFO):
             codes = {stat.S_IFDIR: errno.EISDIR, stat.S_IFLNK: errno.ELOOP, stat.S_IFSOCK: errno.ENXIO}
             raise failure(codes.get(kind, errno.EACCES))  # the roots are mounted nodev
@@ -132,13 +134,13 @@ class Changes:
         return self._judge.classify(target, False)[0] in (Kind.ORDINARY, Kind.GIT_DATA)
 
     def _open_fifo(self, target: Target, flags: int) -> Reply | Opened:
-        if self._names.outskirts.has_mounts:
-            return Reply.CONTINUE  # a read-only mount lets this through, and the caller waits for itself
         try:
             fifo = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME | os.O_NONBLOCK))
         except OSError as error:
             if error.errno != errno.ENXIO or flags & os.O_NONBLOCK:
                 raise
+            if self._names.outskirts.has_mounts:
+                return Reply.CONTINUE  # a read-only mount lets this through, and the caller waits for itself
             if self._caller.has_signal_pending():
                 raise failure(_ERESTARTSYS) from None
             return Reply.LATER  # it has no reader yet

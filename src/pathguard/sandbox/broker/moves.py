@@ -177,6 +177,8 @@ class Moves:
             )
         if isinstance(old, Target):
             old = self._bench.existing(old)
+        elif old.landing and not old.landing.mode:
+            raise failure(old.landing.error or errno.ENOENT)
         new = self._bench.resolve(new_folder, new_path, "never")
         if isinstance(new, Target):
             require_vacant(new)
@@ -205,13 +207,13 @@ def _require_possible(old: Target, new: Target, flags: int) -> None:
         raise failure(errno.EEXIST)
     if flags == RENAME_EXCHANGE and not new.mode:
         raise failure(errno.ENOENT)
-    for target, mode in ((old, old.mode), (new, new.mode if flags == RENAME_EXCHANGE else old.mode)):
-        if target.must_be_folder and not stat.S_ISDIR(mode):
-            raise failure(errno.ENOTDIR)
     if contains(old.path, os.path.dirname(new.path)):
         raise failure(errno.EINVAL)
     if contains(new.path, os.path.dirname(old.path)):
         raise failure(errno.EINVAL if flags == RENAME_EXCHANGE else errno.ENOTEMPTY)
+    for target, mode in ((old, old.mode), (new, new.mode if flags == RENAME_EXCHANGE else old.mode)):
+        if target.must_be_folder and not stat.S_ISDIR(mode):
+            raise failure(errno.ENOTDIR)
 
 
 def _brings_a_hard_link(old: Target, place: Place, new_place: Place) -> bool:

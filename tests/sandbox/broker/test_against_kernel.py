@@ -1,0 +1,48 @@
+"""Random calls give the same results, errors and tree through the broker as on an unconfined twin."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from pathguard.sandbox.syscalls import TRAPPED, machine_named
+from support import random_calls
+
+CALLS = 700  # in each thread
+NUMBERS = {
+    name: both[machine_named().column] for name, both in TRAPPED.items() if both[machine_named().column]
+}
+SEEDS = range(int(os.environ.get("PATHGUARD_TEST_SEEDS", "8")))
+
+
+def play(bench, seed, count=CALLS):
+    # Under Landlock a command has no Unix sockets.
+    numbers = {
+        name: number for name, number in NUMBERS.items() if name != "bind" or bench.backend != "landlock"
+    }
+    program = bench.python(Path(random_calls.__file__).read_text(), seed, count, json.dumps(numbers))
+    (bench.top / "twin").mkdir()
+    expected = json.loads(bench.unconfined(program, bench.top / "twin"))
+    assert [len(log) for log in expected["logs"]] == [count] * random_calls.THREADS
+    return expected, json.loads(bench.ok(program)), numbers
+
+
+def require_agreement(expected, found):
+    for theirs, ours in zip(expected["logs"], found["logs"], strict=True):
+        first = next((pair for pair in zip(theirs, ours, strict=True) if pair[0] != pair[1]), None)
+        assert first is None
+    assert found["tree"] == expected["tree"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_broker_agrees_with_the_kernel(either, seed):
+    expected, found, _ = play(either, seed)
+    require_agreement(expected, found)
+
+
+def test_every_trapped_call_both_works_and_fails_in_the_sequences(namespaced):
+    expected, found, numbers = play(namespaced, "long", 6000)
+    require_agreement(expected, found)
+    outcomes = {(name, outcome.startswith("ok")) for log in found["logs"] for name, _, outcome in log}
+    assert outcomes == {(name, ok) for name in numbers for ok in (True, False) if not name.startswith("exec")}
