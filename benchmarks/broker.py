@@ -31,6 +31,16 @@ for writer in range(16):
 for _ in range(16):
     os.wait()
 """
+CMAKE_LISTS = """
+cmake_minimum_required(VERSION 3.13)
+project(c C)
+file(GLOB all *.c)
+add_library(c SHARED ${all})
+"""
+MAKING_THE_REPOSITORY = """
+mkdir source; tar -xzf source.tar.gz --no-same-owner --strip-components 1 -C source; cd source
+git init -q; git add -A; git -c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm a; git gc -q
+"""
 WORK = {
     "C build": "cmake -S c -B made >/dev/null && make -s -C made -j2",
     "pip install": f"{PYTHON} -m venv made && made/bin/pip install -q --no-index -f wheels django",
@@ -81,15 +91,8 @@ def prepare(project: Path, pip_variables: dict[str, str]) -> None:
         (project / f"c/{number}.c").write_text(
             "#include <math.h>\n#include <stdio.h>\n" + body.format(number)
         )
-    (project / "c/CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.13)\nproject(c C)\nfile(GLOB all *.c)\nadd_library(c SHARED ${all})\n"
-    )
-    script = (
-        "mkdir source && tar -xzf source.tar.gz --no-same-owner --strip-components 1 -C source && cd source && "
-        "git init -q && git add -A && git -c user.name=a -c user.email=a@example.com -c gc.auto=0 commit -qm a && "
-        "git gc -q"
-    )
-    subprocess.run(script, shell=True, cwd=project, check=True)
+    (project / "c/CMakeLists.txt").write_text(CMAKE_LISTS)
+    subprocess.run(["sh", "-ec", MAKING_THE_REPOSITORY], cwd=project, check=True)
 
 
 def timed(project: Path, sandbox: Sandbox | None, script: str) -> float:

@@ -34,6 +34,11 @@ def checked(result: int) -> int:
     return result
 
 
+def signed_int(register: int) -> int:
+    """The kernel ignores the high half of a register that holds an int."""
+    return ((register + 0x80000000) & 0xFFFFFFFF) - 0x80000000
+
+
 def _words(arguments: tuple[object, ...]) -> list[object]:
     # These two functions are variadic, so a plain int would leave half of its register undefined.
     return [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]

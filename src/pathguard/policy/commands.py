@@ -15,7 +15,7 @@ The broker carries the outcomes out, and supplies the facts that need the disk.
 """
 
 import os
-from enum import Enum, auto
+from enum import Enum, IntEnum, auto
 
 from pathguard.base.paths import contains, fold
 from pathguard.git import layout
@@ -44,7 +44,7 @@ class Kind(Enum):
     GIT_UNKNOWN = auto()
 
 
-class Change(Enum):
+class Change(IntEnum):
     CREATE = 0  # a regular file, by any route: open, rename or link
     WRITE = 1  # to a file that exists, or replace it
     MKDIR = 2
@@ -115,7 +115,7 @@ def kind_of(place: Place, is_folder: bool, *, is_new_secret: bool = False) -> Ki
 
 def outcome_of(change: Change, kind: Kind, place: Place) -> Outcome:
     """The table's answer, with the exceptions that depend on where the name is."""
-    outcome = _TABLE[kind][change.value]
+    outcome = _TABLE[kind][change]
     if change is Change.SYMLINK and outcome is Outcome.ALLOW and place.rule_below():
         return Outcome.REFUSE  # its target's contents would appear under a guarded name
     if change is Change.REMOVE and place.rules.root_within(place.path):

@@ -107,6 +107,10 @@ class Place:
         if self.path in rules.scopes:
             self._standings += [(scope, "", True) for scope in rules.scopes[self.path]]
 
+    def holds_clues(self) -> bool:
+        """If not, an entry of this folder can match a rule only by a clue in its own name."""
+        return any(self.rules.clues.found_in(folder) for _, folder, _ in self._standings)
+
     def rule_below(self) -> Match | None:
         """A rule for names below this folder, which a link put in its place would get around."""
         for scope, folder, builtin in self._standings:

@@ -108,7 +108,7 @@ def _attempt(
     try:
         answer, listeners = helpers.supervisor.receive()
     except EOFError:
-        return Failed(Problem.HELPER_DIED, "its supervisor process died")
+        return Failed(Problem.HELPER_DIED, "a helper process died")
     if answer is not Word.STARTED:
         assert isinstance(answer, Failed)
         return _brokers_failure(helpers) or answer

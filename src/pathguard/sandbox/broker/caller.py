@@ -17,6 +17,7 @@ _USUAL_PATH = 256
 _REMEMBERED_THREADS = 64
 _OWN_PROC = r"/proc/(?:thread-)?self(?=/|$)"
 _ENCODING = sys.getfilesystemencoding()
+OWN_UMASK = 0o077  # for the files in the state folder
 DELETED = " (deleted)"
 
 
@@ -32,6 +33,7 @@ class Caller:
         self.thread = 0
         self._listener = listener
         self._id = 0
+        self._umask = -1
         self._buffer = ctypes.create_string_buffer(_LARGEST_READ + 1)
         self._local = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _LARGEST_READ)
         self._remote = (ctypes.c_size_t * 2)()
@@ -109,7 +111,12 @@ class Caller:
 
     def adopt_umask(self) -> None:
         """The kernel then applies it, or a default ACL in its place."""
-        os.umask(int(self._status_field(b"Umask"), 8))
+        self.set_umask(int(self._status_field(b"Umask"), 8))
+
+    def set_umask(self, umask: int = OWN_UMASK) -> None:
+        if umask != self._umask:
+            os.umask(umask)
+            self._umask = umask
 
     def has_signal_pending(self) -> bool:
         """Only one that this very thread will take counts."""

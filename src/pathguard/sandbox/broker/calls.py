@@ -17,6 +17,7 @@ from pathguard.base.linux import (
     AT_SYMLINK_NOFOLLOW,
     checked,
     libc,
+    signed_int,
     syscall,
 )
 from pathguard.guard.beneath import failure
@@ -29,20 +30,13 @@ from pathguard.sandbox.syscalls import number_of
 
 # These give names to files that exist, or go by a path, so no other change may run beside them.
 RUN_ALONE = frozenset({"rename", "renameat", "renameat2", "link", "linkat", "symlink", "symlinkat", "bind"})
-CHANGE_NOTHING = frozenset({"execve", "execveat"})
 
 _CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _PAGE_SIZE = 4096
 _XATTR_NAME_MAX, _XATTR_SIZE_MAX = 255, 65536
 _SOCKADDR_UN_SIZE = 110
-_NO_ID = 0xFFFFFFFF
 _UTIME_OMIT = (1 << 30) - 2
 _ACCESS_ACL = "system.posix_acl_access"
-
-
-def _int(register: int) -> int:
-    """The kernel ignores the high half of an int."""
-    return ((register + 0x80000000) & 0xFFFFFFFF) - 0x80000000
 
 
 class Calls:
@@ -52,15 +46,9 @@ class Calls:
         self._changes = Changes(bench)
         self._moves = Moves(bench, self._changes)
         self._metadata = Metadata(bench, state)
-        self._own_ids = (os.geteuid(), _NO_ID), (os.getegid(), _NO_ID)
-
-    def execve(self, *_: int) -> Reply:
-        return Reply.CONTINUE
-
-    execveat = execve
 
     def openat(self, folder: int, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
-        return self._changes.open(_int(folder), self._path(path), _int(flags), mode & 0o7777)
+        return self._changes.open(signed_int(folder), self._path(path), signed_int(flags), mode & 0o7777)
 
     def open(self, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
         return self.openat(AT_FDCWD, path, flags, mode)
@@ -81,44 +69,44 @@ class Calls:
             pass
         name = self._path(path)
         if resolve and name:
-            name = within_limits(self._caller, _int(folder), name, flags, resolve)
-        return self._changes.open(_int(folder), name, flags, mode)
+            name = within_limits(self._caller, signed_int(folder), name, flags, resolve)
+        return self._changes.open(signed_int(folder), name, flags, mode)
 
     def truncate(self, path: int, length: int, *_: int) -> Reply:
         return self._changes.truncate(self._path(path), length - (length >> 63 << 64))
 
     def mkdirat(self, folder: int, path: int, mode: int, *_: int) -> Reply:
-        return self._changes.mkdir(_int(folder), self._path(path), mode & 0o7777)
+        return self._changes.mkdir(signed_int(folder), self._path(path), mode & 0o7777)
 
     def mkdir(self, path: int, mode: int, *_: int) -> Reply:
         return self.mkdirat(AT_FDCWD, path, mode)
 
     def mknodat(self, folder: int, path: int, mode: int, device: int, *_: int) -> Reply:
-        return self._changes.mknod(_int(folder), self._path(path), mode & 0xFFFF, device & 0xFFFFFFFF)
+        return self._changes.mknod(signed_int(folder), self._path(path), mode & 0xFFFF, device & 0xFFFFFFFF)
 
     def mknod(self, path: int, mode: int, device: int, *_: int) -> Reply:
         return self.mknodat(AT_FDCWD, path, mode, device)
 
     def symlinkat(self, text: int, folder: int, path: int, *_: int) -> Reply:
-        return self._changes.symlink(self._path(text), _int(folder), self._path(path))
+        return self._changes.symlink(self._path(text), signed_int(folder), self._path(path))
 
     def symlink(self, text: int, path: int, *_: int) -> Reply:
         return self.symlinkat(text, AT_FDCWD, path)
 
     def bind(self, socket: int, address: int, length: int, *_: int) -> Reply:
-        if not 2 < _int(length) <= _SOCKADDR_UN_SIZE:
+        if not 2 < signed_int(length) <= _SOCKADDR_UN_SIZE:
             return Reply.CONTINUE
-        data = self._caller.read(address, _int(length))
+        data = self._caller.read(address, signed_int(length))
         path = data[2:].partition(b"\0")[0]
         if struct.unpack_from("H", data)[0] != AF_UNIX or not path:
             return Reply.CONTINUE
-        return self._changes.bind(_int(socket), os.fsdecode(path))
+        return self._changes.bind(signed_int(socket), os.fsdecode(path))
 
     def unlinkat(self, folder: int, path: int, flags: int, *_: int) -> Reply:
-        if _int(flags) & ~AT_REMOVEDIR:
+        if signed_int(flags) & ~AT_REMOVEDIR:
             raise failure(errno.EINVAL)
         remove = self._changes.rmdir if flags & AT_REMOVEDIR else self._changes.unlink
-        return remove(_int(folder), self._path(path))
+        return remove(signed_int(folder), self._path(path))
 
     def unlink(self, path: int, *_: int) -> Reply:
         return self.unlinkat(AT_FDCWD, path, 0)
@@ -128,7 +116,11 @@ class Calls:
 
     def renameat2(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
         return self._moves.rename(
-            _int(old_folder), self._path(old), _int(new_folder), self._path(new), _int(flags)
+            signed_int(old_folder),
+            self._path(old),
+            signed_int(new_folder),
+            self._path(new),
+            signed_int(flags),
         )
 
     def renameat(self, old_folder: int, old: int, new_folder: int, new: int, *_: int) -> Reply:
@@ -139,16 +131,20 @@ class Calls:
 
     def linkat(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
         return self._moves.link(
-            _int(old_folder), self._path(old), _int(new_folder), self._path(new), _int(flags)
+            signed_int(old_folder),
+            self._path(old),
+            signed_int(new_folder),
+            self._path(new),
+            signed_int(flags),
         )
 
     def link(self, old: int, new: int, *_: int) -> Reply:
         return self.linkat(AT_FDCWD, old, AT_FDCWD, new, 0)
 
     def _subject(self, folder: int, path: int, flags: int = 0) -> Subject:
-        if _int(flags) & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
+        if signed_int(flags) & ~(AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH):
             raise failure(errno.EINVAL)
-        return Subject(_int(folder), self._path(path), _int(flags))
+        return Subject(signed_int(folder), self._path(path), signed_int(flags))
 
     def _chmod(self, subject: Subject, mode: int) -> Reply:
         return self._metadata.change(subject, lambda path: os.chmod(path, stat.S_IMODE(mode & 0xFFFF)), mode)
@@ -163,13 +159,11 @@ class Calls:
         return self.fchmodat2(AT_FDCWD, path, mode, 0)
 
     def fchmod(self, file: int, mode: int, *_: int) -> Reply:
-        if self._metadata.is_already_decided(_int(file)):
-            return Reply.CONTINUE
-        return self._chmod(Subject(_int(file)), mode)
+        return self._chmod(Subject(signed_int(file)), mode)
 
     def _chown(self, subject: Subject, user: int, group: int) -> Reply:
         return self._metadata.change(
-            subject, lambda path: checked(libc.chown(path.encode(), _int(user), _int(group)))
+            subject, lambda path: checked(libc.chown(path.encode(), signed_int(user), signed_int(group)))
         )
 
     def fchownat(self, folder: int, path: int, user: int, group: int, flags: int, *_: int) -> Reply:
@@ -182,28 +176,22 @@ class Calls:
         return self.fchownat(AT_FDCWD, path, user, group, AT_SYMLINK_NOFOLLOW)
 
     def fchown(self, file: int, user: int, group: int, *_: int) -> Reply:
-        # The command's namespace knows no other ids, not even the user's other groups.
-        is_mapped = user & _NO_ID in self._own_ids[0] and group & _NO_ID in self._own_ids[1]
-        if is_mapped and self._metadata.is_already_decided(_int(file)):
-            return Reply.CONTINUE
-        return self._chown(Subject(_int(file)), user, group)
+        return self._chown(Subject(signed_int(file)), user, group)
 
     def _set_times(self, folder: int, path: int, times: bytes | None, flags: int) -> Reply:
         if times and struct.unpack("8xq8xq", times) == (_UTIME_OMIT, _UTIME_OMIT):
             return Reply.DONE
-        if path or _int(folder) == AT_FDCWD:
+        if path or signed_int(folder) == AT_FDCWD:
             subject = self._subject(folder, path, flags)
-        elif _int(flags):
+        elif signed_int(flags):
             raise failure(errno.EINVAL)
         else:
-            subject = Subject(_int(folder))
+            subject = Subject(signed_int(folder))
         return self._metadata.change(
             subject, lambda path: checked(libc.utimensat(AT_FDCWD, path.encode(), times, 0))
         )
 
     def utimensat(self, folder: int, path: int, times: int, flags: int, *_: int) -> Reply:
-        if not path and _int(folder) >= 0 and self._metadata.is_already_decided(_int(folder)):
-            return Reply.CONTINUE
         return self._set_times(folder, path, self._caller.read(times, 32) if times else None, flags)
 
     def futimesat(self, folder: int, path: int, times: int, *_: int) -> Reply:
@@ -232,7 +220,7 @@ class Calls:
         return name
 
     def _set_attribute(self, subject: Subject, name: int, value: int, size: int, flags: int) -> Reply:
-        if _int(flags) & ~(os.XATTR_CREATE | os.XATTR_REPLACE):
+        if signed_int(flags) & ~(os.XATTR_CREATE | os.XATTR_REPLACE):
             raise failure(errno.EINVAL)
         key = self._attribute_name(name)
         if size > _XATTR_SIZE_MAX:
@@ -241,7 +229,7 @@ class Calls:
         # An access ACL sets the mode too. Its first entry holds the owner's rights.
         new_mode = data[6] << 6 if key == _ACCESS_ACL and len(data) > 6 else None
         return self._metadata.change(
-            subject, lambda path: os.setxattr(path, key, data, _int(flags)), new_mode
+            subject, lambda path: os.setxattr(path, key, data, signed_int(flags)), new_mode
         )
 
     def setxattr(self, path: int, name: int, value: int, size: int, flags: int, *_: int) -> Reply:
@@ -253,7 +241,7 @@ class Calls:
         )
 
     def fsetxattr(self, file: int, name: int, value: int, size: int, flags: int, *_: int) -> Reply:
-        return self._set_attribute(Subject(_int(file)), name, value, size, flags)
+        return self._set_attribute(Subject(signed_int(file)), name, value, size, flags)
 
     def _remove_attribute(self, subject: Subject, name: int) -> Reply:
         key = self._attribute_name(name)
@@ -266,12 +254,12 @@ class Calls:
         return self._remove_attribute(self._subject(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW), name)
 
     def fremovexattr(self, file: int, name: int, *_: int) -> Reply:
-        return self._remove_attribute(Subject(_int(file)), name)
+        return self._remove_attribute(Subject(signed_int(file)), name)
 
     def faccessat2(self, folder: int, path: int, wanted: int, flags: int, *_: int) -> Reply:
-        if _int(wanted) & ~(os.R_OK | os.W_OK | os.X_OK):
+        if signed_int(wanted) & ~(os.R_OK | os.W_OK | os.X_OK):
             raise failure(errno.EINVAL)
-        return self._metadata.access(self._subject(folder, path, flags & ~AT_EACCESS), _int(wanted))
+        return self._metadata.access(self._subject(folder, path, flags & ~AT_EACCESS), signed_int(wanted))
 
     def faccessat(self, folder: int, path: int, wanted: int, *_: int) -> Reply:
         return self.faccessat2(folder, path, wanted, 0)

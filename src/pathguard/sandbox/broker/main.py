@@ -19,13 +19,14 @@ from pathguard.policy.rulebook import Rulebook
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.caller import Caller, Unreadable
-from pathguard.sandbox.broker.calls import CHANGE_NOTHING, RUN_ALONE, Calls
+from pathguard.sandbox.broker.calls import RUN_ALONE, Calls
 from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.judge import Judge, Refusal
 from pathguard.sandbox.broker.listener import Listener, Notification, Opened, Reply
 from pathguard.sandbox.broker.made import Made
 from pathguard.sandbox.broker.names import Names
 from pathguard.sandbox.broker.rules import LiveRules
+from pathguard.sandbox.broker.shortcuts import Passes, Shortcut, Shortcuts
 from pathguard.sandbox.broker.staging import Staging
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.protocol import MAX_REPORTS, Failed, Nested, Problem, Secrets, Serve, Word
@@ -34,7 +35,6 @@ from pathguard.sandbox.supervisor import processes
 from pathguard.sandbox.syscalls import TRAPPED, machine_named
 
 _RETRY_SECONDS = 0.002
-_OWN_UMASK = 0o077  # for the files in the state folder
 
 
 def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
@@ -42,7 +42,6 @@ def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
     try:
         drop_capabilities()
         os.chdir("/")
-        os.umask(_OWN_UMASK)
         order, _ = pathguard.expect(Serve)
         os.environ.clear()
         os.environ.update(order.variables)
@@ -65,8 +64,16 @@ def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
 
 class _Handler(NamedTuple):
     method: Callable[..., Reply | Opened]
-    changes_nothing: bool
+    glance: Shortcut | None
+    shortcut: Shortcut | None
     runs_alone: bool
+
+
+def _try(shortcut: Shortcut, arguments: tuple[int, ...]) -> Reply | Opened | None:
+    try:
+        return shortcut(*arguments)
+    except (OSError, Changed, Unreadable):
+        return None
 
 
 class Broker:
@@ -85,8 +92,15 @@ class Broker:
         aside = Aside(Shelf(order.state, order.layers.project), names, judge)
         self._bench = Workbench(caller, names, judge, aside, Staging(order.state, names, judge, aside))
         calls, column = Calls(self._bench, order.state), machine_named().column
+        passes = Passes(caller, has_mounts=order.outskirts.has_mounts)
+        shortcuts = Shortcuts(caller, names, judge.live)
         self._handlers = {
-            numbers[column]: _Handler(getattr(calls, name), name in CHANGE_NOTHING, name in RUN_ALONE)
+            numbers[column]: _Handler(
+                getattr(calls, name, None) or getattr(passes, name),
+                getattr(passes, name, None),
+                getattr(shortcuts, name, None),
+                name in RUN_ALONE,
+            )
             for name, numbers in TRAPPED.items()
         }
 
@@ -98,19 +112,20 @@ class Broker:
             self._alone(self._finish)
 
     def _serve(self) -> None:
-        """Until it is received, a signal can interrupt a call. So all that wait are received first."""
+        """Until it is received, a signal can interrupt a call. So while threads take turns, all the calls
+        that wait are received first."""
         listener, staging, channel = self._listener, self._bench.staging, self._channel.fileno()
         sources = poll()
         for descriptor in (listener.descriptor, channel):
             sources.register(descriptor, POLLIN)
         received: deque[Notification] = deque()
         blocked: list[Notification] = []
-        retry_at = 0.0
+        retry_at, last_thread = 0.0, 0
         while True:
             wait = (
                 0 if received else _RETRY_SECONDS if blocked else staging.pause if staging.open_files else -1
             )
-            has_call = False
+            may_be_more = False
             for descriptor, events in sources.poll(wait * 1000):
                 if descriptor == channel:
                     if not self._obey():
@@ -119,8 +134,8 @@ class Broker:
                     sources.unregister(descriptor)
                 elif call := listener.receive():
                     received.append(call)
-                    has_call = True
-            if has_call:
+                    may_be_more, last_thread = call.thread != last_thread or len(received) > 1, call.thread
+            if may_be_more:
                 continue
             if staging.open_files:
                 self._alone(staging.settle)
@@ -133,42 +148,44 @@ class Broker:
     def _answer(self, call: Notification) -> bool:
         """False if the call would block."""
         id, thread, number, arguments = call
-        method, changes_nothing, runs_alone = self._handlers[number]
-        if changes_nothing:
-            self._listener.answer(id, Reply.CONTINUE)
-            return True
+        handler = self._handlers[number]
         caller, names, judge, _, staging = self._bench
         caller.begin(id, thread)
-        self._locks.acquire(alone=runs_alone or bool(staging.open_files))
-        judge.live.refresh()
-        reply, code = None, errno.EBUSY
-        try:
-            for _ in range(ATTEMPTS):
-                try:
-                    reply = method(*arguments)
-                    break
-                except Changed:
-                    continue
-        except OSError as error:
-            code = error.errno or errno.EIO
-        except Refusal as refusal:
-            self._report(refusal.verdict)
-            code = refusal.errno
-        except Unreadable:
-            self._report(refusals.UNREADABLE_CALLER)
-            code = errno.EACCES
-        os.umask(_OWN_UMASK)
-        self._locks.release()  # first, since a caller that is stopped takes no descriptor
+        reply: Reply | Opened | int | None = handler.glance and _try(handler.glance, arguments)
         if reply is None:
-            self._listener.fail(id, code)
+            self._locks.acquire(alone=handler.runs_alone or bool(staging.open_files))
+            judge.live.refresh()
+            reply = (handler.shortcut and _try(handler.shortcut, arguments)) or self._make(handler, arguments)
+            self._locks.release()  # first, since a caller that is stopped takes no descriptor
+        if isinstance(reply, int):
+            self._listener.fail(id, reply)
         elif reply is not Reply.LATER:
             self._listener.answer(id, reply)
         names.release()
         return reply is not Reply.LATER
 
+    def _make(self, handler: _Handler, arguments: tuple[int, ...]) -> Reply | Opened | int:
+        """The long way. A number is an errno."""
+        for _ in range(ATTEMPTS):
+            self._bench.caller.set_umask()
+            try:
+                return handler.method(*arguments)
+            except Changed:
+                continue
+            except OSError as error:
+                return error.errno or errno.EIO
+            except Refusal as refusal:
+                self._report(refusal.verdict)
+                return refusal.errno
+            except Unreadable:
+                self._report(refusals.UNREADABLE_CALLER)
+                return errno.EACCES
+        return errno.EBUSY
+
     def _alone(self, work: Callable[[], None]) -> None:
         self._locks.acquire(alone=True)
         try:
+            self._bench.caller.set_umask()
             self._bench.judge.live.refresh()
             work()
         finally:

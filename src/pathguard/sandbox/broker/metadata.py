@@ -33,11 +33,6 @@ class Metadata:
         self._caller, self._names, self._judge, _, _ = bench
         self._state = state
 
-    def is_already_decided(self, descriptor: int) -> bool:
-        """Only the broker opens a file in a root for writing. Any other descriptor that may take this one's
-        place is on a read-only mount."""
-        return self._names.outskirts.has_mounts and bool(self._caller.rights_of(descriptor) & stat.S_IWUSR)
-
     def change(self, subject: Subject, action: Callable[[str], object], new_mode: int | None = None) -> Reply:
         """`action` gets a path that leads to the file, and no further."""
         target = self._find(subject)

@@ -56,7 +56,7 @@ class Moves:
 
     def _across_the_edge(self, change: Change | None, old: Target | Outside, new: Target | Outside) -> Reply:
         """As between two disks. `mv` then copies and removes, and each of those steps is judged."""
-        if isinstance(old, Outside) and change:
+        if isinstance(old, Outside) and change is not None:
             self._judge.note_outside(change, old)
         if isinstance(new, Outside):
             self._judge.note_outside(Change.WRITE if new.landing and new.landing.mode else Change.CREATE, new)
@@ -136,9 +136,7 @@ class Moves:
                 if folder.depth:
                     twins[folder.depth :] = [twins[folder.depth - 1].child(folder.name, True)]
                 here, there = folder.place, twins[-1]
-                if not (
-                    here.git_folder or there.git_folder or clues.found_in(fold(f"{here.path}{there.path}"))
-                ):
+                if not (here.git_folder or there.git_folder or here.holds_clues() or there.holds_clues()):
                     folder.files = [name for name in folder.files if clues.found_in(fold(name))]
                 for name, mode in folder.entries():
                     entry = Target(f"{here.path}/{name}", folder.descriptor, name, mode)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import stat
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from pathguard.guard.roots import Roots
 from pathguard.sandbox.broker.caller import DELETED, Caller
 from pathguard.sandbox.protocol import Outskirts
 
+_OWN_DESCRIPTOR = r"/proc/self/fd/(0|[1-9][0-9]*)"
 _PIN = os.O_PATH | os.O_NOFOLLOW
 
 
@@ -70,6 +72,11 @@ class Names:
         """`folder` is the caller's descriptor, or AT_FDCWD."""
         if not path:
             raise failure(errno.ENOENT)
+        if follow == "always" and (own := re.fullmatch(_OWN_DESCRIPTOR, path)):  # how libc does `lchmod`
+            try:
+                return self.of_descriptor(int(own[1]))
+            except OSError:
+                pass
         start = "/" if path[0] == "/" else self._caller.folder(folder)
         self._caller.require_waiting()
         whole = path if path[0] == "/" else f"{start}/{path.removeprefix('./')}"

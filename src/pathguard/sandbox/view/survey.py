@@ -161,7 +161,7 @@ class Survey:
     def telling(self, folder: Place, files: list[str]) -> list[str]:
         """Those of a folder's regular files that could be guarded."""
         clues = self.rules.clues
-        if folder.git_folder or clues.found_in(fold(folder.path)):
+        if folder.git_folder or folder.holds_clues():
             return files
         return (
             [name for name in files if clues.found_in(fold(name))]
