@@ -31,7 +31,7 @@ bench: $(VENV)/.tools peers
 
 soak: $(VENV)/.tools
 	$(BIN)/pip install -q atheris==3.0.0 coverage==7.18.0
-	for script in races fuzz kills leaks mutate; do $(BIN)/python soak/$$script.py || exit; done
+	for script in races fuzz kills leaks git_suite mutate; do $(BIN)/python soak/$$script.py || exit; done
 
 lock: $(VENV)/.product
 	$(BIN)/pip install -q uv

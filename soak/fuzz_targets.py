@@ -4,25 +4,34 @@ Each takes a scratch folder and returns the check for one input. \\x01 separates
 """
 
 import errno
+import io
 import json
+import logging
 import os
 import re
-import struct
+import shlex
 import subprocess
 import warnings
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from dotenv import dotenv_values
+
 from pathguard import Denied, Guard, Policy, PolicyError, Tools
 from pathguard.agents.hooks import answering, dialects, paths
 from pathguard.agents.setup import jsonc
 from pathguard.agents.setup.errors import SettingsError
+from pathguard.base.paths import fold
+from pathguard.git import layout, targets
+from pathguard.git.config import Setting, included_file
+from pathguard.git.harmless import harmful_changes
+from pathguard.git.layout import Part
 from pathguard.guard import beneath
 from pathguard.guard.api import gate_of
 from pathguard.journal import moments
-from pathguard.policy import files, gitconfig, globs, hosts, model, patterns
+from pathguard.policy import files, globs, hosts, model, patterns
+from pathguard.policy.dotenv import steering_variables
 from pathguard.sandbox import explain
-from pathguard.sandbox.git import entries, harmless, index
 from pathguard.sandbox.network import tls
 from pathguard.tools import arguments, spelling, table
 from pathguard.tools.editing import hunks, patch, replace
@@ -143,7 +152,7 @@ def glob_patterns(_):
             pattern = patterns.Pattern(text, "")
         except globs.GlobError:
             return
-        path = patterns.fold(path)
+        path = fold(path)
         folder, slash, name = path.rpartition("/")
         listed = patterns.PatternList([pattern])
         listed.reaching_below(path)
@@ -183,64 +192,163 @@ def policy_file(_):
     return check
 
 
-CONFIG = """[core]\n\tbare = false ; c\n\tpager = "a \\"b" \\\n c\n[remote "o"]\n\turl = ../x
-[user]\n\tname = A\n[includeIf "gitdir:x"]\n\tpath = ~/x\n[color]\nui\n"""
-CONFIG_WORDS = ["\\\n", "\r", "[core]", "pager=x", "worktree=", "ext::", '"', "#", "\ufeff", "\x0b", "\x85"]
+GIT_NAMES = ["hooks/pre-push", "worktrees/w/logs", "modules/a/b/refs/heads", "modules/m/lfs/objects/ab"]
+GIT_NAME_WORDS = [
+    *(f"{name}/" for name in ("modules", "worktrees", "hooks", "info", "refs", "objects", "logs", "lfs")),
+    *("config", "HEAD", "commondir", ".git", ".sample", ".lock", layout.MIGRATION, "\u017f", "\u200d"),
+]
+OBEYED = ("config", "config.worktree", "commondir", "hooks/pre-commit", "objects/info/alternates")
 
 
-@target([CONFIG], CONFIG_WORDS)
-def git_config(_):
+@target(GIT_NAMES, GIT_NAME_WORDS)
+def git_layout(_):
+    """Wherever git could take a folder for a git folder, nothing that it would obey there is plain data."""
+
+    def can_make(names, is_folder):
+        is_reachable = all(layout.part_of(names[:end], True) is Part.DATA for end in range(1, len(names)))
+        return is_reachable and layout.part_of(names, is_folder) not in (Part.UNKNOWN, Part.HOOK)
+
+    def is_usable(names):
+        """A worktree's git folder, or one that .gitmodules could name and that can be given the shape."""
+        if not names or (len(names) == 2 and fold(names[0]) == "worktrees"):
+            return True
+        has_data = can_make([*names, "objects"], True) and can_make([*names, "refs"], True)
+        has_shape = can_make([*names, "HEAD"], False) and (has_data or can_make([*names, "commondir"], False))
+        return len(names) > 1 and fold(names[0]) == "modules" and has_shape
+
     def check(data):
-        for setting in gitconfig.parse(os.fsdecode(data), "config"):
-            gitconfig.included_file(setting)
+        names = [name for name in os.fsdecode(data).split("/") if name not in ("", ".", "..")][:12]
+        folded = [fold(name) for name in names]
+        for is_folder in (False, True):
+            part, folded_part = layout.part_of(names, is_folder), layout.part_of(folded, is_folder)
+            assert part is Part.UNKNOWN or ".git" not in folded
+            if folded_part not in (Part.DATA, Part.UNKNOWN, Part.SYMLINK_PROBE):
+                assert part is folded_part, "a disk that folds case would open the guarded file"
+        for file in OBEYED if is_usable(names) else ():
+            path = [*names, *file.split("/")]
+            assert not (can_make(path, False) and layout.part_of(path, False) is Part.DATA), path
 
     return check
 
 
-@target([CONFIG], CONFIG_WORDS)
+def settings_of(text):
+    """One `name=value` to a line. Git ends a value at a NUL."""
+    lines = (line.partition("=") for line in text.replace("\0", "").split("\n") if line)
+    return [Setting(name, value) for name, _, value in lines]
+
+
+CONFIGS = [
+    "core.bare=false\x01core.bare=true\nremote.o.url=../x\x01remote.o.url=a.test:x\nuser.name=A",
+    "core.pager=less\x01core.pager=less\nsubmodule.s.update=none\x01branch.b.remote=o\ncolor.ui=auto",
+]
+# From git-config(1): each runs a program or brings in other settings. `*` is any subsection or key.
+RUNNING = (
+    *("core.pager", "core.editor", "core.sshcommand", "core.hookspath", "core.fsmonitor", "core.askpass"),
+    *("include.path", "includeif.*.path", "alias.*", "pager.*", "filter.*.smudge", "diff.*.textconv"),
+    *("merge.*.driver", "credential.*.helper", "remote.*.uploadpack", "remote.*.vcs", "remote.*.proxy"),
+    *("submodule.*.update", "branch.*.mergeoptions", "url.*.insteadof", "lfs.customtransfer.*.path"),
+)
+
+
+@target(CONFIGS, [*(name.replace("*", "x") for name in RUNNING), ".url=", ".fetch", "=false", "=!", "ext::"])
 def git_harmless(_):
-    """Git itself reads what is kept, whenever that has a new shape."""
+    def check(data):
+        first, second, third = map(settings_of, fields(data, 3))
+        assert not harmful_changes(first, first)
+        harmful = harmful_changes(first, second)
+        assert set(harmful) <= {name for name, _ in first + second}
+        if not harmful and not harmful_changes(second, third):
+            assert not harmful_changes(first, third), "two harmless steps add up to a harmful one"
+        for setting in set(second) - set(first):
+            if targets.programs_of(setting) or included_file(setting, "config"):
+                assert setting.name in harmful, setting
+        for subsection, _ in third[:2]:
+            name = RUNNING[len(data) % len(RUNNING)].replace("*", subsection)
+            assert name in harmful_changes(first, [*first, Setting(name, f"!./run{len(data)}")]), name
+
+    return check
+
+
+# Each runs the program at `{}`.
+SHELL_LINES = (
+    *("{}", "{} %f", "!{} get", "A=1 {}", "env A=1 {} -x", "exec {}", "sh {}", "python3 -u {}", ". {}"),
+    *("true && {}", "cat|{}", "true;{}", "true\n{}", "({})", "{} >/dev/null 2>&1"),
+)
+
+
+@target(["tools/run", "a b", "sh", "x=1"], ["#", "'", '"', "\\", "&&", ";", "(", "$", "~", "env "])
+def git_programs(_):
+    """However a shell line spells a program's path, that path is found."""
+
+    def check(data):
+        text = os.fsdecode(data).replace("\0", "")
+        targets.programs_of(Setting("core.pager", text))
+        assert not targets.programs_of(Setting("user.name", text))
+        path = "./" + text.replace("\n", "")
+        for word in (shlex.quote(path), re.sub(r"""[\s|&;<>()$`\\"'*?[{]""", r"\\\g<0>", path)):
+            line = SHELL_LINES[len(data) % len(SHELL_LINES)].format(word)
+            assert path in targets.programs_of(Setting("filter.x.clean", line)), line
+
+    return check
+
+
+ADDRESSES = [
+    "../x.git",
+    "/a/b:c",
+    "file:///a",
+    "ssh://u@a.test:22/x",
+    "a.test:x",
+    "https://a.test/x",
+    "[::1]:x",
+]
+
+
+@target(ADDRESSES, ["://", "::", "file://", "ssh://", "localhost", "@", "[", "]", "%2e", "~", "-"])
+def git_addresses(folder):
+    """Git says where a harmless address leads, whenever that has a new shape. It connects to nothing."""
+    subprocess.run(["git", "init", "-q", folder], check=True)
     seen = set()
 
     def check(data):
-        kept, _ = harmless.without_programs(os.fsdecode(data), lambda _: False)
-        assert harmless.without_programs(kept, lambda _: False) == (kept, [])
-        shape = frozenset(setting.name for setting in gitconfig.parse(kept, "")), frozenset(kept) & ODD
-        if shape not in seen and shape[0]:
-            seen.add(shape)
-            command = ["git", "config", "--no-includes", "--file", "-", "--list", "-z"]
-            listed = subprocess.run(command, input=os.fsencode(kept), capture_output=True).stdout
-            for item in os.fsdecode(listed).split("\0")[:-1]:
-                name, _, value = item.partition("\n")
-                assert harmless._is_harmless(name, value, lambda _: False), item
+        address = os.fsdecode(data).replace("\0", "")
+        url, name = Setting("remote.o.url", address), Setting("branch.b.remote", address)
+        paths = targets.local_paths([url])
+        assert address == "." or targets.local_paths([name]) == targets.local_paths([], [address]) == paths
+        assert not targets.local_paths([Setting(f"remote.{address}.url", "a.test:x"), name])
+        shape = re.sub(r"[^][:/@%~-]+", "a", address)[:10], address.startswith("file:")
+        if not address or harmful_changes([], [url]) or shape in seen:
+            return
+        seen.add(shape)
+        assert not re.match(r"[A-Za-z0-9][A-Za-z0-9+.-]*::", address), "git would run a helper"
+        said = subprocess.run(["git", "fetch-pack", "--diag-url", address], cwd=folder, capture_output=True)
+        parts = dict(re.findall(r"(?m)^Diag: (\w+)=(.*)", os.fsdecode(said.stdout)))
+        if parts:
+            assert paths == ({parts["path"]} if parts["protocol"] == "file" else set()), (paths, parts)
 
     return check
 
 
-ODD = frozenset('\\"#;\r\x7f\x85\ufeff')
+ENV_FILES = [
+    'A=1\nexport PATH="/x"\n# HOME=y',
+    "NODE_OPTIONS=--max-old-space-size=9\r\nB='a\nb'\nPAGER=",
+    "'PATH'=true\nHOME = true # c",
+]
+STEERING = ("PATH", "HOME", "PAGER", "NODE_OPTIONS", "LD_PRELOAD", "BASH_ENV", "https_proxy")
 
 
-def made_index(version):
-    data = b"DIRC" + struct.pack(">II", version, 2)
-    for mode, name, dropped in ((0o100644, b"d/f", b"\0"), (0o160000, b"sub", b"\3")):
-        data += struct.pack(">24xI32xH", mode, len(name))
-        data += dropped + name + b"\0" if version == 4 else name + bytes(7)
-    return data
+@target(ENV_FILES, [*STEERING, "export ", "=", "true", "'", '"', "`", "#", "\r", "\\\n", "\ufeff", "\x85"])
+def env_files(_):
+    """What python-dotenv would load from a file must be named, unless its value can do nothing."""
+    logging.getLogger("dotenv").setLevel(logging.ERROR)
 
-
-@target([made_index(2), made_index(4)], [b"\0\0\xe0\0", b"\x40\3", b"\xff\xff", "d/", "EOIE", "IEOT"])
-def git_index(_):
     def check(data):
-        for hash_bytes in (20, 32):
-            parsed = index.Index(data, hash_bytes)
-            try:
-                named = parsed.gitlinks(may_be_forged=True)
-            except entries.UnusableIndex:
-                continue
-            # What passed the full reading is later only searched.
-            assert set(named) <= set(parsed.gitlinks(may_be_forged=False)), named
-            for name in (b"d", *named[:3]):
-                parsed.entries_at(os.fsdecode(name))
+        named = steering_variables(data)
+        assert "LD_PRELOAD" in steering_variables(data + b"\nLD_PRELOAD=./x.so")
+        assert not steering_variables(b"# " + re.sub(rb"[^ -~]", b"", data))
+        values = dotenv_values(stream=io.StringIO(data.decode(errors="replace")), interpolate=False)
+        for name in STEERING:
+            if not re.fullmatch(r"|true|false|--max.old.space.size=\d+", values.get(name) or ""):
+                assert name in named, (name, values[name])
 
     return check
 

@@ -26,6 +26,7 @@ SAMPLES = 10
 WARM_UP = 2  # samples, during which caches and pools fill
 LANES = 8  # calls in flight
 PR_SET_CHILD_SUBREAPER = 36
+HELPERS = ("sandbox-broker", "sandbox-super")
 
 
 def family(pid):
@@ -40,12 +41,13 @@ def family(pid):
 
 
 def usage(pid):
-    found = Counter(dict.fromkeys(("KiB", "descriptors", "threads", "processes", "zombies"), 0))
+    found = Counter(dict.fromkeys(("KiB", "descriptors", "threads", "processes", "zombies", *HELPERS), 0))
     for member in family(pid):
         with suppress(FileNotFoundError, ProcessLookupError):
             lines = Path(f"/proc/{member}/status").read_text().splitlines()
             status = {key: value.split() for key, _, value in (line.partition(":") for line in lines)}
             found["processes"] += 1
+            found.update(name for name in status["Name"] if name in HELPERS)
             found["zombies"] += status["State"][0] == "Z"
             found["threads"] += int(status["Threads"][0])
             found["KiB"] += int(status.get("RssAnon", [0])[0])
@@ -64,7 +66,7 @@ def watch(label, pid, size, work, slack):
     print(f"{label}: {size:,} in {time.monotonic() - started:.0f} s")
     for name in samples[0]:
         figures = [sample[name] for sample in samples]
-        print(f"  {name:12}", *(f"{figure:7,}" for figure in figures))
+        print(f"  {name:15}", *(f"{figure:7,}" for figure in figures))
         # A leak never goes back down, while a passing peak does.
         growth = min(figures[-2:]) - max(figures[: WARM_UP + 1])
         if growth > slack.get(name, 0):
@@ -184,6 +186,8 @@ def run_commands(root, backend, size):
 
     with Guard(root) as guard, Sandbox(guard, backend=backend) as sandbox:
         yield from watch(f"sandbox runs, {backend}", os.getpid(), size, work, {"KiB": 1024})
+        waiting = usage(os.getpid())  # the next command's helpers are started ahead of it
+        yield from (f"{backend}: no {name} was counted" for name in HELPERS if not waiting[name])
     if left := family(os.getpid())[1:]:
         yield f"{backend}: {len(left)} processes outlived the sandbox"
 
