@@ -328,27 +328,29 @@ def git_addresses(folder):
     return check
 
 
-ENV_FILES = [
-    'A=1\nexport PATH="/x"\n# HOME=y',
-    "NODE_OPTIONS=--max-old-space-size=9\r\nB='a\nb'\nPAGER=",
-    "'PATH'=true\nHOME = true # c",
-]
+# A regular expression gives the fuzzer no edges to follow, so each input is put around each of these.
+ASSIGNMENTS = ("{}", "{}=", "{} = ", "export {}=", "'{}'=", "{}=true", '{}=""', "{}=--max-old-space-size=9")
 STEERING = ("PATH", "HOME", "PAGER", "NODE_OPTIONS", "LD_PRELOAD", "BASH_ENV", "https_proxy")
 
 
-@target(ENV_FILES, [*STEERING, "export ", "=", "true", "'", '"', "`", "#", "\r", "\\\n", "\ufeff", "\x85"])
+@target(
+    ["A=1\n\x01x # c\nB=2"],
+    [*STEERING, "export ", "=", "true", "'", '"', "`", "#", "\r", "\\\n", "\ufeff", "\x85"],
+)
 def env_files(_):
     """What python-dotenv would load from a file must be named, unless its value can do nothing."""
     logging.getLogger("dotenv").setLevel(logging.ERROR)
 
     def check(data):
-        named = steering_variables(data)
         assert "LD_PRELOAD" in steering_variables(data + b"\nLD_PRELOAD=./x.so")
         assert not steering_variables(b"# " + re.sub(rb"[^ -~]", b"", data))
-        values = dotenv_values(stream=io.StringIO(data.decode(errors="replace")), interpolate=False)
-        for name in STEERING:
-            if not re.fullmatch(r"|true|false|--max.old.space.size=\d+", values.get(name) or ""):
-                assert name in named, (name, values[name])
+        before, after = fields(data.decode(errors="replace").encode(), 2)
+        name = STEERING[len(data) % len(STEERING)]
+        for assignment in ASSIGNMENTS:
+            text = before + assignment.format(name) + after
+            value = dotenv_values(stream=io.StringIO(text), interpolate=False).get(name) or ""
+            if not re.fullmatch(r"|true|false|--max.old.space.size=\d+", value):
+                assert name in steering_variables(text.encode()), text
 
     return check
 
