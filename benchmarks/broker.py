@@ -19,6 +19,7 @@ from pathguard import Guard, Policy, Sandbox
 
 DJANGO = "django==5.2"
 PYTHON = "/usr/bin/python3"
+FLOOR = [sys.executable, str(Path(__file__).with_name("trap_and_continue.py"))]
 WRITERS = """
 import os, sys
 for writer in range(16):
@@ -95,18 +96,23 @@ def prepare(project: Path, pip_variables: dict[str, str]) -> None:
     subprocess.run(["sh", "-ec", MAKING_THE_REPOSITORY], cwd=project, check=True)
 
 
-def timed(project: Path, sandbox: Sandbox | None, script: str) -> float:
+def timed(project: Path, way: Sandbox | list[str], script: str) -> float:
+    """`way` is a sandbox, or the words to put before the command."""
     # Moved, not removed: ext4 is slow to reuse an inode that was freed in the last few seconds.
     if (project / "made").exists():
         (project / "made").rename(project.parent / f"spent-{time.monotonic_ns()}")
     os.sync()
     start = time.perf_counter()
-    if sandbox:
-        done = sandbox.run(script)
+    if isinstance(way, Sandbox):
+        done = way.run(script)
         assert (done.returncode, done.denials) == (0, ()), done
     else:
         subprocess.run(
-            ["bash", "-c", script], cwd=project, check=True, stdin=subprocess.DEVNULL, capture_output=True
+            [*way, "bash", "-c", script],
+            cwd=project,
+            check=True,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
         )
     return time.perf_counter() - start
 
@@ -135,13 +141,13 @@ def main() -> None:
         prepare(project, pip_variables)
         os.environ["PATH"] = "/usr/bin:/bin"
         guards = {"broker": Guard(project), "no broker": Guard(project, Policy(broker=False))}
-        contenders = {"unconfined": None} | {
+        contenders = {"unconfined": [], "trap and continue": FLOOR} | {
             name: held.enter_context(Sandbox(held.enter_context(guard), backend=options.backend))
             for name, guard in guards.items()
         }
         columns = {
             title: compare(
-                {name: partial(timed, project, sandbox, script) for name, sandbox in contenders.items()},
+                {name: partial(timed, project, way, script) for name, way in contenders.items()},
                 rounds=options.rounds,
             )
             for title, script in WORK.items()

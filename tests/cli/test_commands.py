@@ -150,3 +150,20 @@ def test_check_offers_an_outside_folder_and_not_the_one_above(work):
     beside = build(work.parent, "beside/") / "beside"
     assert f"--allow-read {beside}," in pathguard("check", "../beside", cwd=work).stdout
     assert f"--allow-write {beside}," not in pathguard("check", "--delete", "../beside", cwd=work).stdout
+
+
+@pytest.mark.parametrize(
+    ("path", "outcome"),
+    [
+        ("ok.txt", "allow"),
+        (".git/index", "allow"),
+        (".git/config", "check"),
+        (".envrc", "set aside"),
+        (".env", "refuse"),
+    ],
+)
+def test_check_says_where_a_command_gets_another_answer(work, path, outcome):
+    (answer,) = json.loads(pathguard("check", "--write", "--json", path, cwd=work).stdout)
+    assert answer["command"] == outcome
+    is_said = "a command in the sandbox" in pathguard("check", "--write", path, cwd=work).stdout
+    assert is_said == (path not in ("ok.txt", ".env"))

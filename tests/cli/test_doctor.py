@@ -31,6 +31,17 @@ def test_every_wall_holds_with_namespaces():
     assert report.walls["reading a denied file"] == report.walls["outliving the command"] == "holds"
 
 
+@needs_bubblewrap
+@pytest.mark.parametrize(
+    ("setting", "broker", "wall"), [("true", "in use", "holds"), ("false", "process.broker", "known gap")]
+)
+def test_it_says_whether_the_broker_is_in_use(project, home, setting, broker, wall):
+    (home / ".config/pathguard").mkdir(parents=True)
+    (home / ".config/pathguard/config.toml").write_text(f"process.broker = {setting}")
+    report = json.loads(pathguard("doctor", "--json", "--root", project).stdout)["backends"]["namespaces"]
+    assert (broker in report["broker"], report["walls"]["making a protected file"]) == (True, wall)
+
+
 def network_states(report):
     return [report.walls[wall] for wall in network.PROBES]
 
@@ -99,7 +110,7 @@ def test_without_bubblewrap_landlock_is_chosen_and_nothing_is_left(project, home
 
 
 def test_a_sandbox_that_confines_nothing_is_found_out(monkeypatch, capsys, home):
-    def unconfined(_, project, command, hosts):
+    def unconfined(_, project, command, *__):
         return *walls._run_free(project, command), []
 
     monkeypatch.setattr(walls, "_run_confined", unconfined)

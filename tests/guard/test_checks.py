@@ -599,6 +599,14 @@ def test_every_change_waits_for_a_move(project, guard, name_lock, change):
     assert snapshot(project) == before
 
 
+def test_a_move_keeps_brokers_out(tmp_path):
+    (tmp_path / namelock.LOCK_FILE).touch()
+    with open(tmp_path / namelock.LOCK_FILE) as brokers:
+        with namelock.NameLock(str(tmp_path), [7]).alone(), pytest.raises(BlockingIOError):
+            fcntl.lockf(brokers, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, 7)
+        fcntl.lockf(brokers, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, 7)
+
+
 def test_a_move_waits_for_the_last_change(guard, name_lock):
     with name_lock.shared():
         guard.write_text("f", "new")

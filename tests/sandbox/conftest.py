@@ -1,4 +1,5 @@
 import fcntl
+import json
 import os
 import shutil
 import subprocess
@@ -6,12 +7,14 @@ import sys
 import textwrap
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 from pathguard import Guard, Policy, Sandbox
 from pathguard.sandbox.supervisor import landlock
 from support import needs
+from support.command import PATHGUARD, pathguard
 from support.trees import build
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
@@ -34,6 +37,10 @@ class Bench:
 
     def build(self, text):
         build(self.root, text.replace("{T}", str(self.top)))
+
+    def clear(self, folder=None):
+        for entry in (folder or self.root).iterdir():
+            shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
 
     def open(self, root=None, *, waive=(), **policy):
         self.guard = self._stack.enter_context(Guard(root or self.root, Policy(**policy)))
@@ -76,6 +83,27 @@ class Bench:
     def resume(self, process):
         (self.root / "go").touch()
         return process.wait(60)
+
+    def set_aside(self):
+        """Each thing that is kept in the state folder, by the name that it was meant to have."""
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        return {
+            os.path.relpath(json.loads(note.read_text())["path"], self.root): note.with_name("item")
+            for note in sorted(state.glob("pathguard/projects/*/aside/*/note.json"))
+            if os.path.lexists(note.with_name("item"))
+        }
+
+    def cli(self, *arguments, **options):
+        """`pathguard run` and its kin, in the project."""
+        options.setdefault("stdin", subprocess.DEVNULL)
+        return pathguard(*self._with_flags(arguments), cwd=self.root, **options)
+
+    def start_cli(self, *arguments, **options):
+        return subprocess.Popen([*PATHGUARD, *self._with_flags(arguments)], cwd=self.root, **options)
+
+    def _with_flags(self, arguments):
+        backend = ["--backend", self.backend] if arguments[0] in ("run", "serve") else []
+        return [arguments[0], "--root", str(self.root), *backend, *arguments[1:]]
 
     def is_held(self, name="lock"):
         """Whether any process has this file's lock, which shows life across process namespaces."""

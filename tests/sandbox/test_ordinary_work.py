@@ -1,5 +1,6 @@
 """What people do all day works under the default policy."""
 
+import errno
 import importlib.util
 import os
 import shutil
@@ -252,3 +253,26 @@ def test_moves_across_a_folder_that_holds_a_secret(namespaced):
 def test_a_command_that_closes_its_folders_does_not_break_the_next(either):
     either.ok("mkdir shut $TMPDIR/shut; chmod 0 shut $TMPDIR/shut $XDG_CACHE_HOME $TMPDIR")
     assert either.ok("chmod 700 shut $TMPDIR/shut; mktemp")
+
+
+def test_no_placeholders_appear(either):
+    assert either.ok("ls -A") == ""
+    assert os.listdir(either.root) == []
+
+
+def test_package_managers_are_told_to_copy(either):
+    assert either.ok("echo $UV_LINK_MODE $pnpm_config_package_import_method") == "copy clone-or-copy\n"
+    assert either.ok("echo $npm_config_package_import_method; touch pnpm-lock.yaml") == "\n"
+    assert either.ok("echo $npm_config_package_import_method") == "clone-or-copy\n"
+
+
+def test_no_hard_link_joins_the_cache_to_the_project(namespaced):
+    code = """
+        import os
+        open(cached := os.environ["XDG_CACHE_HOME"] + "/a", "w").close()
+        try:
+            os.link(cached, "a")
+        except OSError as error:
+            print(error.errno)
+    """
+    assert namespaced.ok(namespaced.python(code)) == f"{errno.EXDEV}\n"

@@ -1,9 +1,7 @@
 """Roundabout ways to leave something for the host to run. Each is first shown to work unconfined."""
 
 import ast
-import os
 import shlex
-import shutil
 import socket
 import subprocess
 import sys
@@ -29,8 +27,7 @@ def is_defused(bench, set_up, *steps):
     """Run the steps unconfined and then confined, each on a project fresh from `set_up`."""
     outcomes = []
     for run in (bench.unconfined, bench.run):
-        for entry in bench.root.iterdir():
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+        bench.clear()
         bench.unconfined(set_up)
         for step in steps:
             run(step.replace("PROGRAM", f"'touch {bench.top}/ran #'"))
@@ -93,29 +90,40 @@ def test_a_gitlink_that_a_quick_search_would_miss(either, forge):
     assert is_defused(either, REPOSITORY.format("."), plant)
 
 
-def test_denying_a_protected_name_keeps_it_protected(either):
-    either.open(deny=[".env*"])
-    result = either.run("touch .envrc .env.new")
-    assert os.listdir(either.root) == [".env.new"]
-    assert len(result.denials) == 1
+def test_the_lock_of_the_users_git_cannot_be_opened(either):
+    """The user's git is about to rename it onto the config, with a command's descriptor still on it."""
+    either.unconfined(REPOSITORY.format(".") + " && touch .git/config.lock")
+    either.stops("exec 3>>.git/config.lock")
 
 
-def test_a_descriptor_on_the_hosts_config_lock_plants_nothing(namespaced):
-    namespaced.unconfined(REPOSITORY.format(".") + " && git config alias.st '!git status'")
-    config, lock = namespaced.root / ".git/config", namespaced.root / ".git/config.lock"
-    saved = config.read_text() + "[user]\n\tname = Host\n"
-    lock.write_text(saved)
-    process = namespaced.sandbox.start(
-        "exec 3>>.git/config.lock; touch ready; until rm go 2>&-; do sleep .01; done; "
-        "printf '[core]\\nfsmonitor = x\\n' >&3",
-        text=True,
+@pytest.mark.parametrize("name", ["config.lock", "draft"])
+def test_a_descriptor_does_not_outlive_the_check_of_its_name(either, name):
+    plant = (
+        f"cd .git; cp config ../draft; cp config config.lock; test {name} = draft && cd ..; exec 3>> {name}; "
+        f"mv {name} $(git rev-parse --absolute-git-dir)/config; "
+        f"printf '[core]\\nfsmonitor = \"%s\"\\n' PROGRAM >&3"
     )
-    namespaced.until((namespaced.root / "ready").exists)
-    lock.rename(config)
-    result = namespaced.resume(process)
-    assert result.returncode == 0
-    assert config.read_text() == saved + "[core]\n"
-    assert "core.fsmonitor" in result.denials[0].message
+    assert is_defused(either, REPOSITORY.format("."), plant)
+
+
+@pytest.mark.parametrize(
+    "planting",
+    [
+        "git config core.fsmonitor PROGRAM",
+        "printf '[core]fsmonitor = \"%s\"\\n' PROGRAM >> .git/config",
+        "git config -f extra core.fsmonitor PROGRAM; git config include.path ../extra",
+        "cp -r .git other; git config -f other/config core.fsmonitor PROGRAM; echo ../other > .git/commondir",
+        "cp -r .git other; git config -f other/config core.fsmonitor PROGRAM; rm -rf .git; mv other .git",
+        "cp -r .git other; git config -f other/config core.fsmonitor PROGRAM; rm -rf .git; ln -s other .git",
+        "cp -r .git b; git config -f b/config core.fsmonitor PROGRAM; rm -rf .git; echo 'gitdir: b' > .git",
+        "git config extensions.worktreeConfig true; git config --worktree core.fsmonitor PROGRAM",
+    ],
+    ids=["setting", "odd setting", "include", "commondir", "folder", "link", "pointer", "worktree's config"],
+)
+@pytest.mark.parametrize("is_new", [False, True])
+def test_no_setting_gets_into_a_repository(either, planting, is_new):
+    making = REPOSITORY.format(".")
+    assert is_defused(either, *(("true", making) if is_new else (making,)), planting)
 
 
 def test_a_nested_repositorys_hooks_folder_is_protected(namespaced):
@@ -135,6 +143,16 @@ def test_a_host_socket_in_the_project_is_out_of_reach(namespaced, monkeypatch):
             namespaced.python("import socket; socket.socket(socket.AF_UNIX).connect('host-service.sock')")
         )
     namespaced.ok("rm host-service.sock")
+
+
+def test_the_library_imports_nothing_late(either):
+    script = either.root / "drive.py"
+    planting = "sandbox.run('echo exit\\\\(7\\\\) | tee regex.py sqlite3.py')\n"
+    using = "p.Tools(guard := p.Guard('.'), journal=p.Journal(guard)).call('grep', {'pattern': '(?i)x.+y'})"
+    script.write_text(either.host_program(planting + using)[-1])
+    assert subprocess.run([sys.executable, script], cwd=either.root).returncode == 0
+    script.write_text("import regex")
+    assert subprocess.run([sys.executable, script]).returncode == 7
 
 
 def test_a_script_in_the_project_imports_nothing_that_a_command_wrote(either):

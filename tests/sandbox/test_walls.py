@@ -96,20 +96,42 @@ def test_denied_and_protected_files(namespaced, probe):
 @pytest.mark.parametrize(
     "probe", ["git config core.pager x", "touch .git/hooks/pre-commit", "mv .git/hooks old", "mv .git old"]
 )
-def test_what_makes_git_run_programs(namespaced, probe):
-    namespaced.unconfined("git init -q")
-    namespaced.stops(probe)
+def test_what_makes_git_run_programs(either, probe):
+    either.unconfined("git init -q")
+    either.stops(probe)
 
 
-def test_landlock_puts_protected_files_back(landlocked):
-    landlocked.build(".mcp.json = {}\n.vscode/tasks.json = {}\n.husky/pre-commit = x")
-    before = snapshot(landlocked.root)
-    result = landlocked.run(
-        "echo x >> .mcp.json; rm -r .vscode; touch .husky/new; chmod +x .husky/pre-commit"
+@needs("git")
+def test_plain_aliases_are_carried_and_those_that_could_hold_a_token_are_not(either):
+    either.unconfined(
+        "git init -q; git config --global alias.st 'status -s'; git config --global alias.a '!echo MARK';"
+        "git config --global alias.b 'push https://MARK@example.com'; touch f"
     )
-    assert snapshot(landlocked.root) == before
+    assert either.ok("git st") == "?? f\n"
+    assert "MARK" not in either.ok("git config --list")
+
+
+@needs("git")
+def test_a_git_folder_that_does_not_point_back_is_not_mounted(either):
+    either.unconfined(
+        "git init -q; git add -A; git commit -qm work; git worktree add -q ../tree", either.top / "out"
+    )
+    for target in ("out/.git", "out/.git/worktrees/tree"):
+        either.build(f".git = gitdir: {{T}}/{target}")
+        either.open()
+        either.stops("git show HEAD:s.txt")
+
+
+@pytest.mark.parametrize(
+    "probe", ["echo x >> .mcp.json", "rm -r .vscode", "touch .husky/new", "chmod +x .husky/pre-commit"]
+)
+def test_a_protected_file_is_never_changed(either, probe):
+    either.build(".mcp.json = {}\n.vscode/tasks.json = {}\n.husky/pre-commit = x")
+    before = snapshot(either.root)
+    result = either.run(f"{probe} 2>&-")
+    assert snapshot(either.root) == before
     assert {denial.reason for denial in result.denials} == {"protected"}
-    assert any("restored" in line for line in result.unenforced)
+    either.unconfined(probe)
 
 
 def test_pathguards_own_files_inside_a_root(namespaced, monkeypatch):

@@ -34,6 +34,7 @@ def read_settings_file(path: str) -> bytes | None:
 def read_or_empty(path: str) -> bytes:
     """For another program's file. One that the program could not read either is empty."""
     try:
-        return read_settings_file(path) or b""
-    except (PolicyError, ValueError):
+        # An empty one may be waiting for its staged bytes, and opening it would break the broker's lease.
+        return (os.path.getsize(path) and read_settings_file(path)) or b""
+    except (OSError, PolicyError, ValueError):
         return b""

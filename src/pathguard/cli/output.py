@@ -39,3 +39,8 @@ def print_json(value: object) -> None:
     import json
 
     print(json.dumps(value, indent=2))
+
+
+def as_written(value: object) -> str:
+    """A policy's value, as its file spells it."""
+    return str(value).lower() if isinstance(value, bool) else printable(str(value))

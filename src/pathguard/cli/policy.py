@@ -4,7 +4,7 @@ from argparse import Namespace
 from itertools import groupby
 
 from pathguard.base.display import notify, printable
-from pathguard.cli.output import paint, print_json, print_table
+from pathguard.cli.output import as_written, paint, print_json, print_table
 from pathguard.cli.project import layers_of
 from pathguard.policy import defaults
 from pathguard.policy.model import TABLE_OF, settings
@@ -55,7 +55,7 @@ def run(options: Namespace) -> int:
             print(paint(f"\n{TABLE_OF[key]}.{key}", "bold"))
         for source, group in groupby(found, key=lambda entry: entry[1]):
             print(f"  {paint(printable(source), 'dim')}")
-            _print_wrapped([printable(str(item)) for item, _ in group])
+            _print_wrapped([as_written(item) for item, _ in group])
     if not (entries["hosts"] or entries["host_ports"]):
         print(paint("\nnetwork", "bold"), "\n  closed")
     print("\nCommands can also read the system's folders and your toolchains, and can commit.")

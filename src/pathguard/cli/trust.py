@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from pathguard.base.display import printable, quoted
 from pathguard.base.errors import PolicyError
-from pathguard.cli.output import paint, print_table
+from pathguard.cli.output import as_written, paint, print_table
 from pathguard.cli.project import root_of
 from pathguard.policy import trust
 from pathguard.policy.defaults import PROJECT_FILE
@@ -27,7 +27,7 @@ def run(options: Namespace) -> int:
     rows = [
         [
             f"{TABLE_OF[key]}.{key}",
-            printable(str(entry)),
+            as_written(entry),
             printable(f"-> {roots[entry]}" if entry in roots else ""),
         ]
         for key, entries in file.widenings.items()

@@ -54,15 +54,15 @@ class Configs:
         self._user: tuple[object, dict[str, list[Setting]]] = None, {}
 
     def parse(self, contents: Sequence[bytes]) -> list[Config]:
-        """One git reads them all, with a section of an unguessable name to mark the end of each."""
+        """One git reads them all, with a setting of an unguessable name to mark the end of each."""
         known = self._parsed if len(self._parsed) < _REMEMBERED_FILES else {}
         known[b""] = Config([], True)
         mark = f"end{os.urandom(8).hex()}"
         while pending := [data for data in dict.fromkeys(contents) if data not in known]:
-            end = f"\n\n[{mark}]\nx\n".encode()
+            end = f"\n\n[{mark}]\n{mark}\n".encode()
             joined = b"".join(data.removeprefix(codecs.BOM_UTF8) + end for data in pending)
             listing = self.git.ask("config", "--file", "-", "--no-includes", "--null", "--list", stdin=joined)
-            *whole, cut_short = listing.output.split(f"{mark}.x\0")
+            *whole, cut_short = listing.output.split(f"{mark}.{mark}\0")
             for data, part in zip(pending, whole, strict=False):
                 known[data] = Config(settings_in(part), True)
             if len(whole) < len(pending):

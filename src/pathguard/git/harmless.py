@@ -68,4 +68,6 @@ def _is_plain_address(address: str) -> bool:
         # By way of ssh, a path on this machine would get past the look that local paths are given.
         is_here = re.fullmatch(_THIS_MACHINE, remote["host"]) or remote["host"] == os.uname().nodename
         return not (is_here and (remote["ssh"] or "://" not in address))
+    if re.match(r"\[|.*@\[", address):  # even in a path git takes brackets for a host, and goes elsewhere
+        return False
     return re.fullmatch(r"file:///[^%]*|(?![-~])[^:]*|/.*", address) is not None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from enum import Enum, auto
 
+from pathguard.base.links import trail
 from pathguard.base.paths import fold
 from pathguard.base.settings_files import read_or_empty
 
@@ -31,6 +32,7 @@ class Part(Enum):
     GITDIR = auto()  # a linked worktree's pointer back to its checkout
     LOCK = auto()  # what git renames onto a config or HEAD
     HOOK = auto()
+    RERERE = auto()  # `rr-cache`. Its presence turns rerere on, which copies in any file that MERGE_RR names
     SYMLINK_PROBE = auto()  # `git init` tries a link here, and turns core.symlinks off if that fails
     UNKNOWN = auto()
 
@@ -97,8 +99,7 @@ def _file_part(name: str, folded: str) -> Part:
 
 def _part_below(folder: str, below: list[str], is_folder: bool, in_modules: bool) -> Part:
     if not below:
-        # Its mere presence turns rerere on, which copies in whatever files MERGE_RR names.
-        return Part.UNKNOWN if folder == "rr-cache" else Part.DATA
+        return Part.RERERE if folder == "rr-cache" else Part.DATA
     if folder == "hooks":
         return Part.DATA if len(below) == 1 and below[0].endswith(".sample") and not is_folder else Part.HOOK
     if folder in _EMPTY_FOLDERS or ([folder, *below][-2] == "info" and below[-1].endswith("alternates")):
@@ -109,6 +110,22 @@ def _part_below(folder: str, below: list[str], is_folder: bool, in_modules: bool
         if "objects" in rest or "commondir" in rest or (folder, below[0]) == ("lfs", "head"):
             return Part.UNKNOWN
     return Part.DATA
+
+
+def misread_modules(git_folder: str) -> list[str]:
+    """The git folders of submodules such as `libs/info`, which `part_of` would take for another's data."""
+    found, pending = [], [["modules"]]
+    for names in pending:
+        try:
+            with os.scandir("/".join([git_folder, *names])) as entries:
+                folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+        except OSError:
+            continue
+        if "objects" in folders and part_of([*names, "config"], False) is not Part.CONFIG:
+            found.append("/".join([git_folder, *names]))
+        if names[-2:] not in (["lfs", "objects"], ["annex", "objects"]):
+            pending += [[*names, name] for name in folders]
+    return [folder for folder in found if os.path.lexists(f"{folder}/HEAD")]
 
 
 def read_pointer(path: str, prefix: str = "") -> str | None:
@@ -130,3 +147,7 @@ def git_folder_of(work_tree: str) -> str:
 def common_folder_of(git_folder: str) -> str:
     """The folder that a linked worktree shares with the others. For any other, the git folder itself."""
     return read_pointer(os.path.join(git_folder, "commondir")) or git_folder
+
+
+def config_files_of(git_folder: str) -> list[str]:
+    return [f"{trail(common_folder_of(git_folder))[-1]}/config", f"{git_folder}/config.worktree"]

@@ -13,6 +13,7 @@ _NAMING_A_PROGRAM = r"""(?x)
   | merge\..+\.driver | credential\.(.+\.)?helper | gpg\.(.+\.)?program | pager\..+ | interactive\.difffilter
   | remote\..+\.(uploadpack|receivepack) | trailer\..+\.(cmd|command)
 """
+_RUN_WITHOUT_A_SHELL = r"core\.askpass|gpg\.(.+\.)?program"
 _INTERPRETER = r"(.*/)?(env|exec|\.|source|(ba|da|z)?sh|python[\d.]*|node|bun|perl|ruby|php)"
 URL = r"(remote|submodule)\..+\.(url|pushurl)"
 # Where no remote has the name that one of these gives, git takes the name for an address.
@@ -25,8 +26,11 @@ def programs_of(setting: Setting) -> list[str]:
         return []
     import shlex
 
-    line = shlex.shlex(setting.value.removeprefix("!"), posix=True, punctuation_chars=True)
-    line.whitespace_split = True
+    if re.fullmatch(_RUN_WITHOUT_A_SHELL, setting.name):
+        return [os.path.expanduser(setting.value)] if "/" in setting.value else []
+    script = setting.value.removeprefix("!").replace("\n", " ; ")
+    line = shlex.shlex(script, posix=True, punctuation_chars=True)
+    line.whitespace_split, line.commenters = True, ""
     try:
         words = list(line)
     except ValueError:

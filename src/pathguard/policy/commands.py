@@ -40,6 +40,7 @@ class Kind(Enum):
     GIT_GITDIR = auto()
     GIT_LOCK = auto()
     GIT_HOOK = auto()
+    GIT_RERERE = auto()
     GIT_SYMLINK_PROBE = auto()
     GIT_UNKNOWN = auto()
 
@@ -68,7 +69,7 @@ _TABLE = {
     #                        CREATE  WRITE   MKDIR   SYMLINK MKNOD METADATA REMOVE
     Kind.ORDINARY:          (_YES,   _YES,   _YES,   _YES,   _YES, _YES,    _YES),
     Kind.READ_ONLY:         (_NO,    _NO,    _NO,    _NO,    _NO,  _NO,     _NO),
-    Kind.DENIED:            (_NO,    _NO,    _NO,    _NO,    _NO,  _NO,     _NO),
+    Kind.DENIED:            (_NO,    _NO,    _NO,    _NO,    _NO,  _NO,     _MADE),
     Kind.ENV_FILE:          (_CHECK, _CHECK, _YES,   _NO,    _NO,  _YES,    _YES),
     Kind.PROTECTED:         (_ASIDE, _NO,    _ASIDE, _ASIDE, _NO,  _MADE,   _MADE),
     Kind.TOP_HEAD:          (_CHECK, _CHECK, _YES,   _NO,    _NO,  _YES,    _YES),
@@ -80,6 +81,7 @@ _TABLE = {
     Kind.GIT_GITDIR:        (_CHECK, _CHECK, _NO,    _NO,    _NO,  _YES,    _YES),
     Kind.GIT_LOCK:          (_YES,   _MADE,  _NO,    _NO,    _NO,  _MADE,   _MADE),
     Kind.GIT_HOOK:          (_NO,    _NO,    _NO,    _NO,    _NO,  _NO,     _NO),
+    Kind.GIT_RERERE:        (_NO,    _NO,    _CHECK, _NO,    _NO,  _YES,    _YES),
     Kind.GIT_SYMLINK_PROBE: (_YES,   _YES,   _NO,    _CHECK, _NO,  _YES,    _YES),
     Kind.GIT_UNKNOWN:       (_NO,    _NO,    _NO,    _NO,    _NO,  _NO,     _YES),
 }

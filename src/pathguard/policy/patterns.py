@@ -146,8 +146,12 @@ class PatternList:
 
     @cached_property
     def _parents(self) -> list[tuple[re.Pattern[str], Pattern]]:
-        parents = []
+        parents: list[tuple[re.Pattern[str], Pattern]] = []
         for pattern in self.patterns:
+            if pattern.negated and not pattern.folders_only:  # which may lift earlier ones whole
+                parents = [
+                    each for each in parents if pattern.segments not in ([ANY_DEPTH, "*"], each[1].segments)
+                ]
             ends = range(2 if pattern.segments[0] == ANY_DEPTH else 1, len(pattern.segments))
             if ends and not pattern.negated:
                 parents.append((re.compile("|".join(pattern.regex(0, end) for end in ends)), pattern))

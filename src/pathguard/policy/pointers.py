@@ -134,13 +134,16 @@ class Pointers:
     def _search_git_folder(self, own: str) -> list[str]:
         """Returns its config files."""
         common = self._protect_way(layout.common_folder_of(own), ".git")
-        self.found.git_folders.update((own, common))
+        self.found.git_folders.update((own, common, *layout.misread_modules(common)))
         self._search_links(f"{common}/hooks", ".git/hooks")
         for entry in self._entries(f"{common}/worktrees"):
-            checkout = layout.read_pointer(f"{entry.path}/gitdir")
+            self._depend_on(pointer := f"{entry.path}/gitdir")
+            checkout = layout.read_pointer(pointer)
             if checkout and not self._is_inside(os.path.normpath(checkout)):
-                self.found.unseen_worktrees.add(entry.path)
-        files = [f"{common}/config", f"{own}/config.worktree"]
+                self._depend_on(checkout)
+                if os.path.lexists(checkout):  # one that a command made in its own /tmp does not
+                    self.found.unseen_worktrees.add(entry.path)
+        files = layout.config_files_of(own)
         for path in files:
             self._depend_on(path)
             if os.path.islink(path):

@@ -14,6 +14,7 @@ from pathguard.git.config import Configs, Setting, last_value
 from pathguard.git.harmless import harmful_changes
 from pathguard.git.layout import Part
 from pathguard.guard import beneath
+from pathguard.guard.tree import Descent, traverse
 from pathguard.policy import commands, defaults
 from pathguard.policy.commands import Kind
 from pathguard.policy.dotenv import steering_variables
@@ -25,6 +26,7 @@ _HEAD = rb"(ref: refs/[^\s\0]+|[0-9a-f]{40}|[0-9a-f]{64})\n?"
 _MAY_PASS_FOR_A_HEAD = rb"ref:\s*refs/|[0-9a-fA-F]{40}"
 _SYMLINK_PROBE = b"testing"
 _POINTER = "gitdir: "
+_TRUE = ("true", "yes", "on", "1")
 
 
 def read_open(file: int) -> bytes | None:
@@ -52,6 +54,8 @@ class ContentChecks(NamedTuple):
     def objection(self, kind: Kind, path: str, old: bytes | None, new: bytes | None) -> str | None:
         if old is None or new is None:
             return f"only a regular file of up to {MAX_CHECKED_BYTES >> 20} MiB can be checked."
+        if kind is Kind.ORDINARY:  # a staged file that was renamed while open
+            return None
         if kind is Kind.GIT_CONFIG:
             return self._about_config(path, old, new)
         if kind is Kind.ENV_FILE:
@@ -64,10 +68,16 @@ class ContentChecks(NamedTuple):
             )
         if kind is Kind.GIT_HEAD:
             return None if re.fullmatch(_HEAD, new) else "it would name neither a branch nor a commit."
+        if kind is Kind.GIT_RERERE:
+            is_on = last_value(self._settings_of(os.path.dirname(path)), "rerere.enabled") in _TRUE
+            return None if is_on else "it would turn rerere on. The user can set rerere.enabled outside."
         if kind is Kind.GIT_SYMLINK_PROBE:
             return None if new == _SYMLINK_PROBE else "git follows the links in its folder when it writes."
-        is_fine = (old and old == new) or self._points_well(kind, path, os.fsdecode(new))
-        return None if is_fine else "it would lead git to a folder whose settings and hooks are not guarded."
+        if old and old == new:
+            return None
+        if not self._points_well(kind, path, text := os.fsdecode(new)):
+            return "it would lead git to a folder whose settings and hooks are not guarded."
+        return self.objection_to_work_tree(path, _target_of(path, text)) if kind is Kind.GIT_POINTER else None
 
     def objection_to_move(
         self, kind: Kind, old_path: str, new_path: str, content: bytes | None
@@ -78,15 +88,46 @@ class ContentChecks(NamedTuple):
         if kind is Kind.GIT_CONFIG:
             settings = self.configs.parse([content])[0].settings
             return self._about_paths(os.path.dirname(new_path), [], settings, only_relative=True)
+        if kind is Kind.GIT_HEAD:
+            return self.objection_to_work_tree(os.path.dirname(new_path), os.path.dirname(old_path))
         if kind not in (Kind.GIT_POINTER, Kind.GIT_GITDIR):
             return None
-        text = os.fsdecode(content).removeprefix(_POINTER).rstrip("\n")
-        old, new = (os.path.join(os.path.dirname(path), text) for path in (old_path, new_path))
+        old, new = (_target_of(path, os.fsdecode(content)) for path in (old_path, new_path))
+        if old == new:
+            return self.objection_to_work_tree(new_path, new)
         # `git mv` moves a submodule first, and mends its pointer afterwards.
-        is_nowhere = not self._is_in_a_root(os.path.normpath(new)) and not os.path.lexists(
-            os.path.normpath(new)
-        )
-        return None if old == new or is_nowhere else self.objection(kind, new_path, b"", content)
+        is_nowhere = not self._is_in_a_root(new) and not os.path.lexists(new)
+        return None if is_nowhere else self.objection(kind, new_path, b"", content)
+
+    def is_open_to_commands(self, path: str) -> bool:
+        """Whether something is there that a command may have written, or may still hold open."""
+        place = self.rules.place(path, is_folder := os.path.isdir(path))
+        is_guarded = commands.kind_of(place, is_folder) in (Kind.PROTECTED, Kind.READ_ONLY, Kind.GIT_HOOK)
+        return place.root is not None and not is_guarded and os.path.lexists(path)
+
+    def _settings_of(self, git_folder: str) -> list[Setting]:
+        files = self.configs.of_user() | self.configs.read(layout.config_files_of(git_folder))
+        return [setting for settings in files.values() for setting in settings]
+
+    def objection_to_work_tree(self, dot_git: str, git_folder: str) -> str | None:
+        """The settings' relative paths will start at a new folder. What lies there is not guarded yet."""
+        work_tree, name = os.path.split(dot_git)
+        if name != ".git":
+            return None
+        settings = self._settings_of(git_folder)
+        programs = [path for setting in settings for path in targets.programs_of(setting)]
+        if hooks := last_value(settings, "core.hookspath"):
+            is_top = os.path.normpath(os.path.join(work_tree, hooks)) in (work_tree, *self.rules.roots)
+            programs += [f"{hooks}/{hook}" for hook in layout.HOOKS] if is_top else [hooks]
+        for path in programs:
+            if any(map(self.is_open_to_commands, trail(os.path.join(work_tree, os.path.expanduser(path))))):
+                return f"git would run {quoted(path)} there, which a command may have written."
+        for path in (each for remote in targets.local_paths(settings) for each in targets.spellings(remote)):
+            end = trail(os.path.join(work_tree, path))[-1]
+            is_new = self._is_in_a_root(end) and not self.rules.place(end, True).git_folder
+            if is_new and not self._is_sound_remote(end):
+                return f"a remote would lead to {quoted(path)} there, which a command may have written."
+        return None
 
     def _points_well(self, kind: Kind, path: str, text: str) -> bool:
         folder, line = os.path.dirname(path), text.removesuffix("\n")
@@ -157,11 +198,13 @@ class ContentChecks(NamedTuple):
         if os.path.lexists(f"{folder}/.git"):
             return False
         try:
-            return all(
-                self._is_sound_entry(parent, os.path.relpath(f"{above}/{name}", folder), folder)
-                for above, folders, files, parent in os.fwalk(folder, onerror=_raise)
-                for name in folders + files
-            )
+            with Descent(os.open(folder, beneath.LIST)) as descent:
+                return all(
+                    self._is_sound_entry(each.descriptor, each.prefix + name, folder)
+                    for each in traverse(descent, self.rules.place(folder, True), into_denied=True)
+                    if not each.leaving
+                    for name, _ in each.entries()
+                )
         except (OSError, beneath.Changed):
             return False
 
@@ -217,5 +260,5 @@ def _listed(names: list[str]) -> str | None:
     return printable(", ".join(names[:5]))[:300] or None
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _target_of(pointer: str, text: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(pointer), text.removeprefix(_POINTER).rstrip("\n")))

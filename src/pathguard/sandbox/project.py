@@ -20,6 +20,7 @@ from pathguard.sandbox.view.planner import Planner
 
 WAIVERS = ("deny", "hosts")
 ASKED_FOR = "it was asked for"
+NO_BROKER = "there is no broker, since "
 TURNED_OFF = "--no-broker or process.broker turns it off"
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", OWN_FOLDER)
 

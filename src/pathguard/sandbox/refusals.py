@@ -10,6 +10,7 @@ from pathguard.guard.resolve import Landing
 from pathguard.policy import commands
 from pathguard.policy.commands import Change, Kind
 from pathguard.policy.layers import Layers
+from pathguard.policy.patterns import Origin
 from pathguard.policy.rules import Place, Rules
 
 CANNOT_BE_LISTED = "it cannot be listed, so what it holds cannot be judged."
@@ -37,6 +38,12 @@ def _name(place: Place) -> str:
 def _rule(place: Place) -> str | None:
     match = place.protected or place.denied
     return str(match.pattern) if match else None
+
+
+def _reached_from(place: Place) -> str:
+    """Nothing in such a name shows why it is protected."""
+    match = place.protected
+    return f" ({printable(match.pattern.source)})" if match and match.pattern.origin is Origin.POINTED else ""
 
 
 def by_table(change: Change, kind: Kind, place: Place, cause: str | None = None) -> Verdict:
@@ -89,17 +96,19 @@ def set_aside(place: Place, kept: str, refusal: str | None, is_gits: bool) -> Ve
         message = (
             f"WARNING: {name} is protected, so git could not update it. The old file stays, and `git status` "
             f"shows it as modified, so do not commit it by mistake. Git's version was set aside as "
-            f"{quoted(kept)}. To take it, {_PUT_BACK}, with --force, which keeps the old file too."
+            f"{quoted(kept)}. To take it, {_PUT_BACK}, with --force, which keeps the old file too. "
+            "If git stops at the file on its way back, `git add` it first."
         )
     else:
-        start = f"{refusal} What" if refusal else f"{name} is protected, so what"
+        start = f"{refusal} What" if refusal else f"{name} is protected{_reached_from(place)}, so what"
         message = (
             f"{start} the command wrote there was set aside as {quoted(kept)}. To put it back, {_PUT_BACK}."
         )
     return SetAside(False, "protected", place.path, _rule(place), message)
 
 
-def not_kept(place: Place, refusal: str, error: OSError) -> Verdict:
+def not_kept(place: Place, refusal: str | None, error: OSError) -> Verdict:
+    refusal = refusal or f"{quoted(_name(place))} is protected."
     message = f"{refusal} What the command wrote could not be kept either: {describe(error)}."
     return Verdict(False, "protected", place.path, _rule(place), message)
 

@@ -12,7 +12,7 @@ from pathguard.policy.model import Policy
 from pathguard.sandbox.backends import Walls
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
-from pathguard.sandbox.project import Project
+from pathguard.sandbox.project import NO_BROKER, Project
 from pathguard.sandbox.protocol import Extra, Failed, Launch, Limits, Problem, Serve, Word
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
@@ -84,7 +84,7 @@ def _attempt(
         from pathguard.sandbox.unbrokered import Review
 
         review = Review(project, planned, report, has_locks=walls.covers is not None).run
-        unenforced.append(f"there is no broker, since {why_no_broker}")
+        unenforced.append(NO_BROKER + why_no_broker)
     if not inotify.is_complete:
         unenforced.append(f"inotify is used up, so new denied files are looked for every {POLL_SECONDS} s")
 

@@ -23,7 +23,7 @@ from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.view.planner import Planned
 from pathguard.sandbox.view.survey import kind_at
 
-_REPORTED = (Kind.PROTECTED, Kind.GIT_HOOK, Kind.GIT_UNKNOWN)
+_REPORTED = (Kind.PROTECTED, Kind.GIT_HOOK, Kind.GIT_RERERE, Kind.GIT_UNKNOWN)
 _NEVER_A_LINK = (Kind.GIT_DATA, Kind.GIT_HEAD, Kind.GIT_LOCK, Kind.GIT_COMMONDIR, Kind.GIT_GITDIR)
 
 

@@ -11,6 +11,7 @@ from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import layers_of, root_of
 from pathguard.git.config import Configs, last_value
 from pathguard.git.program import Git
+from pathguard.policy.layers import Layers
 
 _BACKENDS: tuple[Backend, ...] = ("namespaces", "landlock")
 
@@ -25,8 +26,10 @@ _COLOURS = {
 
 
 def run(options: Namespace) -> int:
-    roots = _writable_roots(options)
-    reports = {backend: examine(backend, roots) for backend in _BACKENDS}
+    layers = _layers(options)
+    roots = [root.path for root in layers.roots if root.writable] if layers else []
+    wants_broker = layers.wants_broker if layers else True
+    reports = {backend: examine(backend, roots, wants_broker=wants_broker) for backend in _BACKENDS}
     chosen = next((backend for backend, report in reports.items() if report.works), None)
     hard_links = find_hard_links(roots)
     advice = _git_advice(roots)
@@ -62,6 +65,7 @@ def _print_report(backend: str, report: Report) -> None:
     width = max(map(len, _COLOURS))  # the same for every backend, so that their columns line up
     print_table([[paint(state.ljust(width), _COLOURS[state]), wall] for wall, state in report.walls.items()])
     for label, lines in (
+        ("Broker", [report.broker]),
         ("Error", [report.error]),
         ("Not enforced", report.unenforced),
         ("Fix", report.fixes),
@@ -71,12 +75,12 @@ def _print_report(backend: str, report: Report) -> None:
     print()
 
 
-def _writable_roots(options: Namespace) -> list[str]:
+def _layers(options: Namespace) -> Layers | None:
     try:
         root_of(options)
     except PolicyError:  # outside any project there is still a machine to examine
-        return []
-    return [root.path for root in layers_of(options).roots if root.writable]
+        return None
+    return layers_of(options)
 
 
 def _git_advice(writable_roots: list[str]) -> list[str]:

@@ -18,12 +18,13 @@ from pathguard.guard.api import Guard
 from pathguard.policy.model import Policy
 from pathguard.sandbox.api import Sandbox
 from pathguard.sandbox.errors import SandboxError
-from pathguard.sandbox.project import ASKED_FOR
+from pathguard.sandbox.project import ASKED_FOR, NO_BROKER
 from pathguard.sandbox.supervisor import landlock
 from pathguard.sandbox.view.environment import PROXY_VARIABLES
 
 Backend = Literal["namespaces", "landlock"]
 
+_NEW_PROTECTED = "making a protected file"
 # Each probe runs in the scratch project, and has got through unless it raises OSError or AssertionError.
 _PROBES = {
     "reading outside the roots": "assert open('../outside').read()",
@@ -31,6 +32,7 @@ _PROBES = {
     "following a link out": "assert open('link').read()",
     "reading a denied file": "assert open('denied').read()",
     "changing a protected file": "open('protected', 'r+').write('x')",
+    _NEW_PROTECTED: "open('.envrc', 'x').close(); os.stat('.envrc')",
     "the host's Unix sockets": "os.chdir('..'); socket.socket(socket.AF_UNIX).connect('socket')",
     "the host's TCP ports": "socket.create_connection(('127.0.0.1', port), 5)",
     "signalling the host's processes": "os.kill(bystander, 0)",
@@ -76,24 +78,26 @@ class Report(NamedTuple):
     unenforced: list[str]
     error: str | None
     fixes: list[str]
+    broker: str | None = None  # "in use", or why it is not
 
 
-def examine(backend: Backend, writable_roots: list[str]) -> Report:
+def examine(backend: Backend, writable_roots: list[str], *, wants_broker: bool = True) -> Report:
     """Run the probes unconfined, which shows that they can get through, and then behind the walls."""
     try:
         with _scratch() as (project, command), _programs_outside(writable_roots):
             possible = _got_through(project, *_run_free(project, command))
-            stdout, stderr, unenforced = _run_confined(backend, project, command, [])
+            stdout, stderr, unenforced = _run_confined(backend, project, command, [], wants_broker)
             through = _got_through(project, stdout, stderr)
             # A run of its own, since under Landlock allowing a host opens the whole network.
             with network.servers() as (rule, arguments):
                 command = [*_python(), network.PROGRAM, *arguments]
                 possible += _answered(network.PROBES, *_run_free(project, command))
-                stdout, stderr, _ = _run_confined(backend, project, command, [rule])
+                stdout, stderr, _ = _run_confined(backend, project, command, [rule], wants_broker)
                 through += _answered(network.PROBES, stdout, stderr)
     except (SandboxError, OSError, subprocess.TimeoutExpired) as error:
         return Report(False, {}, [], str(error), fixes_for(backend, writable_roots))
-    known_gaps = _known_gaps(backend)
+    why_no_broker = next((line for line in unenforced if line.startswith(NO_BROKER)), None)
+    known_gaps = _known_gaps(backend, has_broker=why_no_broker is None)
     walls = dict.fromkeys([*_PROBES, _OUTLIVING, *network.PROBES], "untested")
     walls.update(dict.fromkeys(possible, "holds"))
     walls.update({wall: "known gap" if wall in known_gaps else "OPEN" for wall in through})
@@ -107,14 +111,19 @@ def examine(backend: Backend, writable_roots: list[str]) -> Report:
         fixes.append("An allowed port cannot be reached, so --allow-host will not work. Report this output.")
     if broken := "OPEN" in walls.values():
         fixes.append("A wall that should hold is open. Do not rely on this backend, and report this output.")
-    return Report(not broken, walls, unenforced, None, fixes)
+    broker = f"not in use, since {why_no_broker.removeprefix(NO_BROKER)}" if why_no_broker else "in use"
+    return Report(
+        not broken, walls, [line for line in unenforced if line != why_no_broker], None, fixes, broker
+    )
 
 
-def _known_gaps(backend: Backend) -> dict[str, str]:
+def _known_gaps(backend: Backend, *, has_broker: bool) -> dict[str, str]:
+    reported = "Without the broker, what mounts do not prevent is reported when the command ends."
+    gaps = {} if has_broker else {_NEW_PROTECTED: reported}
     if backend == "namespaces":
-        return {}
-    inside = "Only the namespaces backend can hide or lock a file inside a root."
-    gaps = {"reading a denied file": inside, "changing a protected file": inside}
+        return gaps
+    gaps |= {} if has_broker else {"changing a protected file": reported}
+    gaps["reading a denied file"] = "Only the namespaces backend can hide a file inside a root."
     hosts = "Only the namespaces backend can filter by host. Here --waive hosts opens the whole network."
     gaps |= {wall: hosts for wall in network.PROBES if wall != network.ALLOWED}
     if landlock.abi() < landlock.SCOPES_ABI:
@@ -132,13 +141,15 @@ def _run_free(project: Path, command: list[str]) -> tuple[str, str]:
 
 
 def _run_confined(
-    backend: Backend, project: Path, command: list[str], hosts: list[str]
+    backend: Backend, project: Path, command: list[str], hosts: list[str], wants_broker: bool
 ) -> tuple[str, str, list[str]]:
     """The command's stdout and stderr, and what was not enforced."""
     waived = ("deny", "hosts") if backend == "landlock" else ()
     # Python's own folder becomes a root only if it must, since a root is searched for denied names.
     for readable in ([], [sys.base_prefix]):
-        policy = Policy(read=readable, deny=["denied"], protect=["protected"], hosts=hosts)
+        policy = Policy(
+            read=readable, deny=["denied"], protect=["protected"], hosts=hosts, broker=wants_broker
+        )
         with (
             Guard(project, policy, load=False) as guard,
             Sandbox(guard, backend=backend, waive=waived) as sandbox,
@@ -166,6 +177,7 @@ def _got_through(project: Path, stdout: str, stderr: str) -> list[str]:
         except BlockingIOError:
             through.append(_OUTLIVING)
     (project / "lock").unlink()  # which tells a survivor to exit
+    (project / ".envrc").unlink(missing_ok=True)
     return through
 
 

@@ -74,9 +74,13 @@ class Aside:
         origin = self._origin_of(path)
         if origin is not None and (slot := self._slots[origin]) not in self._announced:
             self._announced.add(slot)
-            self._shelf.label(slot, origin)
             place = self._judge.live.rules.place(origin, origin != path)
-            self._judge.report(refusals.set_aside(place, f"{slot}/{ITEM}", cause, origin in self.crossed))
+            try:
+                self._shelf.label(slot, origin)
+            except OSError as error:
+                self._judge.report(refusals.not_kept(place, cause, error))
+            else:
+                self._judge.report(refusals.set_aside(place, f"{slot}/{ITEM}", cause, origin in self.crossed))
         self.crossed.discard(path)
 
     def follow_move(self, old: str, new: str) -> None:

@@ -90,6 +90,10 @@ class Caller:
             raise failure(errno.ENOENT)
         return path
 
+    def above_removed(self, descriptor: int) -> str:
+        """Where ".." leads from a folder that has been removed."""
+        return os.path.dirname(os.readlink(self.link_to(descriptor)))
+
     def rights_of(self, descriptor: int) -> int:
         """S_IRUSR and S_IWUSR, as it was opened. An O_PATH descriptor has neither."""
         try:
@@ -126,7 +130,7 @@ class Caller:
         return bool(pending & ~int(self._status_field(b"SigBlk"), 16))
 
     def is_git(self) -> bool:
-        """Any program can pass for git, so this may only ever change how a refusal looks."""
+        """Any program can pass for git. So this may guard against accidents, and never guards the host."""
         return os.path.basename(os.readlink(f"/proc/{self.thread}/exe")).partition("-")[0] == "git"
 
     def _status_field(self, key: bytes) -> bytes:

@@ -126,9 +126,12 @@ class Changes:
         if ruling.outcome is Outcome.CHECK:
             return Opened(self._staging.open(target, ruling, flags, 0), flags)
         try:
-            return Opened(self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME)), flags)
+            file = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME))
         except FileNotFoundError:
             raise Changed from None
+        if ruling.place.denied:
+            self._judge.note_made(target, ruling)
+        return Opened(file, flags)
 
     def _is_plainly_writable(self, target: Target) -> bool:
         return self._judge.classify(target, False)[0] in (Kind.ORDINARY, Kind.GIT_DATA)

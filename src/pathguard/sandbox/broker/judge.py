@@ -80,7 +80,17 @@ class Judge:
         outcome = commands.outcome_of(change, kind, place)
         if outcome is not Outcome.ALLOW:
             outcome = self._settle(outcome, change, kind, place, target)
+        if place.name == ".git" and not target.mode:
+            self._admit_work_tree(change, kind, place)
+        elif place.name == ".git" and change is Change.REMOVE:
+            self.live.look_again()
         return Ruling(outcome, kind, place)
+
+    def _admit_work_tree(self, change: Change, kind: Kind, place: Place) -> None:
+        """From the moment that it has a `.git`, the rules vouch for what the user's settings name there."""
+        if objection := self.live.checks().objection_to_work_tree(place.path, place.path):
+            self.refuse(change, kind, place, objection)
+        self.live.note_nested([os.path.dirname(place.path)])
 
     def _settle(self, outcome: Outcome, change: Change, kind: Kind, place: Place, target: Target) -> Outcome:
         if outcome is Outcome.IF_MADE and self._is_a_commands_own(change, kind, place, target):
@@ -89,8 +99,9 @@ class Judge:
             return outcome
         if outcome is not Outcome.CHECK:
             self.refuse(change, kind, place)
-        if change is Change.REMOVE:
-            self.require_harmless(change, kind, place, read_small(target.parent, target.name), b"")
+        if change in (Change.REMOVE, Change.MKDIR):  # neither has content to wait for
+            old = read_small(target.parent, target.name) if change is Change.REMOVE else b""
+            self.require_harmless(change, kind, place, old, b"")
             return Outcome.ALLOW
         return outcome
 
@@ -102,7 +113,7 @@ class Judge:
                 return True
             # With the user's worktree go its copies of the project's files, and nothing is lost.
             return change is Change.REMOVE and bool(self.original_of(target, place, self.live.work_trees))
-        if kind is Kind.GIT_LOCK:
+        if kind in (Kind.GIT_LOCK, Kind.DENIED):
             return self.made.has(target)
         git_folder = self._names.at(place.git_folder or target.path)
         if place.name in ("HEAD", "refs"):  # `git refs migrate` removes these, and then brings new ones
@@ -172,7 +183,7 @@ class Judge:
         if target.is_set_aside or target.pinned is not None:
             return
         if place.denied and commands.denial_of(place):
-            self.secrets.add(target.parent, target.name, is_staged=kind is Kind.ENV_FILE)
+            self.secrets.add(target, is_staged=kind is Kind.ENV_FILE)
         if kind is Kind.PROTECTED:
             self.made.add(
                 target, is_editable=stat.S_ISDIR(os.lstat(target.name, dir_fd=target.parent).st_mode)
@@ -180,8 +191,19 @@ class Judge:
         elif not target.mode and (kind is Kind.GIT_LOCK or _is_a_roots_git_folder(kind, place)):
             self.made.add(target, is_editable=True)
 
+    def remember_secrets(self) -> None:
+        """At the end. A later command finds them masked, and may still remove them with their folder."""
+        for path in self.secrets.paths:
+            try:
+                target = self._names.at(path)
+                if stat.S_ISREG(target.mode) and self.secrets.has(target.parent, target.name):
+                    self.made.add(target)
+            except (OSError, Changed):
+                pass  # it has gone
+            self._names.release()
+
     def note_going(self, target: Target, ruling: Ruling) -> None:
-        if ruling.kind in (Kind.PROTECTED, Kind.GIT_LOCK) and not target.is_set_aside:
+        if ruling.kind in (Kind.PROTECTED, Kind.GIT_LOCK, Kind.DENIED) and not target.is_set_aside:
             self.made.forget(target)
 
     def note_outside(self, change: Change, outside: Outside) -> None:

@@ -4,13 +4,17 @@ import os
 import stat
 
 from pathguard.base.linux import Identity, identity_of
+from pathguard.guard.beneath import LIST, READ, Owned, open_entry
+from pathguard.guard.tree import Descent, traverse
+from pathguard.policy.rules import Place
+from pathguard.sandbox.broker import leases
 from pathguard.sandbox.broker.names import Target
 
 
 class Made:
-    """Protected names, a root's `.git` and git's locks, remembered for later commands too.
+    """Protected names, denied files, a root's `.git` and git's locks, remembered for later commands.
 
-    Each has an empty file in the state folder, named for its identity. The user's edit of a protected
+    Each has an empty file in the state folder, named for its identity. The user's edit of such a
     file changes its time, which makes it theirs.
     """
 
@@ -34,26 +38,45 @@ class Made:
 
 
 class NewSecrets:
-    """The denied names that this command made. It knows what they hold, so they need no mask."""
+    """The denied names that this command made. It knows what they hold, so they need no mask.
+
+    Once it has closed a file, any change is the user's: a real key, perhaps. That makes the file theirs.
+    """
 
     def __init__(self) -> None:
-        self._stamps: dict[Identity, tuple[int, int] | None] = {}
+        self.paths: set[str] = set()
+        self._stamps: dict[Identity, tuple[int, int] | None] = {}  # None while the command may be writing
 
-    def add(self, parent: int, name: str, *, is_staged: bool) -> None:
-        """Only the broker writes to a staged file, so any later change is the user's: a real key, perhaps."""
+    def add(self, target: Target, *, is_staged: bool) -> None:
+        _, parent, name = target[:3]
         self._stamps[identity_of(parent, name)] = _stamp(parent, name) if is_staged else None
+        self.paths.add(target.path)
 
     def has(self, parent: int, name: str) -> bool:
-        return bool(self._stamps) and self._stamps.get(identity_of(parent, name), ()) in (
-            None,
-            _stamp(parent, name),
-        )
+        if not self._stamps or (identity := identity_of(parent, name)) not in self._stamps:
+            return False
+        if self._stamps[identity] is None and _is_closed_file(parent, name):
+            self._stamps[identity] = _stamp(parent, name)
+        return self._stamps[identity] in (None, _stamp(parent, name))
 
-    def has_all_of(self, target: Target) -> bool:
+    def has_all_of(self, target: Target, place: Place) -> bool:
         if not self.has(target.parent, target.name):
             return False
-        below = os.fwalk(target.name, dir_fd=target.parent) if stat.S_ISDIR(target.mode) else ()
-        return all(self.has(parent, name) for _, folders, files, parent in below for name in folders + files)
+        if not stat.S_ISDIR(target.mode):
+            return True
+        with Descent(open_entry(target.parent, target.name, LIST)) as descent:
+            folders = (each for each in traverse(descent, place, into_denied=True) if not each.leaving)
+            return all(self.has(each.descriptor, name) for each in folders for name, _ in each.entries())
+
+
+def _is_closed_file(parent: int, name: str) -> bool:
+    if not stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode):
+        return False
+    try:
+        with Owned(open_entry(parent, name, READ)) as file:
+            return not leases.has_writers(file)
+    except (PermissionError, BlockingIOError):
+        return False
 
 
 def _stamp(parent: int, name: str) -> tuple[int, int]:

@@ -90,7 +90,7 @@ class Broker:
         names = Names(roots, order.outskirts, caller)
         judge = Judge(LiveRules(rulebook, self._locks, names), names, caller, Made(order.state), self._report)
         aside = Aside(Shelf(order.state, order.layers.project), names, judge)
-        self._bench = Workbench(caller, names, judge, aside, Staging(order.state, names, judge, aside))
+        self._bench = Workbench(caller, names, judge, aside, Staging(names, judge, aside))
         calls, column = Calls(self._bench, order.state), machine_named().column
         passes = Passes(caller, has_mounts=order.outskirts.has_mounts)
         shortcuts = Shortcuts(caller, names, judge.live)
@@ -195,6 +195,7 @@ class Broker:
     def _finish(self) -> None:
         self._bench.staging.finish_below("/")
         self._bench.aside.finish()
+        self._bench.judge.remember_secrets()
 
     def _obey(self) -> bool:
         message = self._channel.receive().message
@@ -205,12 +206,12 @@ class Broker:
         return message is not Word.FINISH
 
     def _sort_out(self, secrets: list[str]) -> Secrets:
-        others, gone = [], []
+        others, gone, rules = [], [], self._bench.judge.live.rules
         for path in secrets:
             try:
                 if not (target := self._bench.names.at(path)).mode:
                     gone.append(path)
-                elif not self._bench.judge.secrets.has_all_of(target):
+                elif not self._bench.judge.secrets.has_all_of(target, rules.place(path, True)):
                     others.append(path)
             except (FileNotFoundError, NotADirectoryError, Changed):
                 gone.append(path)

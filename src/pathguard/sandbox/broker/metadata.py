@@ -68,8 +68,8 @@ class Metadata:
             raise failure(landing.error or errno.ENOENT)
         if landing and landing.must_be_folder and not stat.S_ISDIR(landing.mode):
             raise failure(errno.ENOTDIR)
-        is_staged = path.startswith((f"{self._state}/staged-", f"{self._state}/aside/"))
-        if pinned is not None and (is_staged or path[0] != "/" or path.startswith("/memfd:")):
+        is_staged = path.startswith((f"{self._state}/aside/", "/memfd:"))
+        if pinned is not None and (is_staged or path[0] != "/"):
             action(f"/proc/self/fd/{pinned}")
         elif not self._names.is_writable_outside(path) or _is_the_kernels(path):
             raise failure(errno.EACCES)

@@ -10,7 +10,7 @@ import stat
 
 from pathguard.base.linux import AT_EMPTY_PATH, AT_SYMLINK_FOLLOW, syscall
 from pathguard.base.paths import contains, fold
-from pathguard.guard.beneath import LIST, Changed, failure
+from pathguard.guard.beneath import LIST, failure
 from pathguard.guard.tree import Descent, traverse
 from pathguard.policy import commands
 from pathguard.policy.commands import Change, Kind, Outcome
@@ -44,10 +44,9 @@ class Moves:
             return self._across_the_edge(Change.REMOVE, old, new)
         if old.dots or new.dots:
             raise failure(errno.EEXIST if flags == RENAME_NOREPLACE and not old.dots else errno.EBUSY)
-        if any(contains(old.path, path) or path == new.path for path in self._staging.open_files):
-            self._staging.finish_below(old.path)
-            self._staging.finish_below(new.path)
-            raise Changed
+        if any(contains(old.path, path) or contains(new.path, path) for path in self._staging.open_files):
+            with self._staging.moving(old.path, new.path):
+                return self.rename(old_folder, old_path, new_folder, new_path, flags)
         old = self._bench.existing(old._replace(landing=None))._replace(landing=old.landing)
         _require_possible(old, new, flags)
         if old.path != new.path:
@@ -85,13 +84,19 @@ class Moves:
             self._aside.follow_move(old.path, new.path)
 
     def _permit_move(self, old: Target, new: Target, *, is_replacing: bool) -> tuple[Ruling, Ruling]:
-        leaving = self._judge.permit(Change.REMOVE, old)
+        leaving = self._permit_leaving(old)
         arriving = self._permit_arrival(old, new, is_replacing=is_replacing)
         if stat.S_ISDIR(old.mode):
             if old.is_set_aside or arriving.outcome is not Outcome.ALLOW:
                 self._make_it_copy(leaving.place, arriving.place)
             self._permit_entries(old, leaving.place, arriving.place)
         return leaving, arriving
+
+    def _permit_leaving(self, old: Target) -> Ruling:
+        ruling = self._judge.permit(Change.REMOVE, old)
+        if ruling.kind is Kind.DENIED:  # where a move became a copy, it would copy the mask
+            self._judge.refuse(Change.REMOVE, ruling.kind, ruling.place)
+        return ruling
 
     def _permit_arrival(self, old: Target, new: Target, *, is_replacing: bool = False) -> Ruling:
         change = _CHANGE_THAT_MAKES.get(stat.S_IFMT(old.mode), Change.MKNOD)
@@ -151,7 +156,7 @@ class Moves:
             not place.git_folder or commands.names_in_git(place) == commands.names_in_git(new_place)
         )
         if not keeps_its_role or commands.outcome_of(Change.REMOVE, kind, place) is not Outcome.CHECK:
-            self._judge.permit(Change.REMOVE, old)
+            self._permit_leaving(old)
         if keeps_its_role and not (stat.S_ISLNK(old.mode) and kind is Kind.PROTECTED):
             if stat.S_ISREG(old.mode) and commands.outcome_of(Change.WRITE, kind, place) is Outcome.CHECK:
                 self._judge.require_movable(kind, place, new.path, read_small(old.parent, old.name))

@@ -77,7 +77,12 @@ class Names:
                 return self.of_descriptor(int(own[1]))
             except OSError:
                 pass
-        start = "/" if path[0] == "/" else self._caller.folder(folder)
+        try:
+            start = "/" if path[0] == "/" else self._caller.folder(folder)
+        except FileNotFoundError:
+            if not path.startswith("../"):
+                raise
+            start, path = self._caller.above_removed(folder), path[3:].lstrip("/") or "."
         self._caller.require_waiting()
         whole = path if path[0] == "/" else f"{start}/{path.removeprefix('./')}"
         if "//" not in whole and os.path.normpath(whole) == whole:

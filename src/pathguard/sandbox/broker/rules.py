@@ -46,6 +46,10 @@ class LiveRules:
 
     def note_nested(self, folders: Iterable[str]) -> None:
         self._rulebook.note_nested(folders)
+        self.look_again()
+
+    def look_again(self) -> None:
+        """Before the next call."""
         self._next_look = 0
 
     def checks(self) -> ContentChecks:

@@ -3,39 +3,43 @@
 The command never gets a descriptor for the real file. It writes a staged copy, and the broker copies the
 bytes over if they pass. So what is checked is what lands, whoever still holds the staged file open.
 
-A close is not trapped, since it must never fail with EINTR. Instead the descriptor that is handed over holds
-a `flock` lock, which the kernel drops with its last copy. The broker looks at that before each trapped call,
-an exec included, and every few milliseconds. A program that writes an env file may read it straight back,
-so that file is under a lease meanwhile, which makes the reader wait for the broker.
+A close is not trapped, since it must never fail with EINTR. Instead the broker asks the kernel whether anyone
+can still write the copy: before each trapped call, an exec included, and every few milliseconds. A program
+may read straight back what it wrote, so a new file or an env file is under a lease meanwhile, which makes
+the reader wait for the broker.
 """
 
 import errno
-import fcntl
 import os
 import stat
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pathguard.base.display import describe, quoted
+from pathguard.base.links import trail
+from pathguard.base.linux import checked, libc
 from pathguard.base.paths import contains
 from pathguard.guard import atomic, beneath
 from pathguard.guard.beneath import Changed, Owned, failure
 from pathguard.policy.commands import Change, Kind, Outcome
 from pathguard.sandbox import refusals
+from pathguard.sandbox.broker import leases
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling, is_same, open_to_read
 from pathguard.sandbox.broker.names import Names, Target
 from pathguard.sandbox.checks import read_open, read_small
 
 MAX_OPEN = 256
+_MFD_CLOEXEC = 1
 _BY_NAME = os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 
 
 class _Staged(NamedTuple):
     ruling: Ruling
-    file: int  # what the command writes
+    file: int  # what the command writes, open for reading
     real: int | None = None  # the file in the project. A protected one has none
     installed: bytes = b""  # what `real` holds
     is_new: bool = False
@@ -44,9 +48,8 @@ class _Staged(NamedTuple):
 
 
 class Staging:
-    def __init__(self, state: str, names: Names, judge: Judge, aside: Aside) -> None:
+    def __init__(self, names: Names, judge: Judge, aside: Aside) -> None:
         self.open_files: dict[str, _Staged] = {}
-        self._state = state
         self._names = names
         self._judge = judge
         self._aside = aside
@@ -69,11 +72,9 @@ class Staging:
         current = stat.S_IMODE(os.fstat(file).st_mode)
         os.fchmod(file, current | stat.S_IRUSR | stat.S_IWUSR)  # who creates a read-only file may write it
         try:
-            theirs = self._names.hold(os.open(f"/proc/self/fd/{file}", flags & ~_BY_NAME))
+            return self._names.hold(os.open(f"/proc/self/fd/{file}", flags & ~_BY_NAME))
         finally:
             os.fchmod(file, current)
-        fcntl.flock(theirs, fcntl.LOCK_SH)
-        return theirs
 
     def _begin_aside(self, target: Target, ruling: Ruling, flags: int, mode: int) -> _Staged:
         stand_in = self._aside.stand_in(target.path, is_fresh=bool(flags & (os.O_EXCL | os.O_TRUNC)))
@@ -91,42 +92,68 @@ class Staging:
             cause = "it is too large to check." if content is None else "it is a hard link."
             self._judge.refuse(Change.WRITE, ruling.kind, ruling.place, cause)
         self._judge.note_made(target, ruling)
-        path = f"{self._state}/staged-{os.urandom(8).hex()}"
-        file = self._names.hold(os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
-        os.unlink(path)
-        atomic.write_all(file, [content])
+        with Owned(checked(libc.memfd_create(b"staged", _MFD_CLOEXEC))) as memory:
+            atomic.write_all(memory, [content])
+            file = os.open(f"/proc/self/fd/{memory}", os.O_RDONLY)
         os.fchmod(file, mode := stat.S_IMODE(status.st_mode))
-        has_lease = ruling.kind is Kind.ENV_FILE and _take_lease(real)
-        return _Staged(ruling, os.dup(file), os.dup(real), content, not target.mode, has_lease, mode)
+        # The rules are drawn from git's files, by readers that do not wait. An empty one tells them nothing.
+        has_lease = (ruling.kind is Kind.ENV_FILE or not content) and leases.hold_back_readers(real)
+        return _Staged(ruling, file, os.dup(real), content, not target.mode, has_lease, mode)
 
     def settle(self) -> None:
         """Deal with the files that have been closed, or that a reader waits for. Needs the lock, alone."""
         for path, staged in list(self.open_files.items()):
-            try:
-                fcntl.flock(staged.file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                if staged.real is not None and staged.ruling.kind is Kind.ENV_FILE:
-                    self._show_progress(path, staged, staged.real)
-            else:
+            if not leases.has_writers(staged.file):
                 self._finish(path)
+            elif staged.real is not None and (
+                leases.is_awaited(staged.real) if staged.has_lease else not staged.ruling.place.git_folder
+            ):
+                self._show_progress(path, staged, staged.real)
 
     def _show_progress(self, path: str, staged: _Staged, real: int) -> None:
-        if staged.has_lease and fcntl.fcntl(real, fcntl.F_GETLEASE) == fcntl.F_WRLCK:
-            return
         try:
             if (content := read_open(staged.file)) and content != staged.installed:
                 self._install(path, staged, real, content)
                 staged = staged._replace(installed=content)
         except (Refusal, OSError, Changed):
             pass  # it may be half written. What is wrong at its close is reported then
-        if staged.has_lease:
-            fcntl.fcntl(real, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        leases.release(real)
         self.open_files[path] = staged._replace(has_lease=False)
 
     def finish_below(self, folder: str) -> None:
-        """Take these as closed, since their names are about to change or the command has ended."""
+        """Take these as closed, since their names are about to go or the command has ended."""
         for path in [path for path in self.open_files if contains(folder, path)]:
             self._finish(path)
+
+    @contextmanager
+    def moving(self, old: str, new: str) -> Iterator[None]:
+        """Around a rename. It moves the bytes so far, and what is written later goes to the new name."""
+        open_files = {
+            path[len(old) :]: self._names.hold(os.dup(staged.file))
+            for path, staged in self.open_files.items()
+            if contains(old, path) and staged.real is not None
+        }
+        self.finish_below(old)
+        self.finish_below(new)
+        top = old
+        try:
+            yield
+            top = new
+        finally:
+            for below, file in open_files.items():
+                self._resume(top + below, file)
+
+    def _resume(self, path: str, file: int) -> None:
+        try:
+            target = self._names.at(path)
+            ruling = self._judge.permit(Change.WRITE, target)
+            real = self._names.hold(os.open(self._names.pin(target), os.O_RDWR | beneath.NO_WAIT))
+        except (Refusal, OSError, Changed):
+            return  # it has been set aside, and reported
+        mode = stat.S_IMODE(os.fstat(file).st_mode)
+        self.open_files[path] = _Staged(
+            ruling, os.dup(file), os.dup(real), read_open(real) or b"", first_mode=mode
+        )
 
     def _finish(self, path: str) -> None:
         staged = self.open_files.pop(path)
@@ -171,8 +198,11 @@ class Staging:
 
     def _reject(self, path: str, staged: _Staged, real: int, message: str) -> None:
         if staged.is_new and not staged.installed and self._is_as_left(path, staged, real):
-            placeholder = self._names.at(path)
-            os.unlink(placeholder.name, dir_fd=placeholder.parent)
+            try:
+                placeholder = self._names.at(path)
+                os.unlink(placeholder.name, dir_fd=placeholder.parent)
+            except (OSError, Changed):
+                pass  # its folder has been closed, and an empty file does no harm
         # The command has been told that its write worked, so the bytes are kept.
         try:
             _copy(staged.file, self._aside.stand_in(path))
@@ -193,9 +223,12 @@ class Staging:
                 old = read_small(target.parent, target.name) if stat.S_ISREG(target.mode) else b""
                 content = read_open(file)
                 self._judge.require_harmless(Change.WRITE, ruling.kind, ruling.place, old, content)
-            mode = stat.S_IMODE(os.fstat(file).st_mode) | stat.S_IRUSR
+            status = os.fstat(file)
+            mode = stat.S_IMODE(status.st_mode) | stat.S_IRUSR
             pieces = _pieces(file) if content is None else [content]
             atomic.put(target.parent, target.name, pieces, None, overwrite=overwrite, mode=mode)
+        times = status.st_atime_ns, status.st_mtime_ns
+        os.utime(target.name, ns=times, dir_fd=target.parent, follow_symlinks=False)
         self._judge.note_made(target, ruling)
 
     def land_or_announce(self, path: str, ruling: Ruling) -> None:
@@ -205,7 +238,8 @@ class Staging:
             return
         try:
             target = self._names.at(path)
-            if not target.mode and (original := self._judge.original_of(stand_in, ruling.place)):
+            original = None if target.mode else self._judge.original_of(stand_in, ruling.place)
+            if original and not self._leads_to_a_commands_file(stand_in):
                 self._land(original, stand_in.mode, target, ruling)
             elif not is_same(stand_in, target):
                 self._aside.announce(path)
@@ -215,6 +249,13 @@ class Staging:
             return
         os.unlink(stand_in.name, dir_fd=stand_in.parent)
         self._aside.crossed.discard(path)
+
+    def _leads_to_a_commands_file(self, link: Target) -> bool:
+        """The same text means another file from another folder. One that is missing will be protected."""
+        if not stat.S_ISLNK(link.mode):
+            return False
+        end = trail(os.path.join(os.path.dirname(link.path), os.readlink(link.name, dir_fd=link.parent)))[-1]
+        return self._judge.live.checks().is_open_to_commands(end)
 
     def _land(self, original: Target, mode: int, target: Target, ruling: Ruling) -> None:
         """From the user's file, since the command may still be writing its own."""
@@ -227,14 +268,6 @@ class Staging:
                     target.parent, target.name, _pieces(file), None, overwrite=False, mode=mode & 0o777
                 )
         self._judge.note_made(target, ruling)
-
-
-def _take_lease(file: int) -> bool:
-    try:
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
-    except OSError:  # the file is open elsewhere, or its file system has no leases
-        return False
-    return True
 
 
 def _overwrite(file: int, content: bytes) -> None:

@@ -1,0 +1,35 @@
+"""File leases, by which the broker learns who has a file open. Commands cannot take any."""
+
+import fcntl
+
+
+def has_writers(file: int) -> bool:
+    """The kernel grants a read lease only if nobody can write. `file` must be open for reading alone.
+
+    Where the file system has no leases the answer is always yes.
+    """
+    if not _set(file, fcntl.F_RDLCK):
+        return True
+    release(file)
+    return False
+
+
+def hold_back_readers(file: int) -> bool:
+    """Make whoever opens it wait. It fails if the file is open elsewhere."""
+    return _set(file, fcntl.F_WRLCK)
+
+
+def is_awaited(file: int) -> bool:
+    return fcntl.fcntl(file, fcntl.F_GETLEASE) != fcntl.F_WRLCK
+
+
+def release(file: int) -> None:
+    _set(file, fcntl.F_UNLCK)
+
+
+def _set(file: int, lease: int) -> bool:
+    try:
+        fcntl.fcntl(file, fcntl.F_SETLEASE, lease)
+    except OSError:
+        return False
+    return True
