@@ -22,7 +22,7 @@ REMOTE_NAME = r"branch\..+\.(remote|pushremote)|remote\.pushdefault|extensions\.
 
 def programs_of(setting: Setting) -> list[str]:
     """The files that a setting's shell line runs: each command's program, or its interpreter's script."""
-    if not re.fullmatch(_NAMING_A_PROGRAM, setting.name) or not re.search(r"[/ ]", setting.value):
+    if set(setting.value).isdisjoint("/ ") or not re.fullmatch(_NAMING_A_PROGRAM, setting.name):
         return []
     import shlex
 

@@ -159,6 +159,7 @@ def sandbox_for_one_command(guard: Guard, backend: BackendName | None, waive: It
     """For a process that has no threads yet. Its helpers are forked directly, which saves starting Python."""
     sandbox = Sandbox.__new__(Sandbox)
     sandbox._open(guard, backend, waive, fork_here=True)
+    sandbox._project.launcher.start_spare(sandbox._project.preparation)  # while the journal is being opened
     return sandbox
 
 

@@ -119,6 +119,7 @@ class Session:
             try:
                 failure = self._watch()
             finally:
+                self._running.watcher.inotify.close()  # while the supervisor still holds it
                 if self._result is None:
                     self.kill()
                 while self._result is None:

@@ -75,7 +75,8 @@ class Launcher:
     def start_spare(self, preparation: Prepare) -> None:
         """Have the next command's namespaces made now, which halves the time that it takes to start."""
         with self._lock:
-            if self._server and not (self._spare and self._spare.preparation == preparation):
+            is_wanted = not self._children if self._fork_here else self._server is not None
+            if is_wanted and not (self._spare and self._spare.preparation == preparation):
                 try:
                     self._spare = self._prepare(preparation)
                 except OSError:
