@@ -1,4 +1,4 @@
-"""The limits, measured by a stand-in for the keeper on a few children of its own."""
+"""The limits, measured by a stand-in for the supervisor on a few children of its own."""
 
 import subprocess
 import sys
@@ -28,28 +28,28 @@ def look(memory=None, processes=None):
 """
 
 
-def keeper(script):
+def supervisor(script):
     command = [sys.executable, "-I", "-c", f"{PRELUDE}\n{script}\nend_descendants()"]
     return subprocess.check_output(command, text=True, start_new_session=True).split()
 
 
 def test_memory_is_the_total_of_all_processes():
     script = "for _ in range(2): start(lambda: b'x' * (30 * MB)); look(memory=55 * MB)"
-    assert keeper(script) == ["None", "memory"]
+    assert supervisor(script) == ["None", "memory"]
 
 
 def test_shared_pages_count_once_and_reserved_ones_not_at_all():
     work = "lambda: (b'x' * (30 * MB), mmap.mmap(-1, 500 * MB), os.fork(), os.fork())"
-    assert keeper(f"start({work}); look(memory=55 * MB); look(memory=25 * MB)") == ["None", "memory"]
+    assert supervisor(f"start({work}); look(memory=55 * MB); look(memory=25 * MB)") == ["None", "memory"]
 
 
 def test_threads_count_as_processes():
     work = "lambda: [threading.Thread(target=time.sleep, args=[20]).start() for _ in range(3)]"
-    assert keeper(f"start({work}); look(processes=4); look(processes=3)") == ["None", "processes"]
+    assert supervisor(f"start({work}); look(processes=4); look(processes=3)") == ["None", "processes"]
 
 
 def test_nothing_to_watch():
-    assert keeper("print(limits.Watchdog(None, None, whole_proc=False).interval)") == ["None"]
+    assert supervisor("print(limits.Watchdog(None, None, whole_proc=False).interval)") == ["None"]
 
 
 def test_descendants_end_even_in_sessions_of_their_own():
@@ -59,7 +59,7 @@ look(processes=3)
 end_descendants()
 look(processes=0)
 """
-    assert keeper(script) == ["processes", "None"]
+    assert supervisor(script) == ["processes", "None"]
 
 
 def test_limits_are_hard_and_the_hosts_processes_are_not_counted():
@@ -70,4 +70,4 @@ print(resource.getrlimit(resource.RLIMIT_NPROC) == before)
 limits.apply(limits.Limits(None, 5, 2000), own_user_namespace=True)
 print(*resource.getrlimit(resource.RLIMIT_FSIZE), *resource.getrlimit(resource.RLIMIT_NPROC))
 """
-    assert keeper(script) == ["True", "1000", "1000", "7", "7"]
+    assert supervisor(script) == ["True", "1000", "1000", "7", "7"]

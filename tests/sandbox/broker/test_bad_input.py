@@ -218,8 +218,8 @@ def test_a_stream_that_another_command_holds_does_not_outlast_the_time_limit(nam
         import socket
         client = socket.socket(socket.AF_UNIX); client.connect("socket"); socket.send_fds(client, [b"x"], [2])
     """
-    keeper = namespaced.sandbox.start(namespaced.python(keeping))
+    holder = namespaced.sandbox.start(namespaced.python(keeping))
     namespaced.until((namespaced.root / "ready").exists)
     assert namespaced.cli("run", "--timeout", "5", "--", *namespaced.python(passing)).returncode in (0, 124)
     assert namespaced.run(namespaced.python(passing), timeout=5).returncode == 0
-    assert keeper.poll() is None
+    assert holder.poll() is None
