@@ -403,7 +403,7 @@ def test_a_hook_that_could_not_start_is_not_written(init, project, monkeypatch):
 def test_doctor_reports_each_agent(init, project, monkeypatch, capsys):
     from pathguard.cli import doctor
 
-    monkeypatch.setattr(doctor, "examine", lambda *_: doctor.Report(True, {}, [], None, []))
+    monkeypatch.setattr(doctor, "examine", lambda *_, **__: doctor.Report(True, {}, [], None, []))
     init("claude")
     init("codex", "--user")
     write(project / GEMINI, "{")

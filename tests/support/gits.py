@@ -8,7 +8,7 @@ import pytest
 
 from support.manual import TOP
 
-NEWEST = TOP / "peers/git/bin"  # where `.ci/run` puts one, if it can
+NEWEST = TOP / "peers/git/bin"  # where `.ci/recent-git` puts one, if it can
 
 
 def use_git(which, monkeypatch):

@@ -11,6 +11,8 @@ SUITES = [
     "test_glob", "test_stat", "test_fcntl", "test_mmap", "test_filecmp", "test_genericpath", "test_posixpath",
     "test_dbm_dumb", "test_tarfile", "test_zipapp", "test_fileinput",
 ]  # fmt: skip
+# In a user namespace, `chown` to an unmapped user gives EINVAL. The broker gives EPERM, as on the host.
+PASS_ONLY_WITH_THE_BROKER = {"test.test_os.ChownFileTests.test_chown_without_permission": "ok"}
 RUNNER = """
     import json, os, sys, tempfile, unittest
     tempfile.tempdir = os.environ["TMPDIR"] = os.path.abspath("scratch")
@@ -41,4 +43,5 @@ def test_the_same_as_without_the_broker(namespaced, suite):
         outcomes.append(json.loads((namespaced.root / "results.json").read_text()))
     assert "ok" in outcomes[1].values()
     kinds = [{case: text.partition(":")[0] for case, text in each.items()} for each in outcomes]
-    assert {case: outcomes[1].get(case) for case, _ in kinds[0].items() ^ kinds[1].items()} == {}
+    differences = {case: outcomes[1].get(case) for case, _ in kinds[0].items() ^ kinds[1].items()}
+    assert differences.items() <= PASS_ONLY_WITH_THE_BROKER.items()
