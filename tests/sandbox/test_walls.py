@@ -141,6 +141,13 @@ def test_pathguards_own_files_inside_a_root(namespaced, monkeypatch):
     namespaced.stops("ls state/pathguard/projects")
 
 
+def test_the_program_changes_its_home_between_commands(either, monkeypatch):
+    either.ok("touch first")
+    monkeypatch.setenv("HOME", str(either.root.parent / "another home"))
+    either.ok("touch second")
+    assert (either.root / "second").exists()
+
+
 @pytest.mark.parametrize(
     "tree",
     [

@@ -24,7 +24,7 @@ def run(options: Namespace) -> int:
         for key, value in settings(policy).items():
             if key in entries:
                 entries[key] += [(item, source) for item in items(value)]
-    entries["deny"] += [(path, OWN_FILES) for path in (rulebook.own[0], rulebook.own[-1])]
+    entries["deny"] += [(path, OWN_FILES) for path in (rulebook.own.config, rulebook.own.state)]
     rules = rulebook.for_changing()
     for path in (*rules.pointed.protected, *sorted(rules.pointed.git_folders)):
         match = rules.place(path, True).protected

@@ -73,7 +73,7 @@ class Gate:
         forestall_shadowing(writable)
         self.rulebook = Rulebook(layers)
         self.roots = Roots(root.path for root in layers.roots)
-        self.names = NameLock(self.rulebook.own[-1], map(self.roots.inode_of, writable))
+        self.names = NameLock(self.rulebook.own.state, map(self.roots.inode_of, writable))
         self.project_descriptor = self.roots.descriptors[self.project]
         self._prefix = self.project.rstrip("/") + "/"
         clues = self.rulebook.for_reading.deny_clues()

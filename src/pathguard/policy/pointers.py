@@ -17,10 +17,14 @@ from pathguard.policy.rules import Place, Pointed, Rules
 MAX_SEARCHED_FOLDERS = 20_000  # for links, below each protected name
 
 
-def own_files() -> tuple[list[str], list[str]]:
+class OwnFiles:
     """Where pathguard's configuration and state really are, and the links on the way there."""
-    trails = [trail(path) for path in (config_folder(), config_file(), state_folder())]
-    return [way[-1] for way in trails], [link for way in trails for link in way[:-1]]
+
+    def __init__(self) -> None:
+        trails = [trail(path) for path in (config_folder(), config_file(), state_folder())]
+        self.paths = [way[-1] for way in trails]
+        self.links = [link for way in trails for link in way[:-1]]
+        self.config, _, self.state = self.paths
 
 
 def work_tree_for(git_folder: str, settings: list[Setting]) -> str:

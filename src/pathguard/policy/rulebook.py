@@ -12,7 +12,7 @@ from pathguard.base.paths import contains, upward
 from pathguard.git.config import Configs
 from pathguard.git.program import Git
 from pathguard.policy.layers import Layers
-from pathguard.policy.pointers import Pointers, own_files
+from pathguard.policy.pointers import OwnFiles, Pointers
 from pathguard.policy.rules import Rules
 
 
@@ -24,17 +24,17 @@ class Search(NamedTuple):
 class Rulebook:
     """`latest` is another rulebook's last search, which then need not be made again."""
 
-    def __init__(self, layers: Layers, latest: Search | None = None) -> None:
+    def __init__(self, layers: Layers, latest: Search | None = None, own: OwnFiles | None = None) -> None:
         self.layers = layers
-        self.own, self._pinned = own_files()
-        self.for_reading = Rules(layers, own=self.own, pinned=self._pinned)
+        self.own = own or OwnFiles()
+        self.for_reading = Rules(layers, own=self.own.paths, pinned=self.own.links)
         self._lock = allocate_lock()
         self._nested = latest.nested if latest else frozenset()
         self._latest = (latest, self._rules_for(latest.pointers)) if latest else None
 
     @cached_property
     def configs(self) -> Configs:
-        git = Git([*(root.path for root in self.layers.roots if root.writable), self.own[-1]])
+        git = Git([*(root.path for root in self.layers.roots if root.writable), self.own.state])
         if git.path is None and os.path.lexists(f"{self.layers.project}/.git"):
             notify("git is not installed, so the hooks and programs that its config names are not protected")
         return Configs(git)
@@ -70,4 +70,4 @@ class Rulebook:
         return self._latest[1] if self._latest else self.for_changing()
 
     def _rules_for(self, pointers: Pointers) -> Rules:
-        return Rules(self.layers, own=self.own, pinned=self._pinned, pointed=pointers.found)
+        return Rules(self.layers, own=self.own.paths, pinned=self.own.links, pointed=pointers.found)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.layers import Layers
+from pathguard.policy.pointers import OwnFiles
 from pathguard.policy.rulebook import Search
 
 MAX_REPORTS = 50
@@ -156,6 +157,7 @@ class Outskirts(NamedTuple):
 class Serve(NamedTuple):
     layers: Layers
     search: Search | None
+    own: OwnFiles  # as the guard found them, whatever the variables say by now
     roots: list[str]  # the policy's, and their git folders outside
     state: str  # the project's
     outskirts: Outskirts

@@ -133,7 +133,13 @@ def _order_for_broker(project: Project, walls: Walls) -> Serve:
         name: os.environ[name] for name in ("PATH", "XDG_STATE_HOME") if name in os.environ
     }
     return Serve(
-        _file_rules(gate.layers), gate.rulebook.latest, roots, project.state, walls.for_broker, variables
+        _file_rules(gate.layers),
+        gate.rulebook.latest,
+        gate.rulebook.own,
+        roots,
+        project.state,
+        walls.for_broker,
+        variables,
     )
 
 

@@ -45,7 +45,7 @@ def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
         order, _ = pathguard.expect(Serve)
         os.environ.clear()
         os.environ.update(order.variables)
-        roots, rulebook = Roots(order.roots), Rulebook(order.layers, order.search)
+        roots, rulebook = Roots(order.roots), Rulebook(order.layers, order.search, order.own)
         listener, view = command.receive().descriptors
         Broker(order, roots, rulebook, Listener(listener), view, pathguard).run()
         if os.waitpid(supervisor, os.WNOHANG)[0]:  # if it was killed, the command's processes have come here
@@ -85,7 +85,7 @@ class Broker:
         self._reported: set[Verdict] = set()
         flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
         writable = (roots.inode_of(root.path) for root in order.layers.roots if root.writable)
-        self._locks = RootLocks(os.open(f"{rulebook.own[-1]}/{LOCK_FILE}", flags, 0o600), writable)
+        self._locks = RootLocks(os.open(f"{order.own.state}/{LOCK_FILE}", flags, 0o600), writable)
         caller = Caller(listener, view)
         names = Names(roots, order.outskirts, caller)
         judge = Judge(LiveRules(rulebook, self._locks, names), names, caller, Made(order.state), self._report)
