@@ -276,6 +276,12 @@ def test_the_terminal_is_restored(screen, root, command):
     assert "same" in screen.type("sh script\n", "host> ")
 
 
+def test_the_first_notice_returns_the_cursor(screen):
+    seen = screen.type(f"{RUN} --no-broker true\n", "host> ")
+    assert "not enforced here" in seen
+    assert seen.endswith("\r\nhost> ")
+
+
 def test_type_ahead(screen):
     assert "EARLY" in screen.type(f"{RUN} tr a-z A-Z\nearly\n\x04", "host> ")
 

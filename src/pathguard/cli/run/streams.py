@@ -63,9 +63,9 @@ class Streams:
         return pipe[1]
 
     def start(self) -> None:
-        self._speaker = in_background(self._speak)
         if self.terminal:
             self.outputs.append(self.terminal.start())
+        self._speaker = in_background(self._speak)  # only now is it known whether the terminal is raw
         if self._input_pipe:
             self._feed = Feed(self._input_pipe)
         for number, (source, commands_end) in self._output_pipes.items():
