@@ -11,7 +11,7 @@ from pathguard.policy.dotenv import steering_variables
 @pytest.fixture
 def place_of(project):
     (project / "lib").mkdir()
-    policy = Policy(read=["lib"], deny=["logs/", "*.lock"], protect=["/db/migrations/"])
+    policy = Policy(read=["lib"], deny=["logs/", "*.lock", "vendor/"], protect=["/db/migrations/"])
     with Guard(project, policy) as guard:
         rules = gate_of(guard).rulebook.for_changing()
         yield lambda path: (rules.place(f"{project}/{path}".rstrip("/"), path[-1:] in "/"), path[-1:] in "/")
@@ -26,6 +26,7 @@ def place_of(project):
         ("logs/a", "WRITE", "REFUSE"),
         (".git/logs/HEAD", "WRITE", "ALLOW"),
         (".git/index.lock", "CREATE", "ALLOW"),
+        (".git/modules/vendor/index", "WRITE", "ALLOW"),
         (".git/index", "SYMLINK", "REFUSE"),
         (".git/config", "WRITE", "CHECK"),
         (".git/config", "REMOVE", "IF_MADE"),
@@ -124,3 +125,22 @@ def test_an_applications_own_variables_pass(text):
 def test_the_largest_env_file_is_checked_to_its_end(start, filling):
     text = f"{start}{filling * (10**6 // len(filling))}x\nLD_PRELOAD=x"
     assert "LD_PRELOAD" in steering_variables(text.encode())
+
+
+def outcome_of_writing(root, name):
+    with Guard(root) as guard:
+        place = gate_of(guard).rulebook.for_changing().place(f"{root}/{name}", False)
+        return outcome_of(Change.WRITE, kind_of(place, False), place)
+
+
+def test_git_data_that_a_protected_link_leads_to(project, git):
+    git("init", "--separate-git-dir", project / "store")
+    assert outcome_of_writing(project, "store/logs/rc") is Outcome.ALLOW
+    (project / ".envrc").symlink_to("store/logs/rc")
+    assert outcome_of_writing(project, "store/logs/rc") is Outcome.REFUSE
+
+
+def test_a_project_that_lies_in_anothers_git_folder(project):
+    (inner := project / ".git/work").mkdir(parents=True)
+    assert outcome_of_writing(inner, "a.py") is Outcome.ALLOW
+    assert outcome_of_writing(inner, ".envrc") is Outcome.REFUSE
