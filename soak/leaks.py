@@ -5,6 +5,7 @@ Each figure is summed over a process and all its descendants, so helpers and zom
 
 import argparse
 import ctypes
+import gc
 import json
 import os
 import subprocess
@@ -183,6 +184,7 @@ def run_commands(root, backend, size):
     def work(numbers):
         for number in numbers:
             run_one(sandbox, number)
+        gc.collect()  # ended commands lie in cycles, whose full collection comes only every few thousand runs
 
     with Guard(root) as guard, Sandbox(guard, backend=backend) as sandbox:
         yield from watch(f"sandbox runs, {backend}", os.getpid(), size, work, {"KiB": 1024})
