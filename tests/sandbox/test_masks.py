@@ -38,6 +38,20 @@ def test_a_secret_made_a_moment_before_a_cached_run(namespaced, is_same_sandbox)
         namespaced.stops(f"grep MARK {folder}/.env")
 
 
+def test_the_search_for_secrets_keeps_a_folders_access_time(namespaced):
+    namespaced.build("old/\ncontrol/")
+    for name in ("old", "control"):
+        os.utime(namespaced.root / name, (1, 1))
+    os.listdir(namespaced.root / "control")
+    if (namespaced.root / "control").stat().st_atime == 1:
+        pytest.skip("this file system records no access times")
+    process = namespaced.paused("while grep -qs MARK new/.env; do sleep .01; done; stat -c %X old new")
+    build(namespaced.root.parent, "new/.env = MARK")
+    os.utime(namespaced.root.parent / "new", (1, 1))
+    (namespaced.root.parent / "new").rename(namespaced.root / "new")
+    assert namespaced.resume(process).stdout == "1\n1\n"
+
+
 def test_a_stored_survey_is_not_used_under_another_policy(namespaced):
     namespaced.build("\n".join(f"d{number}/key = MARK" for number in range(120)))
     assert namespaced.ok("cat d7/key") == "MARK"

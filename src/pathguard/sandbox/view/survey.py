@@ -3,9 +3,11 @@
 Each folder's listing is kept with its ctime, which every change to its entries moves and no command can set.
 """
 
+import fcntl
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from pathguard.base import state
@@ -145,6 +147,9 @@ class Survey:
                 rights.lend_way(path, stat.S_IRUSR | stat.S_IXUSR)
                 descriptor = open_canonical(path + "/.", LIST)
             with Owned(descriptor):
+                # A command may just have set the access time. Only a folder's owner may read it unrecorded.
+                with suppress(PermissionError):
+                    fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_NOATIME)
                 self._watch(path)
                 status = os.fstat(descriptor)
                 ctime = settled_ctime(status)
