@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakSet
 
+from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.hosts import DEFAULT_PORTS, parse_endpoint, parse_rules
 from pathguard.sandbox.channel import Channel
@@ -20,7 +21,6 @@ from pathguard.sandbox.network.relay import has_hung_up, relay
 from pathguard.sandbox.network.route import Route
 from pathguard.sandbox.network.upstream import Upstreams
 from pathguard.sandbox.protocol import SocketWanted
-from pathguard.sandbox.supervisor.launcher import isolated_environment, isolated_python
 
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128

@@ -1,12 +1,11 @@
 """Getting helper processes for a command."""
 
 import os
-import sys
 import time
 from _thread import allocate_lock
 from typing import NamedTuple
 
-from pathguard.base.links import stays_out_of
+from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import Prepare, Word
@@ -14,25 +13,6 @@ from pathguard.sandbox.supervisor.helpers import fork_helpers
 
 _PROC_PID_INIT_INO = 0xEFFFFFFC
 _REAPING_SECONDS = 2.0
-
-
-def isolated_python(module: str, function: str) -> list[str]:
-    """A command that calls one of our functions, free of the working directory and of PYTHON* variables."""
-    # By its real path: a virtualenv in the project, which the agent can rewrite, has no say.
-    python = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-    packages = os.path.abspath(f"{__file__}/../../../..")
-    code = f"import sys; sys.path.append(sys.argv[1]); from {module} import {function}; {function}()"
-    return [python, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", "-c", code, packages]
-
-
-def isolated_environment(untrusted: list[str]) -> dict[str, str]:
-    """The variables for `isolated_python`."""
-    kept = {name: value for name, value in os.environ.items() if name in ("LANG", "LC_ALL", "LC_CTYPE")}
-    # Some Pythons need this to find their own library.
-    folders = filter(os.path.isabs, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
-    if trusted := [folder for folder in folders if stays_out_of(untrusted, folder)]:
-        kept["LD_LIBRARY_PATH"] = ":".join(trusted)
-    return kept
 
 
 class Helpers(NamedTuple):
