@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from pathguard.base.paths import contains
 from pathguard.guard import beneath
 from pathguard.guard.gate import Gate
 from pathguard.guard.resolve import UntrustedPath
@@ -46,7 +47,9 @@ def locked(gate: Gate, paths: Iterable[str], checkpoint: Callable[[], None]) -> 
 
 def _open_folder_of(gate: Gate, path: UntrustedPath) -> int | None:
     """The innermost existing folder above the file that `path` leads to."""
-    inside = gate.roots.locate(gate.resolve(path, "always").path)
+    landing = gate.resolve(path, "always").path
+    # The state's folders have locks of their own, and nothing may change there anyway.
+    inside = None if contains(gate.rulebook.own.state, landing) else gate.roots.locate(landing)
     root, name = inside or (gate.project_descriptor, ".")  # an outward link can still be moved or removed
     while name:
         name = os.path.dirname(name)
