@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from pathguard.base.display import describe, notify
-from pathguard.base.state import project_state
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
 from pathguard.guard.locks import WAIT_SECONDS, acquire
@@ -19,6 +18,7 @@ from pathguard.journal.database import Database
 from pathguard.journal.errors import JournalError
 from pathguard.journal.store import Store
 from pathguard.sandbox.shelf import Shelf
+from pathguard.sandbox.state.lease import Lease
 from pathguard.sandbox.view.environment import passed_variables
 
 if TYPE_CHECKING:
@@ -34,7 +34,8 @@ _ASSIGNMENT = r"""(?<![\w-])([A-Z_][A-Z0-9_]*)=(?:'[^']*'|"[^"]*"|[^\s'";&|])+""
 class Ledger:
     def __init__(self, gate: Gate, max_bytes: int = MAX_BYTES, max_seconds: float = MAX_SECONDS) -> None:
         try:
-            self._folder = project_state(gate.project, gate.project_descriptor)
+            self._lease = Lease(gate)
+            self._folder = self._lease.folder
         except OSError as error:
             cure = "Set XDG_STATE_HOME to a folder that you can write."
             raise JournalError(f"The journal has nowhere to live ({describe(error)}). {cure}") from None
@@ -56,6 +57,7 @@ class Ledger:
 
     def close(self) -> None:
         self.store.database.close()
+        self._lease.close()
 
     def _open_lock(self) -> Owned:
         try:

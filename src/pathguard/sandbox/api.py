@@ -64,6 +64,7 @@ class Sandbox:
         for process in running:
             process._kill()
         self._project.launcher.close()
+        self._project.lease.close()
 
     def start(
         self,

@@ -8,13 +8,14 @@ from pathguard.base.display import describe, printable, quoted
 from pathguard.base.locations import config_folder, home_folder
 from pathguard.base.paths import contains
 from pathguard.base.programs import find_program
-from pathguard.base.state import digest, project_state
+from pathguard.base.state import digest
 from pathguard.guard.gate import Gate
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.backends import Backend, BackendName
 from pathguard.sandbox.backends.namespaces import NamespacesBackend
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import OWN_FOLDER, Failed, Prepare, Problem
+from pathguard.sandbox.state.lease import Lease
 from pathguard.sandbox.supervisor.launcher import Launcher
 from pathguard.sandbox.view.planner import Planner
 
@@ -40,7 +41,8 @@ class Project:
                     f"{quoted(root)} cannot be a root for commands: it holds the system's own folders."
                 )
         self.gate = gate
-        self.state = _prepare_state(gate)
+        self.lease = _prepare_state(gate)
+        self.state = self.lease.folder
         self.planner = Planner(gate, self.state)
         self.launcher = Launcher(self.planner.untrusted, fork_here=fork_here)
         self.backend = self._choose(backend)
@@ -80,11 +82,11 @@ class Project:
         self._may_give_up = set()  # a later failure may be the agent's doing
 
 
-def _prepare_state(gate: Gate) -> str:
+def _prepare_state(gate: Gate) -> Lease:
     try:
-        folder = project_state(gate.project, gate.project_descriptor)
+        lease = Lease(gate)
         for name in ("runs", "tmp", "cache", "made"):
-            os.makedirs(f"{folder}/{name}", exist_ok=True)
+            os.makedirs(f"{lease.folder}/{name}", exist_ok=True)
         # Only what exists can be masked, and a command must not be the one to make this.
         if any(
             root.writable and contains(root.path, os.path.realpath(config_folder()))
@@ -94,7 +96,7 @@ def _prepare_state(gate: Gate) -> str:
     except OSError as error:
         cure = "Set XDG_STATE_HOME to a folder that you can write."
         raise SandboxError(f"The sandbox cannot keep its state ({describe(error)}). {cure}") from None
-    return folder
+    return lease
 
 
 def _reach(layers: Layers) -> object:
