@@ -42,6 +42,14 @@ def shell_word(text: str) -> str:
     return printable(shlex.quote(text))
 
 
+def in_units(size: int) -> str:
+    """A number of bytes, for people."""
+    for unit, shift in (("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size >> shift:
+            return f"{size / (1 << shift):.1f} {unit}"
+    return f"{size} B"
+
+
 def describe(error: Exception) -> str:
     """An exception as one line, without Python's "[Errno 2]"."""
     if not isinstance(error, OSError) or not error.strerror:

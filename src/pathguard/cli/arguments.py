@@ -218,6 +218,19 @@ def _trust(parser: argparse.ArgumentParser) -> None:
     _root(parser)
 
 
+def _clean(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dry-run", action="store_true", help="only show; free nothing")
+    parser.add_argument(
+        "--journal",
+        action="store_true",
+        help="also drop this project's journal; nothing in it can be rewound afterwards",
+    )
+    parser.add_argument(
+        "--root", metavar="DIR", help="with --journal: another project, whose folder may have been deleted"
+    )
+    _json(parser)
+
+
 _COMMANDS = {
     "check": (
         "show where each path lands, link by link, and the verdict",
@@ -267,5 +280,11 @@ _COMMANDS = {
         "accept the project's pathguard.toml as it is now",
         "Until then, and after any change to it, the file can only tighten the policy.",
         _trust,
+    ),
+    "clean": (
+        "show what is kept for each project, and free what is safe to free",
+        "That is the commands' /tmp and cache, and all of a project that has aged out. "
+        "A project that is in use is left alone.",
+        _clean,
     ),
 }

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from pathguard.base.display import printable
 from pathguard.base.errors import PolicyError
-from pathguard.cli.doctor import agents
+from pathguard.cli.doctor import agents, state
 from pathguard.cli.doctor.hard_links import find_hard_links
 from pathguard.cli.doctor.walls import Backend, Report, examine
 from pathguard.cli.output import paint, print_json, print_table
@@ -34,6 +34,7 @@ def run(options: Namespace) -> int:
     hard_links = find_hard_links(roots)
     advice = _git_advice(roots)
     set_up = agents.examine(options)
+    total = state.examine()
     if options.json:
         print_json(
             {
@@ -41,6 +42,7 @@ def run(options: Namespace) -> int:
                 "backends": {backend: report._asdict() for backend, report in reports.items()},
                 "hard_links": [found._asdict() for found in hard_links],
                 "agents": [status._asdict() for status in set_up],
+                "state": total._asdict(),
                 "advice": advice,
             }
         )
@@ -48,6 +50,7 @@ def run(options: Namespace) -> int:
         for backend, report in reports.items():
             _print_report(backend, report)
         agents.print_report(set_up)
+        state.print_report(total)
         for found in hard_links:
             print(paint("Hard links", "yellow"), f"in {printable(found.folder)}: {found.files},", end=" ")
             print(f"such as {printable(found.example)}.\n  A write to one lands outside too. {found.cure}\n")
