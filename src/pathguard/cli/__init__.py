@@ -50,8 +50,11 @@ def _run(argv: list[str]) -> int:
         return 130
     except (OSError, ValueError) as error:
         from pathguard.journal.errors import JournalError
+        from pathguard.sandbox.state.space import full_disk_advice
 
         is_optional = isinstance(error, JournalError) and options.command in ("run", "serve")
         notify(describe(error) + " To go on without the journal, pass --no-journal." * is_optional)
+        if isinstance(error, OSError) and (advice := full_disk_advice()):
+            notify(advice)
         return failure_status(argv)
     return status

@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from pathguard.base.display import shell_word, without_escape_sequences
 from pathguard.base.locations import home_folder
 from pathguard.base.paths import contains, upward
+from pathguard.base.state import existing_state
 from pathguard.guard import advice
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Denied, Verdict
@@ -52,6 +53,7 @@ _NO_LOCAL_SERVER = (  # as curl, Node and Go, and libpq put it
     rf"|(?:ECONNREFUSED|dial tcp) {_LOCAL}:(\d{{1,5}})\b"
     rf"|{_LOCAL}[\")], port (\d{{1,5}}) failed: Connection refused"
 )
+_NO_SPACE = rb"(?i)no space left on device|\bENOSPC\b|disk is full"
 _KERNEL_FOLDERS = ("/proc", "/dev", "/sys")
 
 
@@ -81,7 +83,17 @@ def denials(
             found.setdefault(verdict.path, verdict)
         if len(found) == MAX_DENIALS:
             break
-    return [*found.values(), *_unreached_port(gate, output)][:MAX_DENIALS]
+    return [*found.values(), *_unreached_port(gate, output), *_full_disk(gate, output)][:MAX_DENIALS]
+
+
+def _full_disk(gate: Gate, output: bytes) -> list[Verdict]:
+    """The command knows its /tmp only by that name, which is not the host's."""
+    if not re.search(_NO_SPACE, output[-TAIL_BYTES:]):
+        return []
+    from pathguard.sandbox.state.space import full_disk_advice
+
+    message = full_disk_advice(existing_state(gate.project, gate.project_descriptor))
+    return [Verdict(False, "limit", "", None, message)] if message else []
 
 
 def _unreached_port(gate: Gate, output: bytes) -> list[Verdict]:
