@@ -52,6 +52,11 @@ ROWS = {
     "The depth": ["journal.store:_DEEPEST_INDEXED"],
     "A set-aside file": ["sandbox.shelf:_LARGEST_SHOWN"],
     "Waiting for another process": ["journal.database:BUSY_SECONDS"],
+    "An unused project": ["sandbox.state.inventory:UNUSED_SECONDS"],
+    "A deleted project": [
+        "sandbox.state.inventory:UNUSED_IF_GONE_SECONDS",
+        "sandbox.state.inventory:GONE_SECONDS",
+    ],
     "A hook's payload": ["agents.hooks.answering:MAX_PAYLOAD_BYTES"],
     "A command that a hook": ["agents.hooks.answering:_LONGEST_COMMAND"],
     "Files that an agent": ["agents.hooks.patterns:_MOST_OPENED"],
