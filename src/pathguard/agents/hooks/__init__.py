@@ -1,1 +1,1 @@
-"""Answering a coding agent's pre-tool hook. It runs before every tool call, so it imports little."""
+"""Answering a coding agent's hooks. One runs before every tool call, so they import little."""

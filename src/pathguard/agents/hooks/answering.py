@@ -1,9 +1,13 @@
-"""From an agent's payload to its answer. Agents go ahead when a hook fails, so every failure refuses."""
+"""From an agent's payload to its answer.
+
+Agents go ahead when a hook fails, so before a call every failure refuses. After one there is nothing left
+to refuse, and a failure only warns.
+"""
 
 import json
 import os
+import re
 from collections.abc import Callable
-from typing import cast
 
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
@@ -17,6 +21,14 @@ from pathguard.policy.layers import Layers
 
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument
+_NO_JOURNAL = "To go on without the journal, the user can add --no-journal to the hook's command."
+_ACCESS: dict[str, Access] = {
+    dialects.READ: "read",
+    dialects.FOLDER: "read",
+    dialects.WRITE: "write",
+    dialects.FILLED: "write",
+    dialects.DELETE: "delete",
+}
 
 
 class Hook:
@@ -34,6 +46,9 @@ class Hook:
 
     def answer(self, data: bytes) -> Json:
         try:
+            if len(data) > MAX_PAYLOAD_BYTES and _leading_event(data) in self._dialect.post_events:
+                notify("the edit's result was not recorded: the payload is too large")
+                return {}
             return self._answer(_parse(data))
         except Refusal as refusal:
             self._record(refusal.verdict)
@@ -47,13 +62,13 @@ class Hook:
             self._dialect = DIALECTS["cursor"]
         elif payload.get("hook_event_name") == dialects.SKILL_EVENT:
             self._dialect = dialects.ClaudeSkill()
-        tool, arguments = payload.get("tool_name"), payload.get("tool_input")
-        if not isinstance(tool, str) or not tool:
-            raise ValueError("the payload has no tool_name")
+        if payload.get("hook_event_name") in self._dialect.post_events:
+            self._finish_edit(payload)
+            return {}
+        tool = _tool(payload)
         if (fields := self._dialect.tools.get(tool)) is None:
             return {}
-        if not isinstance(arguments, dict):
-            raise ValueError(f"the payload has no tool_input object for {tool}")
+        arguments = _arguments(payload)
         judge = self._judge(payload)
         folder = judge.absolute(".")
         if objection := self._dialect.objection(tool, arguments, folder):
@@ -67,7 +82,35 @@ class Hook:
                 return self._confine(judge, arguments, field.rstrip("?"))
             for value in values:
                 _check(judge, value, use, folder)
+        return self._expect_edit(judge, payload) if self._is_journaled(payload) else {}
+
+    def _is_journaled(self, payload: Json) -> bool:
+        is_edit = _tool(payload) in self._dialect.editing_tools()
+        return self._journal and is_edit and self._dialect.is_carried_out(payload)
+
+    def _expect_edit(self, judge: Judge, payload: Json) -> Json:
+        from pathguard.agents.hooks import edits
+
+        try:
+            edits.expect(judge, f"{self._dialect.name} {_tool(payload)}", self._all_values(payload))
+        except OSError as error:  # no Refusal, which the same journal would be asked to record
+            reason = f"Refused the edit, since the journal cannot record it: {describe(error).rstrip('.')}."
+            return self._dialect.refuse(f"pathguard: {reason} {_NO_JOURNAL}")
         return {}
+
+    def _finish_edit(self, payload: Json) -> None:
+        try:
+            if self._is_journaled(payload):
+                from pathguard.agents.hooks import edits
+
+                edits.finish(self._judge(payload), self._all_values(payload))
+        except Exception as error:
+            notify(f"the edit's result was not recorded: {describe(error) or type(error).__name__}")
+
+    def _all_values(self, payload: Json) -> list[tuple[str, str]]:
+        tool, arguments = _tool(payload), _arguments(payload)
+        fields = self._dialect.tools[tool].items()
+        return [(value, use) for field, use in fields for value in _values(tool, arguments, field)]
 
     def _judge(self, payload: Json) -> Judge:
         root = self._root or self._dialect.start_folder(payload)
@@ -130,6 +173,25 @@ def _parse(data: bytes) -> Json:
     return payload
 
 
+def _leading_event(data: bytes) -> str | None:
+    """The event of a payload that is cut short. From the tool's input on, the model could forge one."""
+    head = data[: max(data.find(b'"tool_input"'), 0)]
+    match = re.search(rb'"hook_event_name": ?"(\w+)"', head)
+    return match[1].decode() if match else None
+
+
+def _tool(payload: Json) -> str:
+    if not isinstance(tool := payload.get("tool_name"), str) or not tool:
+        raise ValueError("the payload has no tool_name")
+    return tool
+
+
+def _arguments(payload: Json) -> Json:
+    if not isinstance(arguments := payload.get("tool_input"), dict):
+        raise ValueError(f"the payload has no tool_input object for {_tool(payload)}")
+    return arguments
+
+
 def _values(tool: str, arguments: Json, field: str) -> list[str]:
     name = field.rstrip("?")
     given = arguments.get(name)
@@ -142,12 +204,13 @@ def _values(tool: str, arguments: Json, field: str) -> list[str]:
 
 
 def _check(judge: Judge, value: str, use: str, folder: str) -> None:
-    if use in (dialects.READ, dialects.WRITE, dialects.DELETE, dialects.FOLDER):
-        judge.check(value, "read" if use == dialects.FOLDER else cast(Access, use))
-        return
-    from pathguard.agents.hooks import patterns
+    if access := _ACCESS.get(use):
+        judge.check(value, access)
+    elif use == dialects.PATCH:
+        from pathguard.agents.hooks.patches import check_patch
 
-    if use == dialects.PATCH:
-        patterns.check_patch(judge, value)
+        check_patch(judge, value)
     else:
-        patterns.check_glob(judge, value, use, folder)
+        from pathguard.agents.hooks.patterns import check_glob
+
+        check_glob(judge, value, use, folder)

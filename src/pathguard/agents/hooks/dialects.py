@@ -9,10 +9,12 @@ Json = dict[str, Any]
 # What a tool does with a field. A field whose name ends in "?" may be left out.
 READ, WRITE, DELETE = "read", "write", "delete"
 FOLDER = "folder"  # searched or listed; a pattern starts here
+FILLED = "filled"  # a folder that gets files which the call does not name
 LISTED = "listed"  # a glob whose matches are named
 FILTER = "filter"  # a glob that narrows a search of contents
 OPENED = "opened"  # globs whose matches are read
 PATCH, SHELL = "patch", "shell"
+EDITS = (WRITE, DELETE, PATCH)  # these name each file that they change
 
 SKILL_EVENT = "PreSkillShellCommand"
 _MOST_DECODINGS = 4
@@ -22,6 +24,14 @@ class Dialect:
     name = ""
     tools: ClassVar[dict[str, dict[str, str]]] = {}
     is_users_shell = False  # whether its shell has the user's aliases, and a `cd` in it lasts
+    post_events: tuple[str, ...] = ()  # those that follow a call, whether it worked or failed
+
+    def editing_tools(self) -> list[str]:
+        return [tool for tool, fields in self.tools.items() if any(use in EDITS for use in fields.values())]
+
+    def is_carried_out(self, payload: Json) -> bool:
+        """False if the payload says that the call does not touch this machine's files."""
+        return True
 
     def start_folder(self, payload: Json) -> object:
         """Where the agent was started, which its `cd` does not move."""
@@ -49,6 +59,7 @@ class Dialect:
 class Claude(Dialect):
     name = "claude"
     is_users_shell = True
+    post_events = ("PostToolUse", "PostToolUseFailure")
     tools: ClassVar[dict[str, dict[str, str]]] = {
         "Read": {"file_path": READ},
         "Write": {"file_path": WRITE},
@@ -58,7 +69,7 @@ class Claude(Dialect):
         "LSP": {"filePath?": READ},
         "Glob": {"path?": FOLDER, "pattern": LISTED},
         "Grep": {"path?": FOLDER, "glob?": FILTER},
-        "Artifact": {"file_path?": READ, "file_paths?": READ, "out_dir?": WRITE},
+        "Artifact": {"file_path?": READ, "file_paths?": READ, "out_dir?": FILLED},
         "Projects": {"local_path?": READ},
         "Workflow": {"scriptPath?": READ},
         "EnterWorktree": {"path?": READ},
@@ -101,11 +112,15 @@ class ClaudeSkill(Claude):
 
 class Codex(Dialect):
     name = "codex"
+    post_events = ("PostToolUse",)  # none follows a patch that fails
     tools: ClassVar[dict[str, dict[str, str]]] = {
         "Bash": {"command": SHELL},
         "apply_patch": {"command": PATCH},
         "view_image": {"path": READ},
     }
+
+    def is_carried_out(self, payload: Json) -> bool:
+        return not (payload.get("review_only") or payload.get("tool_target_is_remote"))
 
     def start_folder(self, payload: Json) -> object:
         # Not `cwd`, which is wherever the model asked for its command to run.
@@ -127,6 +142,7 @@ class Codex(Dialect):
 
 class Gemini(Dialect):
     name = "gemini"
+    post_events = ("AfterTool",)
     tools: ClassVar[dict[str, dict[str, str]]] = {
         "read_file": {"file_path": READ},
         "write_file": {"file_path": WRITE},
@@ -181,6 +197,7 @@ class Gemini(Dialect):
 class Cursor(Dialect):
     name = "cursor"
     is_users_shell = True
+    post_events = ("postToolUse", "postToolUseFailure")
     tools: ClassVar[dict[str, dict[str, str]]] = {
         "Read": {"file_path": READ},
         "Write": {"file_path": WRITE},
@@ -191,6 +208,10 @@ class Cursor(Dialect):
         "FetchMcpResource": {"download_path?": WRITE},
         "Shell": {"cwd?": FOLDER, "command": SHELL},
     }
+
+    def is_carried_out(self, payload: Json) -> bool:
+        # It reports a refusal as a failure. Whatever changed meanwhile is not the agent's doing.
+        return payload.get("failure_type") != "permission_denied"
 
     def start_folder(self, payload: Json) -> object:
         roots = payload.get("workspace_roots")

@@ -28,10 +28,14 @@ class Judge:
     def absolute(self, path: str, start: str | None = None) -> str:
         return os.path.join(start or self._cwd, os.path.expanduser(path) if path[:2] in ("~", "~/") else path)
 
+    def readings(self, given: str, start: str | None = None) -> list[str]:
+        """What a tool may open for `given`, which it may first trim, or whose `..` it may fold."""
+        paths = [self.absolute(path, start) for path in (*self._spellings(given), given.strip() or given)]
+        return list(dict.fromkeys([*paths, *map(os.path.normpath, paths)]))
+
     def check(self, given: str, access: Access, start: str | None = None) -> None:
-        """A tool may trim a path or fold its `..` before it opens it, so each reading must be allowed."""
-        readings = [self.absolute(path, start) for path in (*self._spellings(given), given.strip() or given)]
-        for path in dict.fromkeys([*readings, *map(os.path.normpath, readings)]):
+        """Each reading must be allowed."""
+        for path in self.readings(given, start):
             verdict = self.gate.run(advice.explain, path, access)[0]
             if not verdict.allowed and not self._is_own_file(verdict, access):
                 raise Refusal(verdict.message + decide.about_commands_tmp(verdict.reason, path), verdict)

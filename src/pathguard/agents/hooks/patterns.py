@@ -1,4 +1,4 @@
-"""The paths inside glob patterns and patches."""
+"""The paths inside glob patterns."""
 
 import os
 import re
@@ -43,17 +43,3 @@ def _check_alternative(judge: Judge, pattern: str, use: str, folder: str) -> Non
             raise Refusal(f"Refused the pattern {quoted(pattern)}: it matches too many files to check.")
         for path in matches:
             judge.check(path, "read")
-
-
-def check_patch(judge: Judge, patch: str) -> None:
-    """Any line that some reading could take for a header counts as one."""
-    headers = re.findall(r"(?m)^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", patch)
-    if not headers:
-        raise Refusal("Refused the patch: it names no file. It needs lines such as '*** Update File: PATH'.")
-    source = None
-    for verb, text in headers:
-        path = text.strip()
-        judge.check(path, "delete" if verb == "Delete File" else "write")
-        if verb == "Move to" and source:
-            judge.check(source, "delete")
-        source = path
