@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pathguard.agents.setup import disk, jsonc, status
-from pathguard.agents.setup.catalogue import AGENTS
+from pathguard.agents.setup.catalogue import AGENTS, Agent
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.plan import plan
 from pathguard.cli import extra, main
@@ -32,6 +32,15 @@ MOVED_FILES = {
     "codex": ("CODEX_HOME", {"hooks.json", "config.toml"}),
     "gemini": ("GEMINI_CLI_HOME", {".gemini/settings.json"}),
     "cursor": ("CURSOR_CONFIG_DIR", {"hooks.json", "mcp.json"}),
+}
+POST_HOOKS = {
+    "claude": (
+        ["PostToolUse", "PostToolUseFailure"],
+        "Write|Edit|MultiEdit|NotebookEdit|Delete|FetchMcpResource",
+    ),
+    "codex": (["PostToolUse"], "^(apply_patch)$"),
+    "gemini": (["AfterTool"], "^(write_file|replace)$"),
+    "cursor": (["postToolUse", "postToolUseFailure"], "^(Write|Delete|FetchMcpResource)$"),
 }
 GEMINI, CODEX = ".gemini/settings.json", ".codex/config.toml"
 check_startable = status.check_startable
@@ -76,8 +85,8 @@ def load(path):
     return tomllib.loads(text) if path.suffix == ".toml" else jsonc.Document(text).root.value
 
 
-def handlers(agent, path):
-    listed = load(path)["hooks"][AGENTS[agent].event]
+def handlers(agent, path, event=None):
+    listed = load(path)["hooks"][event or AGENTS[agent].event]
     return listed if agent == "cursor" else [each for group in listed for each in group["hooks"]]
 
 
@@ -111,6 +120,61 @@ def test_writes_both_entries_once_and_removes_them(init, project, home, agent, u
     init(agent, *flags, "--remove")
     assert tree(home) == {} and os.listdir(project) == []
     assert "is not set up" in init(agent, *flags, "--remove")
+
+
+@each_agent
+def test_the_post_tool_hook_sees_only_edits_and_never_blocks(init, project, agent):
+    init(agent)
+    file = project / PROJECT_FILES[agent][0]
+    command = handlers(agent, file)[0]["command"]
+    events, matcher = POST_HOOKS[agent]
+    entry = (
+        {"command": command} if agent == "cursor" else {"hooks": [{"type": "command", "command": command}]}
+    )
+    for event in events:
+        assert load(file)["hooks"][event] == [{"matcher": matcher, **entry}]
+
+
+@pytest.fixture
+def first_init(init, monkeypatch):
+    """Sets an agent up as the first release did, with no post-tool hook."""
+
+    def run(agent, *flags):
+        with monkeypatch.context() as patch:
+            patch.setattr(Agent, "post_events", ())
+            init(agent, *flags)
+
+    return run
+
+
+@each_agent
+def test_the_post_tool_hook_takes_the_pre_tool_hooks_flags(init, first_init, project, agent):
+    first_init(agent)
+    file = project / PROJECT_FILES[agent][0]
+    for flag in ("--allow-write $HOME/lib", "--read-only"):  # as it is added, and once it is there
+        settings = load(file)
+        entry = settings["hooks"][AGENTS[agent].event][0]
+        entry.get("hooks", [entry])[0]["command"] += f" {flag}"
+        write(file, json.dumps(settings))
+        assert "post-tool hook" in str(status.survey(str(project)))
+        init(agent)
+        assert "post-tool hook" not in str(status.survey(str(project)))
+        (command,) = {
+            each["command"] for event in POST_HOOKS[agent][0] for each in handlers(agent, file, event)
+        }
+        assert command == handlers(agent, file)[0]["command"] and command.endswith(flag)
+
+
+@each_agent
+def test_a_post_tool_hook_that_was_left_alone_is_removed(init, project, agent):
+    init(agent)
+    file = project / PROJECT_FILES[agent][0]
+    document = jsonc.Document(file.read_text())
+    document.remove(("hooks", AGENTS[agent].event))
+    write(file, document.text)
+    assert not any(each.hook for each in status.survey(str(project)))
+    init(agent, "--remove")
+    assert tree(project) == {}
 
 
 @each_agent
@@ -152,6 +216,8 @@ JSON_SAMPLES = [
     '{\n    "a": [1.50, "\\u00e9"], // why\n    /* end */\n}',
     '{\n  "hooks": {},\n  "mcpServers": {\n  }\n}\n',
     '{"hooks": {"PreToolUse": [], "BeforeTool": [ ], "preToolUse": [ // none\n]}}',
+    '{"hooks": {"PostToolUse": [], "AfterTool": [ ], "postToolUseFailure": [ // none\n]}}',
+    '{"hooks": {"PostToolUse": [{"matcher": "Edit", "hooks": [{"command": "lint"}]}]}}',
     '{"hooks": {"PreToolUse": [{"hooks": [{"command": "echo pathguard hook"}]}]}, "mcpServers": {"b": {}}}',
 ]
 
@@ -168,6 +234,21 @@ def test_json_keeps_every_byte_and_comes_back(init, project, home, agent, text):
         if "\r\n" in text:
             assert file.read_bytes().count(b"\n") == file.read_bytes().count(b"\r\n")
     assert "No change" in init(agent)
+    init(agent, "--remove")
+    assert (tree(project), tree(home)) == (before, {})
+
+
+@each_agent
+@pytest.mark.parametrize("text", JSON_SAMPLES)
+def test_an_older_set_up_gains_the_post_tool_hook(init, first_init, project, home, agent, text):
+    file = write(project / PROJECT_FILES[agent][0], text)
+    before = tree(project)
+    first_init(agent)
+    older = file.read_bytes()
+    assert "now set up" in init(agent)
+    assert is_within(older, file.read_bytes())
+    for event in POST_HOOKS[agent][0]:
+        assert handlers(agent, file, event)[-1]["command"] == handlers(agent, file)[-1]["command"]
     init(agent, "--remove")
     assert (tree(project), tree(home)) == (before, {})
 
@@ -398,6 +479,23 @@ def test_a_hook_that_could_not_start_is_not_written(init, project, monkeypatch):
     monkeypatch.setattr(sys, "executable", "/bin/false")
     assert "cannot start pathguard" in init("claude", expect=2)
     assert tree(project) == {}
+
+
+def test_doctor_advises_the_missing_post_tool_hook(init, first_init, home, monkeypatch, capsys):
+    from pathguard.cli import doctor
+
+    def report():
+        assert main(["doctor"]) == 0
+        return " ".join(capsys.readouterr().out.split())
+
+    monkeypatch.setattr(doctor, "examine", lambda *_, **__: doctor.Report(True, {}, [], None, []))
+    first_init("codex", "--user")
+    output = report()
+    assert "codex hook and MCP tools for all projects" in output and "Problem" not in output
+    assert "post-tool hook is missing" in output and "`pathguard init codex --user` adds it" in output
+    file = home / USER_FILES["codex"][0]
+    write(file, file.read_text().replace("hook codex", "hook codex --no-journal"))
+    assert "post-tool" not in report()
 
 
 def test_doctor_reports_each_agent(init, project, monkeypatch, capsys):

@@ -65,6 +65,19 @@ def test_with_the_hook_only_the_project_is_in_reach(machine, scope):
     assert (machine.project / "made").exists() and not (machine.outside / "made").exists()
 
 
+@pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
+def test_built_in_edits_are_rewound(machine, scope):
+    machine.pathguard("init", "claude", *scope)
+    (machine.project / "locked").mkdir(0o555)
+    results = claude(machine, *STEPS[:2], write("new/deep/file.txt"), write("locked/file.txt")).results
+    assert (machine.project / "notes.txt").read_text() == "second draft\n"
+    assert (machine.project / "new/deep/file.txt").exists() and "EACCES" in results[3]
+    machine.write("project/locked/file.txt", "the user's")  # no conflict, if the failure was reported
+    machine.pathguard("rewind")
+    assert (machine.project / "notes.txt").read_text() == "first draft\n"
+    assert (machine.project / "locked/file.txt").exists() and not (machine.project / "new").exists()
+
+
 def test_other_spellings_and_other_tools(machine):
     machine.pathguard("init", "claude")
     calls = [

@@ -79,6 +79,18 @@ def test_with_the_hook_only_the_project_is_in_reach(machine, scope):
     assert f"{PROJECT}/sub\nsecond draft" in talk.results[3]
 
 
+@pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
+def test_a_patch_is_rewound(machine, scope):
+    machine.pathguard("init", "codex", *scope)
+    body = "*** Update File: notes.txt\n*** Move to: new/notes.txt\n@@\n+more\n*** Delete File: sub/inner.txt"
+    codex(machine, patch(body))
+    assert (machine.project / "new/notes.txt").exists() and not (machine.project / "sub/inner.txt").exists()
+    machine.pathguard("rewind")
+    assert (machine.project / "notes.txt").read_text() == "first draft\n"
+    assert (machine.project / "sub/inner.txt").read_text() == "inner\n"
+    assert not (machine.project / "new").exists()
+
+
 def test_other_spellings_in_a_patch(machine):
     machine.pathguard("init", "codex")
     bodies = [

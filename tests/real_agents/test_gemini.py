@@ -97,6 +97,17 @@ def test_the_mcp_tools_serve_in_place_of_the_built_in_ones(machine, scope):
     assert not {tool["name"] for tool in talk.request["tools"][0]["functionDeclarations"]} & set(excluded)
 
 
+@pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
+def test_built_in_edits_are_rewound(machine, scope):
+    machine.pathguard("init", "gemini", *scope)
+    gemini(machine, replace("notes.txt"), write("@new/a%20b.txt"))
+    assert (machine.project / "notes.txt").read_text() == "second draft\n"
+    assert (machine.project / "new/a b.txt").exists()
+    machine.pathguard("rewind")
+    assert (machine.project / "notes.txt").read_text() == "first draft\n"
+    assert not (machine.project / "new").exists()
+
+
 @pytest.mark.parametrize("is_guarded", [True, False])
 def test_other_spellings_and_other_tools(machine, is_guarded):
     machine.write("project/pathguard.toml", '[files]\ndeny = ["sub/private.txt"]\n')

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from pathguard.agents.hooks.dialects import SKILL_EVENT
+from pathguard.agents.hooks.dialects import DIALECTS, SKILL_EVENT
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.base.display import quoted
 
@@ -24,6 +24,27 @@ class Agent(NamedTuple):
     reads_comments: bool = False
     more_events: tuple[str, ...] = ()  # these get the same hook
 
+    @property
+    def post_events(self) -> tuple[str, ...]:
+        return DIALECTS[self.name].post_events
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return (self.event, *self.more_events, *self.post_events)
+
+    @property
+    def post_options(self) -> dict[str, object]:
+        """Not closed on failure: that would tell the model that an edit failed which was made."""
+        return {key: value for key, value in self.options.items() if key == "type"}
+
+    @property
+    def post_matcher(self) -> str:
+        tools = DIALECTS[self.name].editing_tools()
+        if self.name != "claude":
+            return f"^({'|'.join(tools)})$"
+        # Claude Code takes plain names whole. Cursor runs this hook too, and translates only such a list.
+        return "|".join(dict.fromkeys(tools + DIALECTS["cursor"].editing_tools()))
+
 
 class Files(NamedTuple):
     hook: str
@@ -32,9 +53,9 @@ class Files(NamedTuple):
 
 _CLOSED: dict[str, object] = {"type": "command", "onFailure": "block"}
 _TRUST_HOOK = (
-    "trust the hook in /hooks. Until then, and after any change to it, Codex skips it. "
-    "pathguard's sandbox cannot start inside Codex's own: once the hook is trusted, set "
-    'sandbox_mode = "danger-full-access" in config.toml, and take that out if you remove the hook.'
+    "trust both hooks in /hooks. Until then, and after any change to one, Codex skips it. "
+    "pathguard's sandbox cannot start inside Codex's own: once the hooks are trusted, set "
+    'sandbox_mode = "danger-full-access" in config.toml, and take that out if you remove them.'
 )
 AGENTS = {
     agent.name: agent

@@ -29,56 +29,82 @@ class JsonSettings:
     def get(self, route: Route) -> object:
         return self._document.get(route)
 
-    def hooks(self, agent: Agent) -> list[Route]:
-        """Where pathguard's hooks are."""
-        event = ("hooks", agent.event)
-        self._expect(event[:1], dict)
-        routes = self._items(event)
+    def hooks(self, agent: Agent, event: str) -> list[Route]:
+        """Where pathguard's hooks for one event are."""
+        self._expect(("hooks",), dict)
+        routes = self._items(("hooks", event))
         if not agent.is_flat:
             routes = [route for group in routes for route in self._items((*group, "hooks"))]
         return [route for route in routes if entries.hook_words(self.get(route))]
 
+    def has_hook(self, agent: Agent) -> bool:
+        return any(self.hooks(agent, event) for event in agent.events)
+
+    def commands(self, agent: Agent, event: str) -> list[str]:
+        return [self._command(route) for route in self.hooks(agent, event)]
+
     def add_hook(self, agent: Agent, root: str | None) -> None:
+        if agent.is_flat and not self.has_hook(agent):
+            self._add_version()
         for event in (agent.event, *agent.more_events):
-            self._add_hook(agent._replace(event=event), root)
+            for route in (found := self.hooks(agent, event)):
+                self._renew(
+                    route, agent.options, entries.hook_command(agent.name, root, self._command(route))
+                )
+            if not found:
+                self._append(
+                    agent, event, {**agent.options, "command": entries.hook_command(agent.name, root)}
+                )
+        # With other flags than the pre-tool hook's, a post-tool hook would look at other roots.
+        commands = self.commands(agent, agent.event)
+        for event in agent.post_events:
+            for route in (found := self.hooks(agent, event)):
+                old = self._command(route)
+                self._renew(route, agent.post_options, old if old in commands else commands[0])
+            if not found:
+                self._append(agent, event, {**agent.post_options, "command": commands[0]}, agent.post_matcher)
 
     def remove_hook(self, agent: Agent) -> None:
-        for event in (*agent.more_events, agent.event):
-            self._remove_hook(agent._replace(event=event))
-
-    def _add_hook(self, agent: Agent, root: str | None) -> None:
-        event = ("hooks", agent.event)
-        found = self.hooks(agent)
-        for route in found:
-            command = entries.hook_command(agent.name, root, self._document.get((*route, "command")))
-            for key, value in {**agent.options, "command": command}.items():
-                self._document.put((*route, key), value)
-        if found:
+        if not self.has_hook(agent):
             return
-        self._note_empty(event)
-        if agent.is_flat:
-            if self._document.find(_VERSION) is None:
-                self._document.put(_VERSION, 1)
-                if not self._is_blank:
-                    self._receipt["version"] = "added"
-            else:
-                self._receipt["version"] = "kept"
-        handler = {**agent.options, "command": entries.hook_command(agent.name, root)}
-        self._document.append(event, handler if agent.is_flat else {"matcher": "*", "hooks": [handler]})
-
-    def _remove_hook(self, agent: Agent) -> None:
-        if not (found := self.hooks(agent)):
-            return
-        for route in reversed(found):
-            self._document.remove(route)
-            if not agent.is_flat and self._is_bare(route[:-1]):
-                self._document.remove(route[:-2])
-        self._prune(("hooks", agent.event))
+        for event in reversed(agent.events):
+            for route in reversed(found := self.hooks(agent, event)):
+                self._document.remove(route)
+                if not agent.is_flat and self._is_bare(route[:-1]):
+                    self._document.remove(route[:-2])
+            if found:
+                self._prune(("hooks", event))
         if agent.is_flat and self._document.find(_VERSION):
             version = self._receipt.get("version")
             if version == "added" or (version is None and self.get(()) == {"version": 1}):
                 self._document.remove(_VERSION)
                 self._prune(())
+
+    def _command(self, route: Route) -> str:
+        return str(self.get((*route, "command")))
+
+    def _renew(self, route: Route, options: dict[str, object], command: str) -> None:
+        for key, value in {**options, "command": command}.items():
+            self._document.put((*route, key), value)
+
+    def _append(
+        self, agent: Agent, event: str, handler: dict[str, object], matcher: str | None = None
+    ) -> None:
+        self._note_empty(("hooks", event))
+        if agent.is_flat:
+            entry = handler | ({"matcher": matcher} if matcher else {})
+        else:
+            entry = {"matcher": matcher or "*", "hooks": [handler]}
+        self._document.append(("hooks", event), entry)
+
+    def _add_version(self) -> None:
+        if self._document.find(_VERSION):
+            self._receipt["version"] = "kept"
+            return
+        self._note_empty(())
+        self._document.put(_VERSION, 1)
+        if not self._is_blank:
+            self._receipt["version"] = "added"
 
     def add_server(self, root: str | None) -> None:
         self._expect(_SERVER[:1], dict)

@@ -42,7 +42,7 @@ def plan(agent: Agent, root: str | None, *, remove: bool, with_server: bool) -> 
                     hooks.remove_hook(agent)
                 text = settings.remainder()
             else:
-                if not (settings.has_server() or (hooks and hooks.hooks(agent))):
+                if not (settings.has_server() or (hooks and hooks.has_hook(agent))):
                     receipt.clear()  # left from entries that were taken out by hand
                 if file.data is not None:
                     settings.note_blank()

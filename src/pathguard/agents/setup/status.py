@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ class Status(NamedTuple):
     hook: bool
     mcp: bool
     problems: list[str]
+    advice: list[str]  # about what leaves the agent guarded all the same
 
 
 def survey(project: str | None) -> list[Status]:
@@ -35,26 +37,46 @@ def survey(project: str | None) -> list[Status]:
 
 def _status(agent: Agent, root: str | None, project: str | None) -> Status:
     has_hook = has_server = False
-    problems = []
+    problems, advice = [], []
     try:
         paths = files_of(agent, root)
         with opened(disk.read(paths.hook, root), {}) as settings:
-            for route in settings.hooks(agent) if isinstance(settings, JsonSettings) else []:
+            for route in settings.hooks(agent, agent.event) if isinstance(settings, JsonSettings) else []:
                 has_hook = True
                 problems += _outdated(agent, root, entries.hook_words(settings.get(route)) or [])
                 if not agent.is_flat and settings.get((*route[:-2], "matcher")) not in (None, "", "*", ".*"):
                     problems.append('The hook sees only some tools. Set its matcher to "*".')
+            if has_hook and isinstance(settings, JsonSettings):
+                advice = _post_hook_advice(agent, root, settings)
         with opened(disk.read(paths.server, root), {}) as settings:
             has_server = settings.has_server()
     except SettingsError as error:
         problems.append(str(error))
     if has_hook:
         problems += obstacles(agent, root, project)
-    return Status(agent.name, "user" if root is None else "project", has_hook, has_server, problems)
+    return Status(agent.name, "user" if root is None else "project", has_hook, has_server, problems, advice)
+
+
+def _post_hook_advice(agent: Agent, root: str | None, settings: JsonSettings) -> list[str]:
+    before = settings.commands(agent, agent.event)
+    if all("--no-journal" in shlex.split(command) for command in before):
+        return []
+    after = [settings.commands(agent, event) for event in agent.post_events]
+    effect = "so the agent's own edits may need --force to be rewound"
+    if not all(after):
+        return [f"The post-tool hook is missing, {effect}. {_init_command(agent, root)} adds it."]
+    if not all(set(commands) & set(before) for commands in after):
+        cure = f"{_init_command(agent, root)} makes them the same."
+        return [f"The post-tool hook's command is not the pre-tool hook's, {effect}. {cure}"]
+    return []
+
+
+def _init_command(agent: Agent, root: str | None) -> str:
+    return f"`pathguard init {agent.name}{' --user' * (root is None)}`"
 
 
 def _outdated(agent: Agent, root: str | None, words: list[str]) -> list[str]:
-    cure = f"Run `pathguard init {agent.name}{' --user' * (root is None)}` again."
+    cure = f"Run {_init_command(agent, root)} again."
     if shutil.which(os.path.expanduser(os.path.expandvars(words[0]))) is None:
         return [f"The hook runs {quoted(words[0])}, which is gone. {cure}"]
     pinned = words[words.index("--root") + 1] if "--root" in words[:-1] else ""

@@ -26,8 +26,9 @@ def print_report(statuses: list[Status]) -> None:
         rows.append([agent, "; ".join(found) or paint(f"not set up (pathguard init {agent})", "dim")])
     print_table(rows)
     for status in statuses:
-        for problem in status.problems:
-            print(f"  {paint('Problem', 'yellow')} ({status.agent}, {status.scope}): {printable(problem)}")
+        for label, lines in (("Problem", status.problems), ("Advice", status.advice)):
+            for line in lines:
+                print(f"  {paint(label, 'yellow')} ({status.agent}, {status.scope}): {printable(line)}")
     print()
 
 
