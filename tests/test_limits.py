@@ -25,7 +25,7 @@ ROWS = {
     "A glob": ["tools.search.wildcards:MAX_GLOB_CHARS", "tools.search.wildcards:MAX_ALTERNATIVES"],
     "A line in": ["tools.search.report:SNIPPET_CHARS", "tools.search.scanning:MAX_LINE_CHARS"],
     "`grep`'s time": ["tools.search.query:SEARCH_SECONDS", "tools.search.query:LINE_SECONDS"],
-    "An ignore file": ["tools.search.ignoring:_MAX_IGNORE_FILE_BYTES"],
+    "An ignore file": ["guard.ignoring:_MAX_IGNORE_FILE_BYTES"],
     "`run_command`": ["tools.commands:MAX_OUTPUT_CHARS"],
     "Background": ["tools.jobs:MAX_RUNNING", "tools.jobs:_MAX_REMEMBERED"],
     "An output stream": ["sandbox.io.capture:MAX_CAPTURED_BYTES"],

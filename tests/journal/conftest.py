@@ -31,8 +31,12 @@ class Journaled(Project):
         with Owned(os.open(self.root, os.O_PATH)) as folder:
             return Path(project_state(str(self.root), folder), "journal.sqlite")
 
+    def stored_files(self):
+        state = self.database.parent
+        return [path for path in (*state.glob("journal.*"), *state.glob("journal.*/*")) if path.is_file()]
+
     def stored_bytes(self):
-        return b"".join(path.read_bytes() for path in self.database.parent.glob("journal.*"))
+        return b"".join(path.read_bytes() for path in self.stored_files())
 
     def tree(self):
         return snapshot(self.root)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from pathguard import JournalError
-from pathguard.cli import main, undo
+from pathguard.cli import main, progress
 from support import needs
 from support.command import PATHGUARD
 from support.servers import connected
@@ -39,7 +39,7 @@ def test_colour_and_progress_on_a_terminal(project, monkeypatch, capsys):
     shown = on_terminal(monkeypatch, capsys, project, "diff").out
     assert "\x1b[31m-old\x1b[0m" in shown
     assert "\x1b[32m+new\x1b[0m" in shown
-    monkeypatch.setattr(undo, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     assert "Undoing: 1 of 1 steps\r" in on_terminal(monkeypatch, capsys, project, "undo").err
 
 

@@ -115,7 +115,7 @@ def test_an_unknown_id(project, number):
         (lambda data: b"junk" * 999, "damaged"),
         (lambda data: data[:5000], "damaged"),
         (lambda data: data[:4096] + b"\xff" * (len(data) - 4096), "damaged"),
-        (lambda data: data[:60] + (2).to_bytes(4) + data[64:], "newer pathguard"),
+        (lambda data: data[:60] + (3).to_bytes(4) + data[64:], "newer pathguard"),
         (lambda data: data[:68] + b"else" + data[72:], "not a pathguard journal"),
     ],
 )

@@ -49,11 +49,13 @@ def _run(argv: list[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except (OSError, ValueError) as error:
-        from pathguard.journal.errors import JournalError
+        from pathguard.journal.errors import Conflicts, JournalError
         from pathguard.sandbox.state.space import full_disk_advice
 
         is_optional = isinstance(error, JournalError) and options.command in ("run", "serve")
-        notify(describe(error) + " To go on without the journal, pass --no-journal." * is_optional)
+        *lines, last = error.lines if isinstance(error, Conflicts) else [describe(error)]
+        for line in (*lines, last + " To go on without the journal, pass --no-journal." * is_optional):
+            notify(line)
         if isinstance(error, OSError) and (advice := full_disk_advice()):
             notify(advice)
         return failure_status(argv)

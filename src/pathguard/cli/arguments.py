@@ -99,7 +99,7 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
 
 def _journal(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--no-journal", dest="journal", action="store_false", help="keep no record for log and undo"
+        "--no-journal", dest="journal", action="store_false", help="keep no record for log, undo and rewind"
     )
 
 
@@ -197,20 +197,36 @@ def _log(parser: argparse.ArgumentParser) -> None:
 
 
 def _diff(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "id", metavar="ID", nargs="?", type=_positive, help="from the log (the latest change)"
-    )
+    _entries(parser, "from the log (the latest change)", "every change")
+    parser.add_argument("--stat", action="store_true", help="only each file's name and count of lines")
     _file_policy(parser)
 
 
 def _undo(parser: argparse.ArgumentParser) -> None:
-    which = parser.add_mutually_exclusive_group()
-    which.add_argument("id", metavar="ID", nargs="?", type=_positive, help="from the log (the latest change)")
-    which.add_argument("--since", metavar="TIME", help="every change since then, such as 10m or 14:30")
-    parser.add_argument(
-        "--force", action="store_true", help="overwrite later changes; the journal keeps them"
-    )
+    _entries(parser, "any entry from the log (a file tool's latest change)", "every change of the file tools")
+    _force(parser)
     _file_policy(parser)
+
+
+def _rewind(parser: argparse.ArgumentParser) -> None:
+    _entries(parser, "this entry and all after it (the latest that changed anything)", "every change")
+    parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
+    _force(parser)
+    _file_policy(parser)
+
+
+def _entries(parser: argparse.ArgumentParser, by_id: str, by_time: str) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("id", metavar="ID", nargs="?", type=_positive, help=by_id)
+    which.add_argument("--since", metavar="TIME", help=f"{by_time} since then, such as 10m or 14:30")
+
+
+def _force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="overwrite later changes, which the journal then keeps, and go on without what it lacks",
+    )
 
 
 def _trust(parser: argparse.ArgumentParser) -> None:
@@ -259,7 +275,7 @@ _COMMANDS = {
     ),
     "init": ("set a coding agent up with pathguard's hook and tools", "Other settings are kept.", _init),
     "hook": (
-        "answer a coding agent's pre-tool hook",
+        "answer a coding agent's hooks, before and after a tool call",
         "The agent runs this, with JSON on standard input. "
         "Without --root, the project is the folder that the agent was started in.",
         _hook,
@@ -270,9 +286,14 @@ _COMMANDS = {
         _log,
     ),
     "diff": ("show a change as a unified diff", "", _diff),
+    "rewind": (
+        "take back what an agent changed, by command, tool or its own editor",
+        "Run again, it goes further back. Your own changes stay, and a rewind can itself be taken back.",
+        _rewind,
+    ),
     "undo": (
-        "take back what a file tool changed",
-        "Run again, it goes further back. What commands change cannot be undone.",
+        "take back one entry, or a file tool's latest change",
+        "Run again, it goes further back. It passes over commands unless given an ID; 'rewind' does not.",
         _undo,
     ),
     "policy": ("show the merged policy, and where each rule was written", "", _policy),

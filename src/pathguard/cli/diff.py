@@ -10,5 +10,5 @@ from pathguard.journal.api import Journal
 
 def run(options: Namespace) -> int:
     with guard_for(layers_of(options)) as guard, Journal(guard) as journal:
-        print_diff(journal.diff(options.id))
+        print_diff(journal.diff(options.id, since=options.since, stat=options.stat))
     return 0

@@ -13,7 +13,7 @@ from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
 from pathguard.journal.model import Entry
 
-_STYLES = {"change": "green", "command": "cyan", "refusal": "red", "set aside": "red"}
+_STYLES = {"change": "green", "edit": "green", "command": "cyan", "refusal": "red", "set aside": "red"}
 _FOLLOW_SECONDS = 0.2
 _DEFAULT_LIMIT = 50
 
@@ -26,22 +26,28 @@ def run(options: Namespace) -> int:
         if not entries and not options.follow and not options.json:
             notify(f"the journal of {guard.root} has no such entries")
         if options.json and not options.follow:
-            print(json.dumps([entry._asdict() for entry in entries], indent=2))
+            print(json.dumps(list(map(_as_json, entries)), indent=2))
             return 0
-        shown: set[int] = set()
+        shown: dict[int, str | None] = {}
         floor = entries[0].id - 1 if entries else max([0, *(entry.id for entry in journal.log(limit=1))])
         while True:
             for entry in entries:
-                if entry.id not in shown:
-                    print(json.dumps(entry._asdict()) if options.json else line(entry))
+                if options.json and entry.id not in shown:
+                    print(json.dumps(_as_json(entry)))
+                elif not options.json and shown.get(entry.id, "") != entry.changes:  # again, as they come in
+                    print(line(entry))
             if not options.follow:
                 return 0
             sys.stdout.flush()
             # A change gets its id when it starts and shows when it ends, so look a little way back.
-            shown = {entry.id for entry in entries}
+            shown = {entry.id: entry.changes for entry in entries}
             floor = entries[-_DEFAULT_LIMIT].id if len(entries) > _DEFAULT_LIMIT else floor
             time.sleep(_FOLLOW_SECONDS)
             entries = journal.log(refusals=options.refusals, path=path, after=floor, limit=None)
+
+
+def _as_json(entry: Entry) -> dict[str, object]:
+    return {**entry._asdict(), "changes": entry.changes}
 
 
 def line(entry: Entry) -> str:
@@ -52,6 +58,7 @@ def line(entry: Entry) -> str:
     )
     kind = paint(entry.kind.ljust(9), _STYLES.get(entry.kind, "yellow"))
     source = printable(entry.source).ljust(16)
-    return (
+    first = (
         f"{entry.id:5}  {paint(when, 'dim')}  {kind}  {source}  {printable(summary)}{paint(remarks, 'dim')}"
     )
+    return f"{first}\n{'':7}{printable(entry.changes)}" if entry.changes and entry.kind != "undo" else first

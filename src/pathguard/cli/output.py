@@ -30,7 +30,7 @@ def print_diff(text: str) -> None:
     in_hunk = False
     for line in text.split("\n")[:-1]:
         in_hunk = line.startswith("@@") or (in_hunk and line.startswith((" ", "+", "-", "\\")))
-        style = _DIFF_STYLES.get(line[:1]) if in_hunk else "bold"
+        style = _DIFF_STYLES.get(line[:1]) if in_hunk else None if line.startswith(" ") else "bold"
         safe = printable(line, keep="\t")
         print(paint(safe, style) if style else safe)
 

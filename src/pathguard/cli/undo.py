@@ -1,45 +1,41 @@
 """`pathguard undo`"""
 
-import sys
-import time
 from argparse import Namespace
 
-from pathguard.base.display import printable
+from pathguard.base.display import notify, printable, quoted
+from pathguard.cli.progress import Progress
 from pathguard.cli.project import layers_of
 from pathguard.guard.api import guard_for
-from pathguard.journal.api import Journal
-
-_QUIET_SECONDS = 0.5
-
-
-class _Progress:
-    """Silent for a quick undo. On a terminal it redraws one line; elsewhere it prints a line now and then."""
-
-    def __init__(self) -> None:
-        self._due = time.monotonic() + _QUIET_SECONDS
-        self._on_terminal = sys.stderr.isatty()
-        self._is_drawn = False
-
-    def __call__(self, done: int, total: int) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + (0.1 if self._on_terminal else 2)
-            self._is_drawn = self._on_terminal
-            end = "\r" if self._on_terminal else "\n"
-            print(f"Undoing: {done:,} of {total:,} steps", end=end, file=sys.stderr, flush=True)
-
-    def clear(self) -> None:
-        if self._is_drawn:
-            print("\x1b[K", end="", file=sys.stderr, flush=True)
+from pathguard.journal.api import Journal, ledger_of
+from pathguard.journal.errors import JournalError
+from pathguard.journal.moments import seconds_since_epoch
+from pathguard.journal.rewind import choosing
 
 
 def run(options: Namespace) -> int:
-    progress = _Progress()
     with guard_for(layers_of(options)) as guard, Journal(guard) as journal:
-        try:
+        if options.id is None:
+            _point_to_rewind(journal, options.since)
+        with Progress("Undoing") as progress:
             entry = journal.undo(options.id, since=options.since, force=options.force, progress=progress)
-        finally:
-            progress.clear()
     summary = f"set aside {entry.summary}" if entry.kind == "set aside" else entry.summary
     way_back = entry.note or f"To take that back: pathguard undo {entry.id}"
     print(printable(f"{summary[:1].upper()}{summary[1:]}. {way_back}"))
     return 0
+
+
+def _point_to_rewind(journal: Journal, since: str | None) -> None:
+    ledger = ledger_of(journal)
+    ledger.catch_up()
+    try:
+        if since is None:
+            start = choosing.latest_of_tools(ledger.store).id
+        else:
+            start = ledger.store.last_before(seconds_since_epoch(since))
+    except JournalError:
+        start = 0
+    if newer := choosing.beyond_tools(ledger.store, start):
+        notify(
+            f"undo takes back only the file tools' changes, and so leaves entry {newer.id}, "
+            f"{quoted(newer.summary)}. To take back what commands and edits changed too, use `pathguard rewind`."
+        )

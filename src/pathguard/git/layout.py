@@ -112,6 +112,20 @@ def _part_below(folder: str, below: list[str], is_folder: bool, in_modules: bool
     return Part.DATA
 
 
+def is_index(path: str) -> bool:
+    """By its name alone. A repository that is kept elsewhere usually has a name that ends in `.git` too."""
+    return path.endswith("/index") and ".git/" in path and "/refs/" not in path[path.rindex(".git/") :]
+
+
+def object_store_of(path: str, git_folder: str) -> str | None:
+    """The folder of objects that is `path` or holds it: the repository's, a submodule's or git-lfs's."""
+    names = path[len(git_folder) :].split("/")
+    for at, name in enumerate(names):
+        if name in ("objects", "refs", "logs"):
+            return git_folder + "/".join(names[: at + 1]) if name == "objects" else None
+    return None
+
+
 def misread_modules(git_folder: str) -> list[str]:
     """The git folders of submodules such as `libs/info`, which `part_of` would take for another's data."""
     found, pending = [], [["modules"]]

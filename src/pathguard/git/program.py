@@ -36,12 +36,18 @@ class Git:
         self.path = find_program("git", untrusted) or find_program("git", untrusted, os.defpath)
 
     def ask(
-        self, *words: str, stdin: bytes = b"", git_folder: str = os.devnull, work_tree: str = "/"
+        self,
+        *words: str,
+        stdin: bytes = b"",
+        git_folder: str = os.devnull,
+        work_tree: str = "/",
+        index: str = "",
     ) -> Answer:
         """Git looks for no repository: it gets `git_folder`, or none."""
         if self.path is None:
             return Answer(None, "")
         environment = user_variables() | _NO_FETCH | {"GIT_DIR": git_folder, "GIT_WORK_TREE": work_tree}
+        environment |= {"GIT_INDEX_FILE": index} if index else {}
         safeguards = () if git_folder == os.devnull else _NO_PROGRAMS
         return _run([self.path, "-C", work_tree, *safeguards, *words], environment, stdin)
 

@@ -34,14 +34,18 @@ def is_temporary_of(name: str, process: int) -> bool:
 def put(
     folder: int,
     name: str,
-    content: Iterable[bytes | memoryview],
+    content: Iterable[bytes | memoryview] | Callable[[int], None],
     old: os.stat_result | None,
     *,
     overwrite: bool,
     mode: int | None = None,
     last_check: Callable[[], None] | None = None,
+    durable: bool = True,
 ) -> None:
-    """Write `name`. It takes after `old`, or follows the umask, unless `mode` is given."""
+    """Write `name`. It takes after `old`, or follows the umask, unless `mode` is given.
+
+    `content` may be a function that writes to a descriptor. Only with `durable` does it survive a power cut.
+    """
     temporary = temporary_name()
     first_mode = 0o666 if old is None and mode is None else 0o600
     nameless = _open_nameless(folder, first_mode)
@@ -50,16 +54,17 @@ def put(
         os.open(temporary, flags, first_mode, dir_fd=folder) if nameless is None else nameless
     ) as file:
         try:
-            write_all(file, content)
+            content(file) if callable(content) else write_all(file, content)
             if nameless is not None:
-                os.fsync(file)  # or a crash could leave the name on an empty file
+                if durable:
+                    os.fsync(file)  # or a crash could leave the name on an empty file
                 # Linked while it is still ours: the kernel may refuse to link another user's file.
                 os.link(f"/proc/self/fd/{file}", temporary, dst_dir_fd=folder, follow_symlinks=True)
             if old is not None:
                 _take_after(file, folder, name, old)
             if mode is not None:
                 _if_permitted(os.fchmod, file, mode)
-            if nameless is None:
+            if nameless is None and durable:
                 os.fsync(file)
             if last_check:
                 last_check()
@@ -70,6 +75,17 @@ def put(
             except OSError:
                 pass
             raise
+
+
+def create(folder: int, name: str, fill: Callable[[int], None], mode: int) -> None:
+    """`put`, for a name that must be free and need not be durable, at half the cost."""
+    if (nameless := _open_nameless(folder, 0o600)) is None:
+        put(folder, name, fill, None, overwrite=False, mode=mode, durable=False)
+        return
+    with Owned(nameless):
+        fill(nameless)
+        _if_permitted(os.fchmod, nameless, mode)
+        os.link(f"/proc/self/fd/{nameless}", name, dst_dir_fd=folder, follow_symlinks=True)
 
 
 def write_all(descriptor: int, content: Iterable[bytes | memoryview]) -> None:

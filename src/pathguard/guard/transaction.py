@@ -170,16 +170,6 @@ class Transaction:
     def _make_folder(self, path: str) -> None:
         self._run(names.mkdir, path, 0o777, exist_ok=True)
 
-    def chmod_folder(self, path: str, mode: int) -> None:
-        self._run(files.chmod, path, mode)
-
-    def symlink(self, path: str, target: bytes) -> None:
-        self._make_parents(path, is_folder=False)
-        self._symlink(path, target)
-
-    def _symlink(self, path: str, target: bytes) -> None:
-        self._run(names.symlink, path, target)
-
     def copy(self, source: str, destination: str) -> None:
         status = self._gate.run(names.status, source, "always")
         self._make_parents(destination, is_folder=stat.S_ISDIR(status.st_mode))

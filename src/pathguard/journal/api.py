@@ -1,23 +1,25 @@
-"""`Journal`: the public face of log, diff and undo."""
+"""`Journal`: the public face of log, diff, undo and rewind."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
 from pathguard.guard.api import Guard, gate_of
 from pathguard.guard.gate import Gate
-from pathguard.journal import diffs, shelved, undoing
+from pathguard.journal import diffs, shelved
 from pathguard.journal.errors import JournalError
 from pathguard.journal.ledger import MAX_BYTES, MAX_SECONDS, Ledger
 from pathguard.journal.model import Entry, Step
 from pathguard.journal.moments import Moment, seconds_since_epoch
-from pathguard.journal.recording import Recording
-from pathguard.journal.states import of_bytes
+from pathguard.journal.rewind import choosing
+from pathguard.journal.rewind.course import Course
 from pathguard.policy import values
+from pathguard.sandbox.keeping import of_bytes
 
 
 class Journal:
-    """The record of one project. Give it to `Tools` to have their changes, commands and refusals kept.
+    """The record of one project. Give it to `Tools` or a `Sandbox` to have what they do kept.
 
     Threads and processes may share it. Past `max_size` or `max_age`, the oldest entries go first.
     Opening it takes back a change that a crash interrupted.
@@ -39,6 +41,10 @@ class Journal:
     def close(self) -> None:
         self._ledger.close()
 
+    def _catch_up(self) -> None:
+        self._ledger.catch_up()
+        shelved.take_in(self._store, self._ledger.shelf)
+
     def log(
         self,
         *,
@@ -49,25 +55,53 @@ class Journal:
         limit: int | None = 50,
     ) -> list[Entry]:
         """The last `limit` entries that fit, oldest first. `after` is an id, and `path` may be a folder."""
-        shelved.take_in(self._store, self._ledger.shelf)
+        self._catch_up()
         if since is not None:
             after = max(after, self._store.last_before(seconds_since_epoch(since)))
         name = None if path is None else self._gate.run(Gate.resolve, path, "always").path
         return self._store.search(refusals=refusals, path=name, after=after, limit=limit)
 
-    def diff(self, id: int | None = None) -> str:
-        """A change as a unified diff; by default the one that `undo` would take back."""
-        entry = undoing.latest_change(self._store) if id is None else self._store.entry(id)
+    def diff(self, id: int | None = None, *, since: Moment | None = None, stat: bool = False) -> str:
+        """One entry, or all since a time, as a unified diff. With `stat`, only a line for each file.
+
+        By default it is the change that `undo` would take back, or else the one that `rewind` would.
+        """
+        _require_one(id, since)
+        self._catch_up()
+        if since is not None:
+            entries = choosing.since(self._store, self._store.last_before(seconds_since_epoch(since)))
+            unkept = [entry for entry in entries if not self._store.column(entry.id, "kept")]
+            gaps = "".join(f"Not shown: entry {entry.id}, whose changes are not kept\n" for entry in unkept)
+            return diffs.of_entries(self._gate, self._store, entries, as_stat=stat) + gaps
+        entry = self._latest_to_show() if id is None else self._store.entry(id)
         if entry.kind == "set aside":
             if entry.undone:
                 raise JournalError(f"What entry {entry.id} set aside has been put back.")
             files = self._ledger.shelf.contents(self._store.column(entry.id, "subject"))
-            steps = [Step(path, after=of_bytes(mode, data)) for path, mode, data in files]
-        elif entry.kind in ("change", "undo"):
-            steps = self._store.steps(entry.id)
-        else:
+            steps = (Step(path, after=of_bytes(mode, data)) for path, mode, data in files)
+            return diffs.render(self._store, steps, as_stat=stat)
+        if entry.kind in ("refusal", "restore"):
             raise JournalError(f"Entry {entry.id} is a {entry.kind}, and has no diff.")
-        return diffs.render(steps, self._store.relative) + (f"{entry.note}\n" if entry.note else "")
+        if entry.kind == "command":
+            if not entry.changes or not self._store.column(entry.id, "kept"):
+                raise JournalError(f"Entry {entry.id} has no diff: {entry.changes or 'it changed nothing'}.")
+            return diffs.of_entries(self._gate, self._store, [entry], as_stat=stat)
+        if entry.kind == "change":  # step by step, as the tool went about it
+            text = diffs.render(
+                self._store, map(self._store.step, self._store.rows_of(entry.id)), as_stat=stat
+            )
+        else:
+            text = diffs.of_entries(self._gate, self._store, [entry], as_stat=stat)
+        return text + (f"{entry.note}\n" if entry.note else "")
+
+    def _latest_to_show(self) -> Entry:
+        try:
+            return choosing.latest_of_tools(self._store)
+        except JournalError:
+            if not choosing.beyond_tools(self._store, 0):
+                raise
+        with self._ledger.turn():
+            return choosing.latest(self._gate, self._store)
 
     def undo(
         self,
@@ -77,41 +111,75 @@ class Journal:
         force: bool = False,
         progress: Callable[[int, int], None] | None = None,
     ) -> Entry:
-        """Take back one change, the latest one, or all since a time: wholly, or not at all.
+        """Take back any one entry, or the file tools' latest change, or all of theirs since a time.
 
-        Returns the undo's own entry, which can be undone in turn. A file that has changed since is
-        overwritten only with `force`. `progress` is told the steps done and the total.
+        It happens wholly or not at all. Returns the undo's own entry, which can be undone in turn. A file that
+        has changed since is overwritten only with `force`. `progress` is told the steps done and the total.
         """
-        if id is not None and since is not None:
-            raise ValueError("give an id or a time, not both")
+        _require_one(id, since)
         moment = None if since is None else seconds_since_epoch(since)
+        self._ledger.await_commands()
         with self._ledger.turn():
             shelved.take_in(self._store, self._ledger.shelf)
             if moment is not None:
-                entries = undoing.changes_since(self._store, moment)
+                entries = choosing.since(self._store, self._store.last_before(moment), choosing.OF_TOOLS)
             else:
-                entries = [undoing.latest_change(self._store) if id is None else self._undoable(id)]
+                entries = [choosing.latest_of_tools(self._store) if id is None else self._undoable(id)]
             if entries[0].kind in ("set aside", "restore"):
                 return self._store.entry(
                     shelved.undo(self._store, self._ledger.shelf, entries[0], force=force)
                 )
-            undo = undoing.Undo(self._gate, self._store, entries, force=force)
-            with Recording(self._gate, self._store, "undo", "undo", reversible=False) as change:
-                undo.carry_out(change, progress)
-        assert change.entry is not None
-        return self._store.entry(change.entry)
+            return Course(self._gate, self._store, "undo", entries, force=force).run(progress)
 
     def _undoable(self, number: int) -> Entry:
         entry = self._store.entry(number)
-        if entry.kind == "command":
-            raise JournalError(
-                f"Entry {number} is a command. What commands change is not kept, so it cannot be undone."
-            )
-        if entry.kind == "refusal":
-            raise JournalError(f"Entry {number} is a refusal, which changed nothing.")
+        if entry.kind == "refusal" or (entry.kind == "command" and not entry.changes):
+            raise JournalError(f"Entry {number} is a {entry.kind}, which changed nothing.")
         if entry.undone:
             raise JournalError(f"Entry {number} is undone already.")
         return entry
+
+    def rewind(
+        self,
+        id: int | None = None,
+        *,
+        since: Moment | None = None,
+        force: bool = False,
+        dry_run: bool = False,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Entry:
+        """Take back an entry and all after it, or all since a time, or else the latest that changed anything.
+
+        Otherwise it is like `undo`. With `dry_run` nothing changes, and the entry returned has the id 0.
+        """
+        with course_of_rewind(self, id, since, force=force) as course:
+            return course.rehearse(lambda _: None) if dry_run else course.run(progress)
+
+
+@contextmanager
+def course_of_rewind(
+    journal: Journal, id: int | None, since: Moment | None, *, force: bool
+) -> Iterator[Course]:
+    """For the command line, which lists what a dry run would do."""
+    _require_one(id, since)
+    gate, store = journal._gate, journal._store
+    moment = None if since is None else seconds_since_epoch(since)
+    journal._ledger.await_commands()
+    with journal._ledger.turn():
+        if moment is not None:
+            entries = choosing.since(store, store.last_before(moment))
+        else:
+            entries = (
+                [choosing.latest(gate, store)]
+                if id is None
+                else choosing.since(store, store.entry(id).id - 1)
+            )
+        yield Course(gate, store, "rewind", entries, force=force)
+
+
+def _require_one(id: int | None, since: Moment | None) -> None:
+    if id is not None and since is not None:
+        raise ValueError("give an id or a time, not both")
 
 
 def ledger_of(journal: Journal) -> Ledger:

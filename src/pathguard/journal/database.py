@@ -1,4 +1,4 @@
-"""The SQLite file: opening it, its format, and its errors."""
+"""The SQLite file: opening it, migrating it, and its errors."""
 
 import os
 import sqlite3
@@ -9,50 +9,9 @@ from contextlib import contextmanager
 
 from pathguard.base.display import describe, quoted
 from pathguard.journal.errors import JournalError
+from pathguard.journal.schema import APPLICATION, FORMAT, MIGRATIONS
 
-FORMAT = 1
 BUSY_SECONDS = 10
-_APPLICATION = int.from_bytes(b"PGrd")
-_SCHEMA = (
-    """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY AUTOINCREMENT,
-        time REAL NOT NULL,
-        kind TEXT NOT NULL,
-        source TEXT NOT NULL,
-        summary TEXT NOT NULL,
-        rule TEXT,
-        note TEXT,
-        undone INTEGER NOT NULL DEFAULT 0,
-        kept INTEGER NOT NULL DEFAULT 1,
-        writer INTEGER,
-        subject TEXT
-    )""",
-    "CREATE INDEX entries_by_time ON entries (time)",
-    "CREATE INDEX entries_by_kind ON entries (kind, undone)",
-    "CREATE INDEX refusals ON entries (id) WHERE kind IN ('refusal', 'set aside')",
-    "CREATE INDEX unfinished ON entries (id) WHERE writer IS NOT NULL",
-    """CREATE TABLE steps (
-        id INTEGER PRIMARY KEY,
-        entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
-        path BLOB NOT NULL,
-        origin BLOB,
-        before_mode INTEGER NOT NULL,
-        before_digest BLOB,
-        after_digest BLOB,
-        before_data BLOB,
-        after_data BLOB,
-        after_mode INTEGER NOT NULL
-    )""",
-    "CREATE INDEX steps_by_entry ON steps (entry)",
-    """CREATE TABLE paths (
-        path BLOB NOT NULL,
-        entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE,
-        PRIMARY KEY (path, entry)
-    ) WITHOUT ROWID""",
-    "CREATE INDEX paths_by_entry ON paths (entry)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
-)
 _CURES = {
     "SQLITE_BUSY": "Another process keeps it locked; try again when that has finished.",
     "SQLITE_FULL": "Free some space on its disk.",
@@ -86,27 +45,29 @@ class Database:
             self._connection.close()
 
     def _prepare(self) -> None:
-        if self._format() is None:
+        if self._format() < FORMAT:
             self._use_write_ahead_log()
-            with self.writing() as sql:
-                for statement in _SCHEMA if self._format() is None else ():
-                    sql.execute(statement)
+            with self.writing() as sql:  # another process may have been first
+                for migration in MIGRATIONS[self._format() :]:
+                    for statement in migration:
+                        sql.execute(statement)
+                sql.execute(f"PRAGMA user_version = {FORMAT}")
         self._connection.execute("PRAGMA foreign_keys = ON")
         self._connection.execute(f"PRAGMA journal_size_limit = {16 << 20}")
 
-    def _format(self) -> int | None:
-        """None for an empty database."""
+    def _format(self) -> int:
+        """0 for an empty database."""
         application, version, tables = self._connection.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         ).fetchone()
         if not tables and not version:
-            return None
+            return 0
         if version > FORMAT:
             raise JournalError(
                 f"The journal {quoted(self.path)} has format {version}, from a newer pathguard. "
                 f"This one reads format {FORMAT}: upgrade it."
             )
-        if application != _APPLICATION:
+        if application != APPLICATION or version < 1:
             raise JournalError(f"{quoted(self.path)} is not a pathguard journal. Move it away.")
         return int(version)
 
@@ -148,5 +109,13 @@ class Database:
         with self.reading() as sql:
             sql.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
             sql.execute("BEGIN IMMEDIATE")
+            with sql:
+                yield sql
+
+    @contextmanager
+    def scratch(self) -> Iterator[sqlite3.Connection]:
+        """One transaction that writes only temporary tables, and so keeps no other process waiting."""
+        with self.reading() as sql:
+            sql.execute("BEGIN")
             with sql:
                 yield sql

@@ -1,42 +1,102 @@
-"""A change's steps as a unified diff."""
+"""Entries as a unified diff, or as a count of lines for each file."""
 
 import codecs
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from pathguard.base.display import printable
-from pathguard.journal.model import State, Step
+from pathguard.guard.gate import Gate
+from pathguard.journal import states
+from pathguard.journal.history import Passage, passages
+from pathguard.journal.model import Category, Entry, Step
+from pathguard.journal.store import Store
+from pathguard.journal.tally import Tally, counted
 from pathguard.lines.diff import unified_diff
+from pathguard.sandbox.keeping import MAX_HASHED_BYTES, UNKNOWN, State
 
 
-def render(steps: Iterable[Step], relative: Callable[[str], str]) -> str:
-    return "".join(_step(step, relative) for step in steps)
+def of_entries(gate: Gate, store: Store, entries: list[Entry], *, as_stat: bool) -> str:
+    """Each source file from its first state to its last. The other files are only counted."""
+    others = Tally(store)
+
+    def steps(found: Iterable[Passage]) -> Iterator[Step]:
+        for passage in found:
+            if passage.steps[0].category != Category.SOURCE:
+                others.add_passage(passage)
+            elif passage.origin or not passage.before.equals(passage.after):
+                yield Step(
+                    passage.path, _before(store, passage), _after(gate, store, passage), passage.origin
+                )
+
+    with store.database.reading() as sql:
+        text = render(store, steps(passages(store, sql, [entry.id for entry in entries])), as_stat=as_stat)
+    return text + (f"Not shown: {line}\n" if (line := others.line()) else "")
 
 
-def _step(step: Step, relative: Callable[[str], str]) -> str:
-    name = printable(relative(step.path))
+def _before(store: Store, passage: Passage) -> State:
+    if (step := passage.first_with_contents) is None:
+        return passage.before
+    state = store.contents_before(step.row, passage.before)
+    return (
+        state._replace(data=store.vault.look(state.kept, inline=MAX_HASHED_BYTES).data)
+        if state.kept
+        else state
+    )
+
+
+def _after(gate: Gate, store: Store, passage: Passage) -> State:
+    """New contents are kept only up to a limit, but are often still in the project."""
+    after = passage.after
+    if after.digest is None or passage.origin:
+        return after
+    for step in reversed(passage.steps):
+        if step.after.digest == after.digest and (data := store.step(step.row).after.data) is not None:
+            return after._replace(data=data)
+    with suppress(OSError):
+        if (found := states.read_state(gate, passage.path, hash_large=False)).digest == after.digest:
+            return after._replace(data=found.data)
+    return after
+
+
+def render(store: Store, steps: Iterable[Step], *, as_stat: bool) -> str:
+    if as_stat:
+        return _stat(store, steps)
+    return "".join("\n".join(_header(store, step)) + "\n" + _body(store, step) for step in steps)
+
+
+def _header(store: Store, step: Step) -> list[str]:
+    name, before, after = printable(store.relative(step.path)), step.before, step.after
     if step.origin is not None:
-        origin = printable(relative(step.origin))
-        return f"diff a/{origin} b/{name}\nrename from {origin}\nrename to {name}\n"
-    before, after = step.before, step.after
+        origin = printable(store.relative(step.origin))
+        return [f"diff a/{origin} b/{name}", f"rename from {origin}", f"rename to {name}"]
     lines = [f"diff a/{name} b/{name}"]
+    if after == UNKNOWN:
+        return lines
     if not before.mode or not after.mode:
         mode = before.mode or after.mode
         kind = {stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}.get(stat.S_IFMT(mode), "file")
         lines.append(f"{'deleted' if before.mode else 'new'} {kind} mode {mode:06o}")
     elif before.mode != after.mode:
         lines += [f"old mode {before.mode:06o}", f"new mode {after.mode:06o}"]
-    header = "\n".join(lines) + "\n"
-    if before.digest == after.digest:
-        return header
-    if any(state.digest and state.data is None for state in (before, after)):
-        return f"{header}The new contents are not kept\n"
+    return lines
+
+
+def _body(store: Store, step: Step) -> str:
+    name, before, after = printable(store.relative(step.path)), step.before, step.after
+    if after == UNKNOWN:
+        return "How it was left is not known\n"
+    if step.origin is not None or before.digest == after.digest:
+        return ""
+    for state, age in ((before, "old"), (after, "new")):
+        if state.digest and state.data is None:
+            return "It is too large to show\n" if state.is_stamped else f"The {age} contents are not kept\n"
     old, new = _text(before), _text(after)
     if old is None or new is None:
-        return f"{header}Binary files differ\n"
+        return "Binary files differ\n"
     old_name = f"a/{name}" if before.mode else "/dev/null"
     new_name = f"b/{name}" if after.mode else "/dev/null"
-    return f"{header}--- {old_name}\n+++ {new_name}\n{unified_diff(old, new)}"
+    return f"--- {old_name}\n+++ {new_name}\n{unified_diff(old, new)}"
 
 
 def _text(state: State) -> str | None:
@@ -44,3 +104,16 @@ def _text(state: State) -> str | None:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16", "replace")
     return None if b"\0" in data else data.decode(errors="surrogateescape")
+
+
+def _stat(store: Store, steps: Iterable[Step]) -> str:
+    rows, added, removed = [], 0, 0
+    for step in steps:
+        remarks = _header(store, step)[1:2] if step.origin else _header(store, step)[1:]
+        if (body := _body(store, step)).startswith("--- "):
+            plus, minus = body.count("\n+") - 1, body.count("\n-")
+            added, removed, body = added + plus, removed + minus, f"+{plus} -{minus}"
+        rows.append((printable(store.relative(step.path)), ", ".join(filter(None, [body.strip(), *remarks]))))
+    width = max((len(name) for name, _ in rows), default=0)
+    lines = [f" {name:{width}} | {what}\n" for name, what in rows]
+    return "".join(lines) + f" {counted(len(rows), 'name')} changed, +{added} -{removed}\n"

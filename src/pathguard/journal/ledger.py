@@ -2,10 +2,9 @@
 
 import fcntl
 import os
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from pathguard.base.display import describe, notify
@@ -13,22 +12,18 @@ from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
 from pathguard.guard.locks import WAIT_SECONDS, acquire
 from pathguard.guard.refusal import Denied, Verdict
-from pathguard.journal import shelved
-from pathguard.journal.database import Database
+from pathguard.journal.commands import CommandRecord, without
 from pathguard.journal.errors import JournalError
 from pathguard.journal.store import Store
+from pathguard.sandbox import intents
 from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.state.lease import Lease
-from pathguard.sandbox.view.environment import passed_variables
 
 if TYPE_CHECKING:
-    from pathguard.sandbox.completed import Completed
-    from pathguard.sandbox.session import Ending
+    from pathguard.sandbox.api import Words
 
 MAX_BYTES = 1 << 30
 MAX_SECONDS = 30 * 86400
-_SHORTEST_SECRET = 6
-_ASSIGNMENT = r"""(?<![\w-])([A-Z_][A-Z0-9_]*)=(?:'[^']*'|"[^"]*"|[^\s'";&|])+"""
 
 
 class Ledger:
@@ -40,11 +35,13 @@ class Ledger:
             cure = "Set XDG_STATE_HOME to a folder that you can write."
             raise JournalError(f"The journal has nowhere to live ({describe(error)}). {cure}") from None
         self.gate = gate
-        self._secrets: dict[int, list[str]] = {}  # of each running command
         self.shelf = Shelf(self._folder, gate.project)
-        self.store = Store(Database(f"{self._folder}/journal.sqlite"), gate.project, max_bytes, max_seconds)
+        self.store = Store(self._folder, gate.project, max_bytes, max_seconds)
         try:
-            self._recover_unless_busy()
+            for folder in (self.store.vault.folder, f"{self._folder}/{intents.FOLDER}"):
+                with suppress(OSError):  # whatever needs it will say so
+                    os.mkdir(folder, 0o700)
+            self._tidy_unless_busy()
         except BaseException:
             self.close()
             raise
@@ -71,13 +68,44 @@ class Ledger:
 
             recover(self.gate, self.store)
 
-    def _recover_unless_busy(self) -> None:
+    def _sweep(self) -> None:
+        if self.store.has_garbage:
+            from pathguard.journal.pruning import sweep_vault
+
+            with suppress(OSError):  # the next sweep gets it
+                sweep_vault(self.store)
+
+    def _tidy_unless_busy(self) -> None:
         with self._open_lock() as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                return  # whoever holds it has done this
+                return  # whoever holds it has recovered
             self._recover()
+            self._sweep()
+
+    def pending_batches(self) -> set[str]:
+        try:
+            return set(os.listdir(f"{self._folder}/{intents.FOLDER}"))
+        except OSError as error:
+            raise JournalError(f"The journal cannot be used: {describe(error)}") from None
+
+    def catch_up(self) -> None:
+        """Take in what commands have changed, up to the last pause of each."""
+        if self.pending_batches():
+            from pathguard.journal.intake import take_in
+
+            take_in(self.gate, self.store)
+        if self.store.has_garbage:
+            self._tidy_unless_busy()
+
+    def await_commands(self) -> None:
+        """Wait for what running commands have changed so far, which they hand in when they pause."""
+        awaited, deadline = self.pending_batches(), time.monotonic() + intents.BATCH_SECONDS + 1
+        while awaited and time.monotonic() < deadline:
+            self.catch_up()
+            if awaited := awaited & self.pending_batches():
+                time.sleep(0.02)
 
     @contextmanager
     def turn(self, checkpoint: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -88,7 +116,11 @@ class Ledger:
                     "The journal's file system has no locks. Move XDG_STATE_HOME to a local disk."
                 )
             self._recover()
-            yield
+            self.catch_up()
+            try:
+                yield
+            finally:
+                self._sweep()
 
     def refusal(self, source: str, refusal: Denied | Verdict, secrets: Sequence[str] = ()) -> None:
         """The refusal stands whether or not it can be recorded."""
@@ -98,44 +130,22 @@ class Ledger:
             else:
                 message, path = refusal.message, refusal.path
             rule = refusal.rule or refusal.reason
-            message, path = _without(secrets, message), _without(secrets, path)
+            message, path = without(secrets, message), without(secrets, path)
             self.store.record("refusal", source, message, rule=rule, path=path if path[:1] == "/" else None)
         except (OSError, ValueError) as error:
             notify(f"a refusal was not recorded: {describe(error)}")
 
-    def command_started(self, source: str, command: str, assigned: Iterable[str]) -> int:
-        """A command line can spell out a variable's value, which the journal must not hold."""
-        passed = passed_variables(self.gate.layers.listed("env")).values()
-        values = {value for value in (*assigned, *passed) if len(value) >= _SHORTEST_SECRET}
-        values |= {value.replace("'", "'\"'\"'") for value in values}  # as `shlex` quotes them
-        secrets = sorted(values, key=len, reverse=True)
-        entry = self.store.record(
-            "command", source, re.sub(_ASSIGNMENT, r"\1=...", _without(secrets, command))
-        )
-        self._secrets[entry] = secrets
-        return entry
+    def command(self, source: str, words: "Words", assigned: Iterable[str]) -> CommandRecord:
+        return CommandRecord(self, source, words, assigned)
 
-    def command_ended(self, entry: int, source: str, ending: "Ending | Completed | None") -> None:
-        """`ending` is None if the sandbox refused or failed."""
-        secrets = self._secrets.pop(entry, [])
-        try:
-            with self.store.database.writing() as sql:
-                self.store.update(sql, entry, note=_outcome(ending))
-            for denial in ending.denials if ending else ():
-                if denial.kind != "set aside":  # those get an entry that can be undone
-                    self.refusal(source, denial, secrets)
-            shelved.take_in(self.store, self.shelf)
-        except (OSError, ValueError) as error:
-            notify(f"a command's end was not recorded: {describe(error)}")
+    def edit_expected(self, source: str, paths: Sequence[str]) -> list[str]:
+        from pathguard.journal import edits
 
+        with self.turn():
+            return edits.expect(self.gate, self.store, source, paths)
 
-def _without(secrets: Sequence[str], text: str) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "...")
-    return text
+    def edit_finished(self, paths: Sequence[str]) -> None:
+        from pathguard.journal import edits
 
-
-def _outcome(ending: "Ending | Completed | None") -> str:
-    if ending is None or ending.timed_out:
-        return "timed out" if ending else "not run to its end"
-    return f"exit {ending.returncode}" if ending.returncode >= 0 else f"signal {-ending.returncode}"
+        with self.turn():
+            edits.finish(self.gate, self.store, paths)

@@ -1,18 +1,14 @@
 """What the journal holds."""
 
-import stat
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
-Kind = Literal["change", "undo", "command", "refusal", "set aside", "restore"]
+from pathguard.sandbox.keeping import NOTHING, State
+
+Kind = Literal["change", "edit", "command", "undo", "rewind", "refusal", "set aside", "restore"]
 
 
-class Entry(NamedTuple):
-    """One thing that happened. `source` is the tool or command that it came through.
-
-    `time` is in seconds since the epoch. `note` is a command's outcome, or why a change cannot be undone
-    in full. The texts can come from the agent: escape them before printing.
-    """
-
+class _Fields(NamedTuple):
     id: int
     time: float
     kind: Kind
@@ -23,21 +19,32 @@ class Entry(NamedTuple):
     undone: bool
 
 
-class State(NamedTuple):
-    """What a name holds. A mode of 0 is nothing; one without permission bits is not yet known in full."""
+class Entry(_Fields):
+    """One thing that happened. `source` is the tool or command that it came through.
 
-    mode: int = 0
-    digest: bytes | None = None  # SHA-256 of a file's bytes or a link's target
-    data: bytes | None = None  # those bytes, where they are kept
+    `time` is in seconds since the epoch. `note` is a command's outcome, or why a change cannot be undone
+    in full. `changes` says in a line what a command or a rewind changed. The texts can come from the
+    agent: escape them before printing.
+    """
 
-    def has_contents_of(self, other: "State") -> bool:
-        return stat.S_IFMT(self.mode) == stat.S_IFMT(other.mode) and self.digest == other.digest
-
-    def equals(self, other: "State") -> bool:
-        return self[:2] == other[:2]
+    changes: str | None = None  # not a field, since programs may unpack the eight
 
 
-NOTHING = State()
+class Category(IntEnum):
+    """How a step is shown, and how soon it goes when room is short. The values are stored."""
+
+    SOURCE = 0
+    IGNORED = 1  # by git, but perhaps the user's work
+    OUTPUT = 2  # ignored, and made by a command or in a dependency tree
+    GIT = 3
+
+
+class Clearance(IntEnum):
+    """What let a step be taken, and so what taking it back may touch. The values are stored."""
+
+    GUARD = 0
+    COMMAND = 1  # the broker, on an ordinary name
+    COMMAND_GUARDED = 2  # the broker, on a name that the guard would refuse, such as one of git's
 
 
 class Step(NamedTuple):
@@ -47,3 +54,8 @@ class Step(NamedTuple):
     before: State = NOTHING
     after: State = NOTHING
     origin: str | None = None
+    category: int = Category.SOURCE
+    clearance: int = Clearance.GUARD
+    began: float | None = None  # None for the time of its entry
+    ended: float | None = None
+    ticket: str | None = None  # by which a step that has not ended is found again

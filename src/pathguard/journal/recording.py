@@ -1,9 +1,8 @@
-"""A transaction that stores each step, with the earlier state, before it takes that step."""
+"""A tool's transaction, which stores each step, with the earlier state, before it takes that step."""
 
 import os
-import sqlite3
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
 
 from pathguard.guard import bulk, names
@@ -13,9 +12,9 @@ from pathguard.guard.refusal import Access
 from pathguard.guard.resolve import Follow
 from pathguard.guard.transaction import Transaction
 from pathguard.journal import recovery, states
-from pathguard.journal.errors import JournalError
-from pathguard.journal.model import NOTHING, Kind, State, Step
+from pathguard.journal.model import Step
 from pathguard.journal.store import Store
+from pathguard.sandbox.keeping import State, of_bytes
 
 MAX_CHANGE_BYTES = 256 * 1024 * 1024
 MAX_CHANGE_STEPS = 200_000
@@ -25,15 +24,11 @@ _NAMED_IN_SUMMARY = 3
 class Recording(Transaction):
     """The caller holds the journal's lock, so any other unfinished entry belongs to a dead process."""
 
-    def __init__(self, gate: Gate, store: Store, kind: Kind, source: str, *, reversible: bool) -> None:
+    def __init__(self, gate: Gate, store: Store, source: str, *, reversible: bool) -> None:
         super().__init__(gate, reversible=reversible)
         self.entry: int | None = None
-        self.summary: str | None = None
         self.loss: str | None = None  # why it cannot be undone
-        self.may_lose = True  # if not, a step that cannot be kept is not taken
-        self.on_finish: Callable[[sqlite3.Connection, int], None] | None = None
         self._store = store
-        self._kind = kind
         self._source = source
         self._room = min(MAX_CHANGE_BYTES, store.max_bytes // 2)
         self._room_for_diffs = self._room // 4
@@ -57,21 +52,17 @@ class Recording(Transaction):
                 recovery.release(self._store, self.entry)
 
     def _finish(self) -> None:
-        if self.entry is None and self.on_finish is None:
+        if self.entry is None:
             return
         deeds = list(self._deeds)
         more = f", and {len(deeds) - _NAMED_IN_SUMMARY:,} more" * (len(deeds) > _NAMED_IN_SUMMARY)
         with self._store.database.writing() as sql:
-            entry = self.entry or self._store.add(sql, self._kind, self._source, "")
             sql.executemany("UPDATE steps SET after_mode = ? WHERE id = ?", self._modes)
-            summary = self.summary or ", ".join(deeds[:_NAMED_IN_SUMMARY]) + more
+            summary = ", ".join(deeds[:_NAMED_IN_SUMMARY]) + more
             # Spare files outlive this commit, so that a failed one can be rolled back with no disk space.
             writer = -os.getpid() if self._clean_up else None
-            self._store.update(sql, entry, writer=writer, summary=summary, note=self._note())
-            if self.on_finish:
-                self.on_finish(sql, entry)
-            self._store.prune(sql, entry)
-        self.entry = entry
+            self._store.update(sql, self.entry, writer=writer, summary=summary, note=self._note())
+            self._store.prune(sql, self.entry)
 
     def _note(self) -> str | None:
         return f"This cannot be undone: {self.loss}." if self.loss else None
@@ -89,7 +80,7 @@ class Recording(Transaction):
         kept = self._within_limits(steps)[:: -1 if last_first else 1]
         is_precious = any(step.before.data for step in kept)
         with self._store.database.writing(durable=is_precious) as sql:
-            entry = self.entry or self._store.add(sql, self._kind, self._source, "", writer=os.getpid())
+            entry = self.entry or self._store.add(sql, "change", self._source, "", writer=os.getpid())
             row = self._store.add_steps(sql, entry, kept) if kept else None
             if self.loss:
                 self._store.update(sql, entry, kept=0, note=self._note())
@@ -111,11 +102,6 @@ class Recording(Transaction):
                 loss = "it is too large for the journal to keep"
             elif len(os.fsencode(step.path)) >= PATH_MAX:
                 loss = "its folders are nested too deeply"
-            if loss and not self.may_lose:
-                raise JournalError(
-                    f"Nothing was undone, since the undo could not be taken back: {loss}. "
-                    "--force goes ahead, unless that would lose a later change."
-                )
             if loss:
                 self.loss = self.loss or loss
                 return []
@@ -157,7 +143,7 @@ class Recording(Transaction):
         permit = self._admit(path, "write", "always", False)
         name, is_file = permit.place.path, stat.S_ISREG(permit.landing.mode)
         before = states.read_state(self._gate, name, hash_large=False, is_file=is_file)
-        after = states.of_bytes(stat.S_IFREG, content)
+        after = of_bytes(stat.S_IFREG, content)
         # Where the name is taken against expectation the write fails, and has nothing to take back.
         is_as_expected = bool(before.mode) == (replacing is not None)
         deed = "changed" if before.mode else "created"
@@ -217,20 +203,6 @@ class Recording(Transaction):
             steps = (Step(new.place.path + below, after=_as_copied(state)) for below, state in tree)
             self._store_steps(steps, f"copied {self._store.relative(top)} to", new.place.path)
         super()._copy(source, destination)
-
-    def _symlink(self, path: str, target: bytes) -> None:
-        name = self._admit(path, "write", "never", False).place.path
-        self._store_steps(
-            [Step(name, self._read(name), states.of_bytes(stat.S_IFLNK, target))], "created", name
-        )
-        super()._symlink(path, target)
-
-    def chmod_folder(self, path: str, mode: int) -> None:
-        name = self._admit(path, "write", "never", True).place.path
-        before = self._read(name)
-        if before != NOTHING and stat.S_IMODE(before.mode) != mode:
-            self._store_steps([Step(name, before, State(stat.S_IFDIR | mode))], None, name)
-            super().chmod_folder(path, mode)
 
 
 def _as_copied(state: State) -> State:

@@ -1,62 +1,109 @@
-"""Making a name hold a stored state again, through the guard."""
+"""Making a name hold a stored state again. The caller has judged the name, and knows what it holds now."""
 
+import os
 import stat
+from collections.abc import Callable
+from functools import partial
 
 from pathguard.base.display import quoted
-from pathguard.guard import listing, names
-from pathguard.guard.gate import Gate
-from pathguard.guard.transaction import Transaction
+from pathguard.guard import atomic, beneath
+from pathguard.guard.beneath import READ, Changed, Owned
+from pathguard.journal.disk import Disk
 from pathguard.journal.errors import JournalError
-from pathguard.journal.model import State, Step
-from pathguard.journal.states import mode_of, of_bytes
+from pathguard.journal.store import Store
+from pathguard.sandbox import keeping
+from pathguard.sandbox.hostfiles import OwnerRights
+from pathguard.sandbox.keeping import State, Vault
+
+_CHANGING = os.W_OK | os.X_OK
 
 
-def is_in_place(gate: Gate, path: str) -> bool:
-    """Whether a canonical path still is one. If a folder on it has become a link, it means another file."""
-    return gate.run(Gate.resolve, path, "never").path == path
+def can_be_made(mode: int) -> bool:
+    """Not a socket or a device. The file tools note either as a FIFO without permission bits."""
+    kinds = (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
+    return stat.S_IFMT(mode) in kinds or (stat.S_ISFIFO(mode) and mode != stat.S_IFIFO)
 
 
-def open_up(gate: Gate, change: Transaction, steps: list[Step]) -> list[tuple[str, int]]:
-    """A read-only copy of a folder could not be emptied. Returns the modes for `close_again`."""
-    opened = []
-    for path, before, after, origin in steps:
-        is_closed = stat.S_ISDIR(after.mode) and stat.S_IMODE(after.mode) and not after.mode & stat.S_IWUSR
-        if (
-            is_closed
-            and not (origin or before.mode)
-            and is_in_place(gate, path)
-            and mode_of(gate, path) == after.mode
-        ):
-            change.chmod_folder(path, stat.S_IMODE(after.mode) | stat.S_IWUSR)
-            opened.append((path, stat.S_IMODE(after.mode)))
-    return opened
+def require_intact(store: Store, path: str, state: State) -> None:
+    if state.digest is None:
+        return
+    if state.kept:
+        found = store.vault.look(state.kept, hash_large=not state.is_stamped)
+    else:
+        found = keeping.NOTHING if state.data is None else keeping.of_bytes(state.mode, state.data)
+    if found.digest != state.digest:
+        fault = "damaged" if found.mode else "missing"
+        raise JournalError(f"The journal's copy of {quoted(store.relative(path))} is {fault}.")
 
 
-def close_again(gate: Gate, change: Transaction, opened: list[tuple[str, int]]) -> None:
-    for path, mode in opened:
-        if stat.S_ISDIR(mode_of(gate, path)):
-            change.chmod_folder(path, mode)
+class Restorer:
+    def __init__(self, disk: Disk, vault: Vault, *, durable: bool) -> None:
+        self._disk = disk
+        self._vault = vault
+        self._durable = durable
 
+    def remove(self, path: str, mode: int) -> None:
+        folder, name = self._disk.parent_of(path, _CHANGING)
+        (os.rmdir if stat.S_ISDIR(mode) else os.unlink)(name, dir_fd=folder)
 
-def put(gate: Gate, change: Transaction, path: str, current: State, wanted: State) -> None:
-    """A FIFO, socket or device is not made again, and a folder that has gained entries is not removed."""
-    kind = stat.S_IFMT(wanted.mode)
-    has_contents = kind in (stat.S_IFREG, stat.S_IFLNK)
-    if has_contents and (wanted.data is None or of_bytes(kind, wanted.data).digest != wanted.digest):
-        raise JournalError(f"The journal's copy of {quoted(path)} is damaged.")
-    stays = kind == stat.S_IFMT(current.mode) and kind != stat.S_IFLNK
-    if stat.S_ISDIR(current.mode) and not stays:
-        if not wanted.mode and gate.run(listing.listdir, path):
-            return
-        change.remove_folder(path, recursive=bool(wanted.mode))
-    elif current.mode and not stays:
-        change.remove(path)
-    if kind == stat.S_IFREG:
-        replacing = gate.run(names.status, path, "never") if stays else None
-        change.write(path, wanted.data or b"", replacing=replacing, mode=stat.S_IMODE(wanted.mode))
-    elif kind == stat.S_IFLNK:
-        change.symlink(path, wanted.data or b"")
-    elif kind == stat.S_IFDIR:
-        if not stays:
-            change.make_folder(path)
-        change.chmod_folder(path, stat.S_IMODE(wanted.mode))
+    def make(self, path: str, state: State) -> None:
+        folder, name = self._disk.parent_of(path, _CHANGING)
+        kind, mode = stat.S_IFMT(state.mode), stat.S_IMODE(state.mode)
+        if kind == stat.S_IFREG and self._durable:
+            atomic.put(folder, name, partial(self._fill, state), None, overwrite=False, mode=mode)
+        elif kind == stat.S_IFREG:
+            atomic.create(folder, name, partial(self._fill, state), mode)
+        elif kind == stat.S_IFLNK:
+            os.symlink(state.data or b"", name, dir_fd=folder)
+        else:
+            (os.mkdir if kind == stat.S_IFDIR else os.mkfifo)(name, 0o700, dir_fd=folder)
+            self.chmod(path, state.mode)
+
+    def replace(self, path: str, state: State, last_check: Callable[[], None] | None = None) -> None:
+        """One regular file by another, which takes over its owner and attributes."""
+        folder, name = self._disk.parent_of(path, _CHANGING)
+        atomic.put(
+            folder,
+            name,
+            partial(self._fill, state),
+            os.lstat(name, dir_fd=folder),
+            overwrite=True,
+            mode=stat.S_IMODE(state.mode),
+            last_check=last_check,
+            durable=self._durable,
+        )
+
+    def _fill(self, state: State, file: int) -> None:
+        if state.kept:
+            with self._vault.open(state.kept) as kept:
+                keeping.copy_contents(kept, file, os.fstat(kept).st_size)
+        else:
+            atomic.write_all(file, [state.data or b""])
+        if state.is_stamped:  # by which the journal knows it
+            os.utime(file, ns=(keeping.mtime_in(state),) * 2)
+
+    def chmod(self, path: str, mode: int) -> None:
+        by_proc = atomic.has_proc()  # only so can an entry be changed that may not be read
+        with Owned(beneath.open_entry(*self._disk.parent_of(path), os.O_PATH if by_proc else READ)) as pinned:
+            if stat.S_IFMT(os.fstat(pinned).st_mode) != stat.S_IFMT(mode):
+                raise Changed
+            os.chmod(f"/proc/self/fd/{pinned}" if by_proc else pinned, stat.S_IMODE(mode))
+
+    def move(self, source: str, to: str) -> None:
+        mode = self._disk.mode(source)
+        is_closed = stat.S_ISDIR(mode) and not mode & stat.S_IWUSR  # its ".." has to change
+        if is_closed:
+            self.chmod(source, mode | stat.S_IWUSR)
+        self._disk.leave()
+        (old_folder, old), (new_folder, new) = os.path.split(source), os.path.split(to)
+        try:
+            with (
+                OwnerRights() as rights,
+                Owned(self._disk.open(old_folder, _CHANGING, rights)) as old_parent,
+                Owned(self._disk.open(new_folder, _CHANGING, rights)) as new_parent,
+            ):
+                beneath.rename_entry(old_parent, old, new_parent, new, overwrite=False)
+                source = to
+        finally:
+            if is_closed:
+                self.chmod(source, mode)

@@ -7,29 +7,17 @@ from collections.abc import Iterator
 
 from pathguard.guard import beneath, files, listing, names
 from pathguard.guard.gate import Gate
-from pathguard.journal.model import NOTHING, State
+from pathguard.sandbox.keeping import NOTHING, State, mode_in, of_bytes
 
 MAX_KEPT_FILE_BYTES = 64 * 1024 * 1024
 
 
-def of_bytes(kind: int, data: bytes) -> State:
-    return State(kind, hashlib.sha256(data).digest(), data)
-
-
-def _mode(status: os.stat_result) -> int:
-    """A restored file is ours, so someone else's set-id bits would come back granting our rights."""
-    is_ours = (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid())
-    is_harmless = is_ours or not stat.S_ISREG(status.st_mode)
-    return status.st_mode if is_harmless else status.st_mode & ~(stat.S_ISUID | stat.S_ISGID)
-
-
 def mode_of(gate: Gate, path: str) -> int:
-    """0 if nothing is there. A link's permission bits mean nothing, and are left out."""
+    """0 if nothing is there."""
     try:
-        mode = _mode(gate.run(names.status, path, "never"))
+        return mode_in(gate.run(names.status, path, "never"))
     except (FileNotFoundError, NotADirectoryError):
         return 0
-    return stat.S_IFLNK if stat.S_ISLNK(mode) else mode
 
 
 def read_state(gate: Gate, path: str, *, hash_large: bool = True, is_file: bool = False) -> State:
@@ -51,11 +39,11 @@ def _of_file(descriptor: int, hash_large: bool) -> State:
         if not stat.S_ISREG(status.st_mode):
             return State(status.st_mode)
         if status.st_size <= MAX_KEPT_FILE_BYTES:
-            return of_bytes(_mode(status), files.read_all(os.dup(descriptor), status.st_size))
+            return of_bytes(mode_in(status), files.read_all(os.dup(descriptor), status.st_size))
         digest = hashlib.sha256()
         for chunk in files.chunks(descriptor) if hash_large else ():
             digest.update(chunk)
-        return State(_mode(status), digest.digest() if hash_large else None)
+        return State(mode_in(status), digest.digest() if hash_large else None)
 
 
 def read_tree(gate: Gate, top: str, *, hash_large: bool) -> Iterator[tuple[str, State]]:

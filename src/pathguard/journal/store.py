@@ -3,41 +3,55 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from pathguard.base.paths import contains
 from pathguard.journal import deltas
 from pathguard.journal.database import Database
 from pathguard.journal.errors import JournalError
-from pathguard.journal.model import Entry, Kind, State, Step
+from pathguard.journal.model import Entry, Kind, Step
+from pathguard.sandbox.keeping import State, Vault
 
-_COLUMNS = "id, time, kind, source, summary, rule, note, undone"
+_COLUMNS = "id, time, kind, source, summary, rule, note, undone, changes"
+_STEP = """path, origin, before_mode, before_digest, before_data, before_kept, before_size,
+    after_mode, after_digest, after_data, category, clearance, began, ended, ticket"""
+# A condition on `entries`: those that changed the project, whether or not that is kept.
+IS_CHANGING = "(kind IN ('change', 'edit', 'undo', 'rewind') OR changes IS NOT NULL)"
 _LONGEST_TEXT = 4000
 _DEEPEST_INDEXED = 32
 _REFUSED = b"\0"  # before a path, which cannot hold one
 
 
 class Store:
-    def __init__(self, database: Database, project: str, max_bytes: int, max_seconds: float) -> None:
-        self.database = database
+    def __init__(self, state: str, project: str, max_bytes: int, max_seconds: float) -> None:
+        self.state = state
+        self.database = Database(f"{state}/journal.sqlite")
+        self.vault = Vault(state)
+        self.has_garbage = False  # whether the vault may hold files that no step names
         self.project = project
+        self._prefix = project.rstrip("/") + "/"
         self.max_bytes = max_bytes
         self._max_seconds = max_seconds
 
     def relative(self, path: str) -> str:
         """Paths in the project are stored from its root, and others in full."""
-        return path[len(self.project) :].lstrip("/") or "." if contains(self.project, path) else path
+        return "." if path == self.project else path.removeprefix(self._prefix)
 
-    def _stored(self, path: str) -> bytes:
+    def stored(self, path: str) -> bytes:
         return os.fsencode(self.relative(path))
 
-    def _canonical(self, stored: bytes) -> str:
-        return os.path.join(self.project, os.fsdecode(stored))
+    def canonical(self, stored: bytes) -> str:
+        path = os.fsdecode(stored)
+        return path if path[:1] == "/" else self.project if path == "." else self._prefix + path
+
+    def now(self, sql: sqlite3.Connection) -> float:
+        """Never before what the journal holds, whatever the clock did. A time then maps to a range of ids,
+        and steps sort by their times."""
+        latest = "SELECT max(time), (SELECT max(ended) FROM entries WHERE ended IS NOT NULL) FROM entries"
+        return max([time.time(), *filter(None, sql.execute(latest).fetchone())])
 
     def add(self, sql: sqlite3.Connection, kind: Kind, source: str, summary: str, **columns: object) -> int:
-        # Never before the last entry, whatever the clock did: a time then maps to a range of ids.
-        now = max(time.time(), sql.execute("SELECT coalesce(max(time), 0) FROM entries").fetchone()[0])
+        now = self.now(sql)
         values = {"time": now, "kind": kind, "source": _text(source), "summary": _text(summary), **columns}
         marks = ", ".join("?" * len(values))
         cursor = sql.execute(
@@ -67,34 +81,50 @@ class Store:
         self, sql: sqlite3.Connection, entry: int, paths: Iterable[str], *, is_refusal: bool = False
     ) -> None:
         """Each folder above a path gets a row too, so that asking about a folder is one look-up."""
-        names = set()
-        for path in paths:
-            parts = self._stored(path).split(b"/")
-            names |= {b"/".join(parts[:end]) for end in (*range(1, min(len(parts), _DEEPEST_INDEXED)), None)}
+        names = set(map(self.stored, paths))
+        for folder in {name.rpartition(b"/")[0] for name in names} - {b""}:
+            parts = folder.split(b"/", _DEEPEST_INDEXED - 1)[: _DEEPEST_INDEXED - 1]
+            names.update(b"/".join(parts[:end]) for end in range(1, len(parts) + 1))
         if is_refusal:  # or finding a busy folder's few refusals would mean reading all its changes
             names |= {_REFUSED + name for name in names}
-        sql.executemany("INSERT OR IGNORE INTO paths VALUES (?, ?)", [(name, entry) for name in names])
+        sql.executemany(
+            "INSERT OR IGNORE INTO paths VALUES (?, ?)", [(name, entry) for name in sorted(names)]
+        )
 
     def paths(self, entry: int) -> list[str]:
         """What a change concerns, whether or not its steps are kept."""
         with self.database.reading() as sql:
             rows = sql.execute("SELECT path FROM paths WHERE entry = ?", (entry,)).fetchall()
-        return [self._canonical(row[0]) for row in rows]
+        return [self.canonical(row[0]) for row in rows]
 
-    def add_steps(self, sql: sqlite3.Connection, entry: int, steps: Sequence[Step]) -> int:
+    def add_steps(self, sql: sqlite3.Connection, entry: int, steps: Iterable[Step]) -> int:
         """Returns the last one's row."""
-        for path, before, after, origin in steps:
-            delta = None if after.data is None else deltas.pack(before.data or b"", after.data)
-            cursor = sql.execute(
-                "INSERT INTO steps VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (
-                    *(entry, self._stored(path), origin and self._stored(origin)),
-                    *(before.mode, before.digest, after.digest, before.data, delta, after.mode),
-                ),
-            )
-        self.index_paths(sql, entry, (path for step in steps for path in (step.path, step.origin) if path))
-        assert cursor.lastrowid
-        return cursor.lastrowid
+        paths: list[str] = []
+
+        def rows() -> Iterator[tuple[object, ...]]:
+            for path, before, after, origin, *rest in steps:
+                paths.extend((path, origin) if origin else (path,))
+                delta = None if after.data is None else deltas.pack(before.data or b"", after.data)
+                names = self.stored(path), origin and self.stored(origin)
+                yield entry, *names, *before, after.mode, after.digest, delta, *rest
+
+        sql.executemany(f"INSERT INTO steps (entry, {_STEP}) VALUES ({', '.join('?' * 16)})", rows())
+        self.index_paths(sql, entry, paths)
+        return int(sql.execute("SELECT last_insert_rowid()").fetchone()[0])
+
+    def end_step(self, sql: sqlite3.Connection, row: int, after: State, when: float) -> None:
+        """A step that has changed nothing goes."""
+        step = self.step(row)
+        if step.origin is None and after.equals(step.before):
+            self.drop_step(sql, row)
+            return
+        delta = None if after.data is None else deltas.pack(step.before.data or b"", after.data)
+        columns = "after_mode = ?, after_digest = ?, after_data = ?, ended = ?, ticket = NULL"
+        sql.execute(f"UPDATE steps SET {columns} WHERE id = ?", (after.mode, after.digest, delta, when, row))
+
+    def drop_step(self, sql: sqlite3.Connection, row: int) -> None:
+        sql.execute("DELETE FROM steps WHERE id = ?", (row,))
+        self.has_garbage = True
 
     def forget_last_steps(self, entry: int, count: int) -> bool:
         """A step that has been taken back must not be looked at again: its names may mean other files now."""
@@ -106,38 +136,51 @@ class Store:
             return False
         return True
 
-    def steps(self, entry: int) -> list[Step]:
-        columns = (
-            "path, origin, before_mode, before_digest, before_data, after_mode, after_digest, after_data"
-        )
+    def rows_of(self, entry: int) -> list[int]:
         with self.database.reading() as sql:
-            rows = sql.execute(
-                f"SELECT {columns} FROM steps WHERE entry = ? ORDER BY id", (entry,)
-            ).fetchall()
-        steps = []
-        for path, origin, *before, mode, digest, delta in rows:
-            after = State(mode, digest, delta and deltas.unpack(before[2] or b"", delta))
-            steps.append(
-                Step(self._canonical(path), State(*before), after, origin and self._canonical(origin))
-            )
-        return steps
+            return [
+                row for (row,) in sql.execute("SELECT id FROM steps WHERE entry = ? ORDER BY id", (entry,))
+            ]
+
+    def step(self, row: int) -> Step:
+        """With its contents, unless they are in the vault."""
+        with self.database.reading() as sql:
+            found = sql.execute(f"SELECT {_STEP} FROM steps WHERE id = ?", (row,)).fetchone()
+        if found is None:
+            raise JournalError("The journal has just dropped a part of that entry, for want of room.")
+        path, origin, before, (mode, digest, delta) = *found[:2], State(*found[2:7]), found[7:10]
+        after = State(mode, digest, delta and deltas.unpack(before.data or b"", delta))
+        return Step(self.canonical(path), before, after, origin and self.canonical(origin), *found[10:])
+
+    def contents_before(self, row: int, state: State) -> State:
+        """`state`, with the earlier contents of that step."""
+        with self.database.reading() as sql:
+            found = sql.execute("SELECT before_data, before_kept FROM steps WHERE id = ?", (row,)).fetchone()
+        return State(state.mode, state.digest, *found or ())
 
     def prune(self, sql: sqlite3.Connection, newest: int) -> None:
         """Drop the oldest entries while the journal is too old or too large. Their pages are used again."""
-        old = "id < ? AND writer IS NULL"
-        sql.execute(
-            f"DELETE FROM entries WHERE time < ? AND +{old}", (time.time() - self._max_seconds, newest)
-        )
+        too_old = "DELETE FROM entries WHERE time < ? AND +id < ? AND writer IS NULL"
+        if sql.execute(too_old, (time.time() - self._max_seconds, newest)).rowcount:
+            self.has_garbage = True
+        if self.used_bytes(sql) > self.max_bytes:
+            from pathguard.journal.pruning import shrink_database
+
+            shrink_database(self, sql, newest)
+
+    def used_bytes(self, sql: sqlite3.Connection) -> int:
         pages = "SELECT (page_count - freelist_count) * page_size"
         pages += " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-        oldest = f"DELETE FROM entries WHERE id = (SELECT min(id) FROM entries WHERE {old})"
-        while sql.execute(pages).fetchone()[0] > self.max_bytes and sql.execute(oldest, (newest,)).rowcount:
-            pass
+        return int(sql.execute(pages).fetchone()[0])
 
     def select(self, clauses: str, *parameters: object) -> list[Entry]:
         with self.database.reading() as sql:
             rows = sql.execute(f"SELECT {_COLUMNS} FROM {clauses}", parameters).fetchall()
-        return [Entry(*row)._replace(undone=bool(row[-1])) for row in rows]
+        entries = []
+        for *fields, undone, changes in rows:
+            entries.append(entry := Entry._make((*fields, bool(undone))))
+            entry.changes = changes
+        return entries
 
     def entry(self, number: int) -> Entry:
         found = self.select("entries WHERE id = ? AND writer IS NULL", number) if 0 < number < 2**63 else []
@@ -168,7 +211,7 @@ class Store:
         else:
             table = "paths CROSS JOIN entries ON id = entry"
             clauses = f"{table} WHERE path = ? AND entry > ? AND {wanted} ORDER BY entry DESC LIMIT ?"
-            found = self.select(clauses, _REFUSED * refusals + self._stored(path), after, most)
+            found = self.select(clauses, _REFUSED * refusals + self.stored(path), after, most)
         return found[::-1]
 
 

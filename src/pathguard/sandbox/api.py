@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 from pathguard.guard.api import Guard, gate_of
 from pathguard.policy import values
@@ -13,7 +13,7 @@ from pathguard.sandbox.backends import BackendName
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.io.capture import Capture, feed
 from pathguard.sandbox.project import Project
-from pathguard.sandbox.session import Observer, Session
+from pathguard.sandbox.session import Observer, Record, Session
 from pathguard.sandbox.startup import Request
 
 if TYPE_CHECKING:
@@ -23,12 +23,27 @@ if TYPE_CHECKING:
 Words = str | Sequence[str | os.PathLike[str]]
 
 
+class Scribe(Protocol):
+    def command(self, source: str, words: Words, assigned: Iterable[str]) -> Record:
+        """`assigned` are the values of the variables that the command is given."""
+
+
+class KeepsCommands(Protocol):
+    """A `Journal`, which is a layer above."""
+
+    @property
+    def _ledger(self) -> Scribe: ...
+
+
 class Sandbox:
     """Runs commands behind file, process and network walls, under the guard's policy.
 
     Threads may share it. It never runs a command unconfined: it raises `SandboxError` instead. `waive`
-    names what the Landlock backend may leave unenforced. Closing it ends the commands that still run.
+    names what the Landlock backend may leave unenforced. With a `journal`, what commands change is kept
+    there, and can be rewound. Closing it ends the commands that still run.
     """
+
+    _scribe: Scribe | None = None
 
     def __init__(
         self,
@@ -36,8 +51,10 @@ class Sandbox:
         *,
         backend: Literal["namespaces", "landlock"] | None = None,
         waive: str | Iterable[str] = (),
+        journal: KeepsCommands | None = None,
     ) -> None:
         self._open(guard, backend, waive, fork_here=False)
+        self._scribe = journal._ledger if journal else None
 
     def _open(
         self, guard: Guard, backend: str | None, waive: str | Iterable[str], *, fork_here: bool
@@ -79,31 +96,19 @@ class Sandbox:
         publish: int | Iterable[int] = (),
     ) -> "Process":
         """Start a command that keeps running. A string runs in a shell. `env` adds to the allow-list."""
-        from pathguard.sandbox.process import Process
-
-        argv = _shell(command) if isinstance(command, str) else [os.fsdecode(word) for word in command]
-        data = input.encode() if isinstance(input, str) else bytes(memoryview(input or b""))
-        seconds, ports = values.duration(timeout), values.ports(publish)
-        with ExitStack() as theirs:
-            stdin, ours = os.pipe()
-            theirs.callback(os.close, stdin)
-            feed(ours, data)
-            outputs, ends = [], []
-            for _ in range(1 if merge_output else 2):
-                ours, end = os.pipe()
-                theirs.callback(os.close, end)
-                outputs.append(Capture(ours))
-                ends.append(end)
-            stdio = stdin, ends[0], ends[-1]
-            request = Request(argv, os.fspath(cwd), env or {}, stdio, None, seconds, ports)
-            session = launch(self, request, Observer())
-        process = Process(session, outputs, text)
-        with self._lock:
-            self._running = [other for other in (*self._running, process) if not other._is_done.is_set()]
-            is_late = self._is_closed
-        if is_late:
-            self.close()
-        return process
+        record = self._scribe and self._scribe.command("sandbox", command, (env or {}).values())
+        return start_recorded(
+            self,
+            record,
+            command,
+            timeout=timeout,
+            cwd=cwd,
+            env=env,
+            input=input,
+            text=text,
+            merge_output=merge_output,
+            publish=publish,
+        )
 
     def run(
         self,
@@ -164,11 +169,52 @@ def sandbox_for_one_command(guard: Guard, backend: BackendName | None, waive: It
     return sandbox
 
 
-def launch(sandbox: Sandbox, request: Request, observer: Observer) -> Session:
+def start_recorded(
+    sandbox: Sandbox,
+    record: Record | None,
+    command: Words,
+    *,
+    timeout: float | str | None,
+    cwd: str | os.PathLike[str],
+    env: Mapping[str, str] | None,
+    text: bool,
+    merge_output: bool,
+    input: bytes | str | None = None,
+    publish: int | Iterable[int] = (),
+) -> "Process":
+    """`Sandbox.start`, for the tools, which may have a journal of their own."""
+    from pathguard.sandbox.process import Process
+
+    argv = _shell(command) if isinstance(command, str) else [os.fsdecode(word) for word in command]
+    data = input.encode() if isinstance(input, str) else bytes(memoryview(input or b""))
+    seconds, ports = values.duration(timeout), values.ports(publish)
+    with ExitStack() as theirs:
+        stdin, ours = os.pipe()
+        theirs.callback(os.close, stdin)
+        feed(ours, data)
+        outputs, ends = [], []
+        for _ in range(1 if merge_output else 2):
+            ours, end = os.pipe()
+            theirs.callback(os.close, end)
+            outputs.append(Capture(ours))
+            ends.append(end)
+        stdio = stdin, ends[0], ends[-1]
+        request = Request(argv, os.fspath(cwd), env or {}, stdio, None, seconds, ports)
+        session = launch(sandbox, request, Observer(), record)
+    process = Process(session, outputs, text)
+    with sandbox._lock:
+        sandbox._running = [other for other in (*sandbox._running, process) if not other._is_done.is_set()]
+        is_late = sandbox._is_closed
+    if is_late:
+        sandbox.close()
+    return process
+
+
+def launch(sandbox: Sandbox, request: Request, observer: Observer, record: Record | None) -> Session:
     """For the command line, which brings its own descriptors and does the waiting itself."""
     if sandbox._is_closed:
         raise ValueError("the sandbox is closed")
-    return Session(sandbox._project, request, observer)
+    return Session(sandbox._project, request, observer, record)
 
 
 def tmp_of(sandbox: Sandbox) -> str:

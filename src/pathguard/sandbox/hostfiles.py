@@ -28,7 +28,11 @@ class OwnerRights:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for path, mode in reversed(self._lent):
+        self.give_back()
+
+    def give_back(self) -> None:
+        while self._lent:
+            path, mode = self._lent.pop()
             try:
                 with Owned(open_canonical(path, SEARCH)) as folder:
                     os.chmod(f"/proc/self/fd/{folder}", mode)

@@ -3,7 +3,6 @@
 import signal
 import threading
 from codecs import getincrementaldecoder
-from collections.abc import Callable
 from typing import Any
 
 from pathguard.sandbox.completed import Completed
@@ -20,9 +19,6 @@ class Process:
         self._text = text
         self._decoders = [getincrementaldecoder("utf-8")("replace") for _ in outputs]
         self._outcome: Completed | BaseException | None = None
-        self._lock = threading.Lock()
-        self._listener: Callable[[Completed | BaseException], None] | None = None
-        self._is_ending = False
         self._is_done = threading.Event()
         threading.Thread(target=self._attend, name="pathguard-command", daemon=True).start()
 
@@ -31,11 +27,6 @@ class Process:
             self._outcome = self._complete()
         except BaseException as error:
             self._outcome = error
-        with self._lock:
-            self._is_ending = True
-            listener = self._listener
-        if listener:
-            listener(self._outcome)
         self._is_done.set()
 
     def _complete(self) -> Completed:
@@ -78,12 +69,3 @@ class Process:
     def _kill(self) -> None:
         self._session.kill()
         self._is_done.wait()
-
-
-def on_end(process: Process, listener: Callable[[Completed | BaseException], None]) -> None:
-    """For the layers above: have `listener` told of the outcome, before `wait` returns it."""
-    with process._lock:
-        process._listener = listener
-        outcome = process._outcome if process._is_ending else None
-    if outcome is not None:
-        listener(outcome)

@@ -154,6 +154,13 @@ class Outskirts(NamedTuple):
     has_mounts: bool  # then it refuses all else. Landlock lets modes, owners, times and attributes through
 
 
+class Journaling(NamedTuple):
+    """A broker's order to keep what its command changes."""
+
+    entry: int
+    epoch: float  # added to the uptime, it gives the journal's time, which then cannot run backwards
+
+
 class Serve(NamedTuple):
     layers: Layers
     search: Search | None
@@ -162,6 +169,7 @@ class Serve(NamedTuple):
     state: str  # the project's
     outskirts: Outskirts
     variables: dict[str, str]  # those that lead to git, its settings and pathguard's own files
+    journaling: Journaling | None
 
 
 class Nested(NamedTuple):

@@ -133,6 +133,30 @@ def too_many_set_aside(most: int) -> Verdict:
     return Verdict(False, "limit", "", None, f"Only {most:,} things are set aside for one command.")
 
 
+def journal_failed(path: str, error: OSError) -> Verdict:
+    message = (
+        f"Refused to change {quoted(path)}, since the journal could not keep its earlier state: "
+        f"{describe(error)}. The user can free space with `pathguard clean`, or pass --no-journal."
+    )
+    return Verdict(False, "limit", path, None, message)
+
+
+def journal_incomplete(error: OSError) -> Verdict:
+    message = (
+        f"WARNING: the journal could not note how the command left its files ({describe(error)}). Their "
+        "earlier state is kept, but `pathguard rewind` will need --force."
+    )
+    return Caution(False, "limit", "", None, message)
+
+
+def not_journaled(place: Place, size: int) -> Verdict:
+    message = (
+        f"WARNING: the command changes {quoted(_name(place))} ({size:,} bytes), which is unreadable or too "
+        "large for the journal to copy. `pathguard rewind` cannot bring it back."
+    )
+    return Caution(False, "limit", place.path, None, message)
+
+
 def past_limit(key: str, layers: Layers) -> Verdict:
     rule = f"process.{key} = {layers.limit(key):,}"
     message = f"The command was ended: it went past the limit {rule}. The user can raise it in the policy."

@@ -5,7 +5,7 @@ import signal
 import time
 from collections.abc import Callable, Sequence
 from select import POLLIN, poll
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from pathguard.base.display import describe
 from pathguard.guard import listing
@@ -20,6 +20,7 @@ from pathguard.sandbox.protocol import (
     CoverAgain,
     Ended,
     Failed,
+    Journaling,
     Message,
     Nested,
     Problem,
@@ -48,6 +49,18 @@ class Observer(NamedTuple):
 
     on_denial: Callable[[Verdict], None] = lambda _: None
     on_stop: Callable[[], None] = lambda: None
+
+
+class Record(Protocol):
+    """A command's entry in a journal, which is a layer above."""
+
+    def begin(self, state: str) -> Journaling:
+        """`state` is the folder that the broker will write to. If this raises, nothing is run."""
+
+    def note_running(self, *, has_broker: bool) -> None: ...
+
+    def end(self, ending: Ending | None) -> None:
+        """`ending` is None if the sandbox refused or failed."""
 
 
 class _Timer:
@@ -82,7 +95,21 @@ class _Timer:
 class Session:
     """Starts the command at once. `wait` must then be called, once: it does the watching."""
 
-    def __init__(self, project: Project, request: Request, observer: Observer) -> None:
+    def __init__(self, project: Project, request: Request, observer: Observer, record: Record | None) -> None:
+        self._record = record
+        journaling = record.begin(project.state) if record else None
+        try:
+            self._start(project, request, observer, journaling)
+        except BaseException:
+            if record:
+                record.end(None)
+            raise
+        if record:
+            record.note_running(has_broker=self._running.helpers.broker is not None)
+
+    def _start(
+        self, project: Project, request: Request, observer: Observer, journaling: Journaling | None
+    ) -> None:
         if not request.argv or any("\0" in word for word in request.argv):
             raise ValueError("a command needs a program to run, and cannot hold a NUL character")
         descriptor, place = project.gate.run(listing.open_folder, request.cwd)
@@ -96,7 +123,7 @@ class Session:
         self._next_question: float | None = None  # None while there is nothing to ask, or an answer is due
         self._is_asking = False
         request = request._replace(cwd=self.cwd, env=environment.checked(request.env))
-        self._running = startup.start(project, request, self._report)
+        self._running = startup.start(project, request, self._report, journaling)
         self.unenforced = self._running.unenforced
         self._timer = _Timer(request.timeout or project.gate.layers.limit("timeout"))
 
@@ -115,6 +142,14 @@ class Session:
 
     def wait(self, outputs: Sequence[Pump]) -> Ending:
         """`outputs` carry the command's output. A failure's refused reads are told from the end of that."""
+        ending = None
+        try:
+            return (ending := self._wait(outputs))
+        finally:
+            if self._record:
+                self._record.end(ending)
+
+    def _wait(self, outputs: Sequence[Pump]) -> Ending:
         with self._running.held:
             try:
                 failure = self._watch()

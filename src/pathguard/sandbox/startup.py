@@ -13,7 +13,7 @@ from pathguard.sandbox.backends import Walls
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.project import NO_BROKER, Project
-from pathguard.sandbox.protocol import Extra, Failed, Launch, Limits, Problem, Serve, Word
+from pathguard.sandbox.protocol import Extra, Failed, Journaling, Launch, Limits, Problem, Serve, Word
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
 from pathguard.sandbox.view.inotify import Inotify
@@ -45,10 +45,12 @@ class Running(NamedTuple):
     held: ExitStack  # all that must be closed afterwards
 
 
-def start(project: Project, request: Request, report: Callable[[Verdict], None]) -> Running:
+def start(
+    project: Project, request: Request, report: Callable[[Verdict], None], journaling: Journaling | None
+) -> Running:
     for _ in range(_ATTEMPTS):
         with ExitStack() as held:
-            outcome = _attempt(project, request, report, held)
+            outcome = _attempt(project, request, report, journaling, held)
             if isinstance(outcome, Running):
                 project.note_start()
                 return outcome._replace(held=held.pop_all())
@@ -61,7 +63,11 @@ def start(project: Project, request: Request, report: Callable[[Verdict], None])
 
 
 def _attempt(
-    project: Project, request: Request, report: Callable[[Verdict], None], held: ExitStack
+    project: Project,
+    request: Request,
+    report: Callable[[Verdict], None],
+    journaling: Journaling | None,
+    held: ExitStack,
 ) -> Running | Failed:
     layers, backend, why_no_broker = project.gate.layers, project.backend, project.why_no_broker
     # First, so that the helpers make the namespaces while this process plans.
@@ -101,7 +107,7 @@ def _attempt(
     launch = Launch(request.argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
     try:
         if helpers.broker:
-            helpers.broker.send(_order_for_broker(project, walls))
+            helpers.broker.send(_order_for_broker(project, walls, journaling))
         helpers.supervisor.send(launch, [*request.stdio, *given.values()])
     except (BrokenPipeError, ConnectionResetError):
         helpers.supervisor.stop_sending()  # a helper has given up, and may have said why
@@ -126,7 +132,7 @@ def _brokers_failure(helpers: Helpers) -> Failed | None:
     return message if isinstance(message, Failed) else None
 
 
-def _order_for_broker(project: Project, walls: Walls) -> Serve:
+def _order_for_broker(project: Project, walls: Walls, journaling: Journaling | None) -> Serve:
     gate = project.gate
     roots = [*(root.path for root in gate.layers.roots), *project.planner.git_folders]
     variables = user_variables() | {
@@ -140,6 +146,7 @@ def _order_for_broker(project: Project, walls: Walls) -> Serve:
         project.state,
         walls.for_broker,
         variables,
+        journaling,
     )
 
 

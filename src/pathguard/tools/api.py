@@ -35,7 +35,7 @@ class Tools:
 
     Use one for each conversation: it remembers what the model has read, to refuse a stale overwrite.
     With a `sandbox` the model can run commands too, with `env` set in each. Closing the sandbox ends them.
-    With a `journal`, changes, commands and refusals are recorded, and changes can be undone.
+    With a `journal`, changes, commands and refusals are recorded, and what they change can be taken back.
     """
 
     def __init__(

@@ -47,7 +47,7 @@ class Call:
             ):
                 yield change
             return
-        recording = Recording(self.gate, self.ledger.store, "change", self.tool, reversible=reversible)
+        recording = Recording(self.gate, self.ledger.store, self.tool, reversible=reversible)
         with self.ledger.turn(self.checkpoint), locked(self.gate, paths, self.checkpoint), recording:
             yield recording
         self.notes.extend(recording.notes)

@@ -1,8 +1,8 @@
 """One conversation's commands: starting them, and numbering those in the background."""
 
-import shlex
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pathguard.journal.ledger import Ledger
@@ -10,7 +10,6 @@ from pathguard.tools.results import ToolError
 
 if TYPE_CHECKING:
     from pathguard.sandbox.api import Sandbox
-    from pathguard.sandbox.completed import Completed
     from pathguard.sandbox.process import Process
 
 MAX_RUNNING = 8
@@ -38,25 +37,16 @@ class Jobs:
         text: bool = True,
         merge_output: bool = True,
     ) -> "Process":
-        from pathguard.sandbox.process import on_end  # late: the file tools alone need no sandbox
+        from pathguard.sandbox.api import start_recorded  # late: the file tools alone need no sandbox
 
-        env = {**self._env, **(env or {})}
-        line = command if isinstance(command, str) else shlex.join(command)
-        entry = self._ledger.command_started(_SOURCE, line, env.values()) if self._ledger else 0
-        try:
-            process = self._sandbox.start(
-                command, cwd=cwd, env=_NO_EDITOR | env, timeout=timeout, text=text, merge_output=merge_output
-            )
-        except BaseException as error:
-            self._record_end(entry, error)
-            raise
-        on_end(process, lambda outcome: self._record_end(entry, outcome))
-        return process
-
-    def _record_end(self, entry: int, outcome: "Completed | BaseException") -> None:
+        given = {**self._env, **(env or {})}
+        start: Callable[..., Process] = self._sandbox.start
         if self._ledger:
-            ending = None if isinstance(outcome, BaseException) else outcome
-            self._ledger.command_ended(entry, _SOURCE, ending)
+            record = self._ledger.command(_SOURCE, command, given.values())
+            start = partial(start_recorded, self._sandbox, record)
+        return start(
+            command, cwd=cwd, env=_NO_EDITOR | given, timeout=timeout, text=text, merge_output=merge_output
+        )
 
     def start_in_background(self, command: str, cwd: str, timeout: float | None) -> int:
         with self._lock:

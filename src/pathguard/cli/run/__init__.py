@@ -1,10 +1,10 @@
 """`pathguard run`"""
 
 import os
-import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from pathguard.base.display import describe, notify
 from pathguard.cli import RUN_FAILED
@@ -16,8 +16,11 @@ from pathguard.guard.api import gate_of, guard_for
 from pathguard.guard.gate import Gate
 from pathguard.policy.values import ports
 from pathguard.sandbox.api import launch, sandbox_for_one_command, tmp_of
-from pathguard.sandbox.session import GRACE_SECONDS, Ending, Observer
+from pathguard.sandbox.session import GRACE_SECONDS, Observer
 from pathguard.sandbox.startup import Request
+
+if TYPE_CHECKING:
+    from pathguard.journal.commands import CommandRecord
 
 TIMED_OUT = 124
 _NOT_FOUND = 127
@@ -33,7 +36,7 @@ def run(options: Namespace) -> int:
     with (
         guard_for(layers_of(options)) as guard,
         sandbox_for_one_command(guard, options.backend, options.waive) as sandbox,
-        _recorded(gate := gate_of(guard), argv, env, is_on=options.journal) as endings,
+        _recorded(gate := gate_of(guard), argv, env, is_on=options.journal) as record,
     ):
         cwd = _starting_folder(gate) if options.cwd is None else os.path.join(os.getcwd(), options.cwd)
         report = DirectoryReport(gate, tmp_of(sandbox)) if options.report_cwd else None
@@ -42,7 +45,8 @@ def run(options: Namespace) -> int:
         terminal = streams.terminal.slave if streams.terminal else None
         words = report.instrument(argv) if report else argv
         request = Request(words, cwd, env, streams.stdio, terminal, publish=ports(options.publish))
-        session = launch(sandbox, request, Observer(lambda denial: streams.say(denial.message), job.suspend))
+        observer = Observer(lambda denial: streams.say(denial.message), job.suspend)
+        session = launch(sandbox, request, observer, record)
         if session.unenforced:
             streams.say(f"not enforced here: {'; '.join(session.unenforced)}")
         try:
@@ -50,7 +54,8 @@ def run(options: Namespace) -> int:
         except BaseException:
             streams.finish(GRACE_SECONDS)
             raise
-        endings.append(ending)
+        for notice in record.notices if record else ():
+            streams.say(notice)
         if report:
             report.send(options.report_cwd, session.cwd)
     if ending.returncode == _NOT_FOUND and len(argv) == 1 and " " in argv[0]:
@@ -70,20 +75,16 @@ def run(options: Namespace) -> int:
 
 
 @contextmanager
-def _recorded(gate: Gate, argv: list[str], env: dict[str, str], *, is_on: bool) -> Iterator[list[Ending]]:
-    """Put the command in the journal, and then the ending that the block adds to the list."""
+def _recorded(
+    gate: Gate, argv: list[str], env: dict[str, str], *, is_on: bool
+) -> Iterator["CommandRecord | None"]:
     if not is_on:
-        yield []
+        yield None
         return
     from pathguard.journal.ledger import Ledger
 
     with Ledger(gate) as ledger:
-        entry = ledger.command_started("run", shlex.join(argv), env.values())
-        endings: list[Ending] = []
-        try:
-            yield endings
-        finally:
-            ledger.command_ended(entry, "run", endings[0] if endings else None)
+        yield ledger.command("run", argv, env.values())
 
 
 def _starting_folder(gate: Gate) -> str:

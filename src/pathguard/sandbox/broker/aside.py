@@ -12,19 +12,21 @@ from pathguard.base.paths import contains, upward
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Changed, Owned, failure
 from pathguard.sandbox import refusals
-from pathguard.sandbox.broker.judge import Judge
+from pathguard.sandbox.broker.judge import Judge, Refusal
 from pathguard.sandbox.broker.names import Names, Target
+from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.shelf import ITEM, Shelf
 
 MAX_SET_ASIDE = 1000
 
 
 class Aside:
-    def __init__(self, shelf: Shelf, names: Names, judge: Judge) -> None:
+    def __init__(self, shelf: Shelf, names: Names, judge: Judge, recorder: Recorder) -> None:
         self.crossed: set[str] = set()  # the user's files that git believes it has removed
         self._shelf = shelf
         self._names = names
         self._judge = judge
+        self._recorder = recorder
         self._slots: dict[str, str] = {}  # by the outermost path that each stands in for
         self._announced: set[str] = set()
         self._empty_folders: list[str] = []
@@ -114,8 +116,9 @@ class Aside:
             folder = self._names.at(path)
             if self._judge.made.has(folder) and not os.listdir(self._names.pin(folder)):
                 self._judge.made.forget(folder)
-                os.rmdir(folder.name, dir_fd=folder.parent)
+                with self._recorder.removing(folder):
+                    os.rmdir(folder.name, dir_fd=folder.parent)
                 return True
-        except (OSError, Changed):
+        except (Refusal, OSError, Changed):
             pass  # the command or the user has removed it, or put it to use
         return False

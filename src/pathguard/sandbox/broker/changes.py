@@ -7,6 +7,7 @@ import signal
 import stat
 import struct
 from _socket import AF_UNIX
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from pathguard.base.linux import AT_FDCWD, checked, libc
@@ -18,6 +19,7 @@ from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.names import Names, Outside, Target, Unreachable
+from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.broker.staging import Staging
 
 O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
@@ -36,6 +38,7 @@ class Workbench(NamedTuple):
     judge: Judge
     aside: Aside
     staging: Staging
+    recorder: Recorder
 
     def resolve(self, folder: int, path: str, follow: Follow) -> Target | Outside:
         try:
@@ -54,6 +57,8 @@ class Workbench(NamedTuple):
             raise failure(errno.ENOENT)
         if target.must_be_folder and not stat.S_ISDIR(found.mode):
             raise failure(errno.ENOTDIR)
+        if found.pinned is not None:
+            self.recorder.using_nameless(found.pinned)
         return found
 
     def leave_to_the_kernel(self, change: Change, outside: Outside) -> Reply:
@@ -70,7 +75,7 @@ def require_vacant(target: Target) -> None:
 class Changes:
     def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._caller, self._names, self._judge, self._aside, self._staging = bench
+        self._caller, self._names, self._judge, self._aside, self._staging, self._recorder = bench
 
     def open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
         if flags & os.O_PATH or (flags & os.O_DIRECTORY and flags & os.O_CREAT):
@@ -103,7 +108,8 @@ class Changes:
             if ruling.outcome is not Outcome.ALLOW:
                 return self._staging.open(target, ruling, flags, mode)
             # Exclusively, or the open could reach something that has appeared since it was judged.
-            file = self._names.hold(os.open(target.name, flags | _BY_NAME, mode, dir_fd=target.parent))
+            with self._recorder.making(target):
+                file = self._names.hold(os.open(target.name, flags | _BY_NAME, mode, dir_fd=target.parent))
         except FileExistsError:
             raise Changed from None
         self._judge.note_made(target, ruling)
@@ -126,7 +132,8 @@ class Changes:
         if ruling.outcome is Outcome.CHECK:
             return Opened(self._staging.open(target, ruling, flags, 0), flags)
         try:
-            file = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME))
+            with self._recorder.writing(target) if flags & _WRITING else nullcontext():
+                file = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME))
         except FileNotFoundError:
             raise Changed from None
         if ruling.place.denied:
@@ -188,7 +195,8 @@ class Changes:
         self._caller.adopt_umask()
         if ruling.outcome is Outcome.SET_ASIDE:
             self._aside.mirror_folder(target.path)
-        os.mkdir(target.name, mode, dir_fd=target.parent)
+        with self._recorder.making(target._replace(mode=stat.S_IFDIR)):
+            os.mkdir(target.name, mode, dir_fd=target.parent)
         self._judge.note_made(target, ruling)
         return Reply.DONE
 
@@ -205,7 +213,8 @@ class Changes:
             return Reply.DONE
         ruling = self._judge.permit(Change.MKNOD, target)
         self._caller.adopt_umask()
-        os.mknod(target.name, mode, device, dir_fd=target.parent)
+        with self._recorder.making(target):
+            os.mknod(target.name, mode, device, dir_fd=target.parent)
         self._judge.note_made(target, ruling)
         return Reply.DONE
 
@@ -228,7 +237,8 @@ class Changes:
             return
         if ruling.outcome is Outcome.CHECK:
             self._judge.require_harmless(Change.SYMLINK, ruling.kind, ruling.place, b"", os.fsencode(text))
-        os.symlink(text, target.name, dir_fd=target.parent)
+        with self._recorder.making(target):
+            os.symlink(text, target.name, dir_fd=target.parent)
         self._judge.note_made(target, ruling)
 
     def bind(self, descriptor: int, path: str) -> Reply:
@@ -247,7 +257,8 @@ class Changes:
             path = target.name
         try:
             address = struct.pack("H", AF_UNIX) + os.fsencode(path)[:_LONGEST_SOCKET_PATH]
-            checked(libc.bind(socket, address, len(address)))
+            with self._recorder.making(target):
+                checked(libc.bind(socket, address, len(address)))
         finally:
             os.chdir("/")
         self._judge.note_made(target, ruling)
@@ -283,7 +294,8 @@ class Changes:
             self._aside.crossed.add(target.path)
             return Reply.DONE
         self._judge.note_going(target, ruling)
-        os.unlink(target.name, dir_fd=target.parent)
+        with self._recorder.removing(target):
+            os.unlink(target.name, dir_fd=target.parent)
         return Reply.DONE
 
     def rmdir(self, folder: int, path: str) -> Reply:
@@ -300,5 +312,6 @@ class Changes:
             raise
         if ruling.kind is Kind.PROTECTED and not os.listdir(self._names.pin(target)):
             self._judge.note_going(target, ruling)
-        os.rmdir(target.name, dir_fd=target.parent)
+        with self._recorder.removing(target):
+            os.rmdir(target.name, dir_fd=target.parent)
         return Reply.DONE

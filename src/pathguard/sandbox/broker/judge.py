@@ -27,9 +27,9 @@ _OPTIONAL_CACHES = ("/__pycache__", "/hsperfdata_")
 
 
 class Refusal(Exception):
-    def __init__(self, verdict: Verdict) -> None:
+    def __init__(self, verdict: Verdict, code: int | None = None) -> None:
         self.verdict = verdict
-        self.errno = errno.EROFS if verdict.reason == "read-only" else errno.EACCES
+        self.errno = code or (errno.EROFS if verdict.reason == "read-only" else errno.EACCES)
 
 
 class Ruling(NamedTuple):

@@ -7,7 +7,7 @@ from pathguard.base.linux import Identity, identity_of
 from pathguard.guard.beneath import LIST, READ, Owned, open_entry
 from pathguard.guard.tree import Descent, traverse
 from pathguard.policy.rules import Place
-from pathguard.sandbox.broker import leases
+from pathguard.sandbox import leases
 from pathguard.sandbox.broker.names import Target
 
 

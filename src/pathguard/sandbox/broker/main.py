@@ -25,10 +25,13 @@ from pathguard.sandbox.broker.judge import Judge, Refusal
 from pathguard.sandbox.broker.listener import Listener, Notification, Opened, Reply
 from pathguard.sandbox.broker.made import Made
 from pathguard.sandbox.broker.names import Names
+from pathguard.sandbox.broker.recorder import JournalRecorder, Recorder
 from pathguard.sandbox.broker.rules import LiveRules
 from pathguard.sandbox.broker.shortcuts import Passes, Shortcut, Shortcuts
 from pathguard.sandbox.broker.staging import Staging
 from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.intents import IntentLog
+from pathguard.sandbox.keeping import Vault
 from pathguard.sandbox.protocol import MAX_REPORTS, Failed, Nested, Problem, Secrets, Serve, Word
 from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.supervisor import processes
@@ -72,7 +75,7 @@ class _Handler(NamedTuple):
 def _try(shortcut: Shortcut, arguments: tuple[int, ...]) -> Reply | Opened | None:
     try:
         return shortcut(*arguments)
-    except (OSError, Changed, Unreadable):
+    except (OSError, Changed, Unreadable, Refusal):
         return None
 
 
@@ -89,11 +92,15 @@ class Broker:
         caller = Caller(listener, view)
         names = Names(roots, order.outskirts, caller)
         judge = Judge(LiveRules(rulebook, self._locks, names), names, caller, Made(order.state), self._report)
-        aside = Aside(Shelf(order.state, order.layers.project), names, judge)
-        self._bench = Workbench(caller, names, judge, aside, Staging(names, judge, aside))
+        recorder = Recorder(vault := Vault(order.state))
+        if order.journaling:
+            log = IntentLog(order.state, order.journaling)
+            recorder = JournalRecorder(vault, log, names, judge.live, self._report)
+        aside = Aside(Shelf(order.state, order.layers.project), names, judge, recorder)
+        self._bench = Workbench(caller, names, judge, aside, Staging(names, judge, aside, recorder), recorder)
         calls, column = Calls(self._bench, order.state), machine_named().column
         passes = Passes(caller, has_mounts=order.outskirts.has_mounts)
-        shortcuts = Shortcuts(caller, names, judge.live)
+        shortcuts = Shortcuts(caller, names, judge.live, recorder)
         self._handlers = {
             numbers[column]: _Handler(
                 getattr(calls, name, None) or getattr(passes, name),
@@ -109,13 +116,16 @@ class Broker:
             self._serve()
         finally:
             os.close(self._listener.descriptor)  # any later call fails with ENOSYS
-            self._alone(self._finish)
+            try:
+                self._alone(self._finish)
+            finally:
+                self._bench.recorder.settle((), is_last=True)
 
     def _serve(self) -> None:
         """Until it is received, a signal can interrupt a call. So while threads take turns, all the calls
         that wait are received first."""
         listener, staging, channel = self._listener, self._bench.staging, self._channel.fileno()
-        sources = poll()
+        recorder, sources = self._bench.recorder, poll()
         for descriptor in (listener.descriptor, channel):
             sources.register(descriptor, POLLIN)
         received: deque[Notification] = deque()
@@ -125,6 +135,11 @@ class Broker:
             wait = (
                 0 if received else _RETRY_SECONDS if blocked else staging.pause if staging.open_files else -1
             )
+            if (due := recorder.due) is not None:
+                if (left := due - time.monotonic()) <= 0:
+                    recorder.settle(staging.open_files)
+                    continue
+                wait = left if wait < 0 else min(wait, left)
             may_be_more = False
             for descriptor, events in sources.poll(wait * 1000):
                 if descriptor == channel:
@@ -149,7 +164,7 @@ class Broker:
         """False if the call would block."""
         id, thread, number, arguments = call
         handler = self._handlers[number]
-        caller, names, judge, _, staging = self._bench
+        caller, names, judge, _, staging, _ = self._bench
         caller.begin(id, thread)
         reply: Reply | Opened | int | None = handler.glance and _try(handler.glance, arguments)
         if reply is None:

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from pathguard.base.linux import AT_EMPTY_PATH, AT_SYMLINK_NOFOLLOW
@@ -30,7 +31,7 @@ class Subject(NamedTuple):
 class Metadata:
     def __init__(self, bench: Workbench, state: str) -> None:
         self._bench = bench
-        self._caller, self._names, self._judge, _, _ = bench
+        self._caller, self._names, self._judge, _, _, self._recorder = bench
         self._state = state
 
     def change(self, subject: Subject, action: Callable[[str], object], new_mode: int | None = None) -> Reply:
@@ -45,7 +46,8 @@ class Metadata:
         if is_closing and commands.must_stay_readable(ruling.place, ruling.kind):
             cause = "pathguard reads it to learn what must be protected, so its owner must keep that right."
             self._judge.refuse(Change.METADATA, ruling.kind, ruling.place, cause)
-        action(self._names.pin(target))
+        with nullcontext() if new_mode is None else self._recorder.changing_mode(target, new_mode):
+            action(self._names.pin(target))
         self._judge.note_made(target, ruling)
         return Reply.DONE
 

@@ -32,7 +32,7 @@ class Moves:
     def __init__(self, bench: Workbench, changes: Changes) -> None:
         self._bench = bench
         self._changes = changes
-        _, self._names, self._judge, self._aside, self._staging = bench
+        _, self._names, self._judge, self._aside, self._staging, self._recorder = bench
         self._renameat2 = number_of("renameat2")
 
     def rename(self, old_folder: int, old_path: str, new_folder: int, new_path: str, flags: int) -> Reply:
@@ -73,12 +73,14 @@ class Moves:
         elif not self._keeps_inode(old, leaving, arriving):
             self._copy(old, new, arriving)
             self._judge.note_going(old, leaving)
-            os.unlink(old.name, dir_fd=old.parent)
+            with self._recorder.removing(old):
+                os.unlink(old.name, dir_fd=old.parent)
             return
         if not new.mode and arriving.kind not in _FREELY_REPLACED:
             flags = RENAME_NOREPLACE  # the user may be making it at this moment
         names = os.fsencode(old.name), os.fsencode(new.name)
-        syscall(self._renameat2, old.parent, names[0], new.parent, names[1], flags)
+        with self._recorder.moving(old, new, is_exchange=flags == RENAME_EXCHANGE):
+            syscall(self._renameat2, old.parent, names[0], new.parent, names[1], flags)
         self._judge.note_made(new, arriving)
         if stat.S_ISDIR(old.mode):
             self._aside.follow_move(old.path, new.path)
@@ -199,7 +201,8 @@ class Moves:
         elif arriving.place.git_folder and not source.place.git_folder:
             self._judge.refuse(Change.SYMLINK, arriving.kind, arriving.place)
         else:
-            os.link(self._names.pin(old), new.name, dst_dir_fd=new.parent, follow_symlinks=True)
+            with self._recorder.linking(new):
+                os.link(self._names.pin(old), new.name, dst_dir_fd=new.parent, follow_symlinks=True)
             self._judge.note_made(new, arriving)
         return Reply.DONE
 

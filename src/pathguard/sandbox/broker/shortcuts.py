@@ -20,7 +20,8 @@ from pathguard.policy.commands import Kind, kind_of
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.listener import Opened, Reply
-from pathguard.sandbox.broker.names import Names
+from pathguard.sandbox.broker.names import Names, Target
+from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.broker.rules import LiveRules
 
 _REMEMBERED_FOLDERS = 1024
@@ -37,10 +38,11 @@ class _Folder(NamedTuple):
 class Shortcuts:
     """For calls that change something. They need the name lock, as on the long way."""
 
-    def __init__(self, caller: Caller, names: Names, live: LiveRules) -> None:
+    def __init__(self, caller: Caller, names: Names, live: LiveRules, recorder: Recorder) -> None:
         self._caller = caller
         self._names = names
         self._live = live
+        self._recorder = recorder
         self._adopt(live.rules)
 
     def _adopt(self, rules: Rules) -> None:
@@ -58,8 +60,8 @@ class Shortcuts:
         is_plain = kind_of(place, True) is Kind.ORDINARY and not place.denied and not place.holds_clues()
         return _Folder(inside[0], os.fsencode(inside[1])) if is_plain else None
 
-    def _locate(self, descriptor: int, address: int) -> tuple[int, str] | None:
-        """The open folder and the name in it, if that is surely an ordinary one."""
+    def _locate(self, descriptor: int, address: int) -> tuple[str, int, str] | None:
+        """The path, its open folder and the name in it, if that is surely an ordinary one."""
         caller = self._caller
         path = caller.read_path(address)
         if path[:1] != "/":
@@ -73,21 +75,23 @@ class Shortcuts:
         folder, folded = self._folders[way], name.lower()
         if not (folder and name.isascii()) or folded in self._telling_names or self._find_fragment(folded):
             return None
-        return self._names.hold(beneath.open_name(folder.root, folder.clean_name, SEARCH)), name
+        return path, self._names.hold(beneath.open_name(folder.root, folder.clean_name, SEARCH)), name
 
     def openat(self, folder: int, path: int, flags: int, mode: int, *_: int) -> Opened | None:
         if flags & (os.O_CREAT | _UNUSUAL_OPEN) != os.O_CREAT or not (found := self._locate(folder, path)):
             return None
         self._caller.adopt_umask()
         # Exclusively: what exists may be a link, a FIFO or a device.
-        file = os.open(found[1], signed_int(flags) | os.O_EXCL, mode & 0o7777, dir_fd=found[0])
+        with self._recorder.making_ordinary(*found):
+            file = os.open(found[2], signed_int(flags) | os.O_EXCL, mode & 0o7777, dir_fd=found[1])
         return Opened(self._names.hold(file), flags)
 
     def mkdirat(self, folder: int, path: int, mode: int, *_: int) -> Reply | None:
         if not (found := self._locate(folder, path)):
             return None
         self._caller.adopt_umask()
-        os.mkdir(found[1], mode & 0o7777, dir_fd=found[0])
+        with self._recorder.making_ordinary(*found):
+            os.mkdir(found[2], mode & 0o7777, dir_fd=found[1])
         return Reply.DONE
 
     def mkdir(self, path: int, mode: int, *_: int) -> Reply | None:
@@ -96,14 +100,15 @@ class Shortcuts:
     def unlinkat(self, folder: int, path: int, flags: int, *_: int) -> Reply | None:
         if flags not in (0, AT_REMOVEDIR) or not (found := self._locate(folder, path)):
             return None
-        (os.rmdir if flags else os.unlink)(found[1], dir_fd=found[0])
+        with self._recorder.removing(Target(*found, 0), is_ordinary=True):
+            (os.rmdir if flags else os.unlink)(found[2], dir_fd=found[1])
         return Reply.DONE
 
     def utimensat(self, folder: int, path: int, times: int, flags: int, *_: int) -> Reply | None:
         exact = self._caller.read(times, 32) if times else None
         if flags != AT_SYMLINK_NOFOLLOW or not (found := self._locate(folder, path)):
             return None
-        checked(libc.utimensat(found[0], found[1].encode(), exact, AT_SYMLINK_NOFOLLOW))
+        checked(libc.utimensat(found[1], found[2].encode(), exact, AT_SYMLINK_NOFOLLOW))
         return Reply.DONE
 
     def unlink(self, path: int, *_: int) -> Reply | None:

@@ -24,11 +24,11 @@ from pathguard.base.paths import contains
 from pathguard.guard import atomic, beneath
 from pathguard.guard.beneath import Changed, Owned, failure
 from pathguard.policy.commands import Change, Kind, Outcome
-from pathguard.sandbox import refusals
-from pathguard.sandbox.broker import leases
+from pathguard.sandbox import keeping, leases, refusals
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling, is_same, open_to_read
 from pathguard.sandbox.broker.names import Names, Target
+from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.checks import read_open, read_small
 
 MAX_OPEN = 256
@@ -48,11 +48,12 @@ class _Staged(NamedTuple):
 
 
 class Staging:
-    def __init__(self, names: Names, judge: Judge, aside: Aside) -> None:
+    def __init__(self, names: Names, judge: Judge, aside: Aside, recorder: Recorder) -> None:
         self.open_files: dict[str, _Staged] = {}
         self._names = names
         self._judge = judge
         self._aside = aside
+        self._recorder = recorder
         self._last_opened = 0.0
 
     @property
@@ -82,10 +83,11 @@ class Staging:
         return _Staged(ruling, os.open(stand_in.name, flags, mode, dir_fd=stand_in.parent))
 
     def _begin_checked(self, target: Target, ruling: Ruling, flags: int, mode: int) -> _Staged:
-        if target.mode:
-            real = os.open(self._names.pin(target), os.O_RDWR | beneath.NO_WAIT)
-        else:
-            real = os.open(target.name, os.O_RDWR | _BY_NAME, mode, dir_fd=target.parent)
+        with self._recorder.making(target):
+            if target.mode:
+                real = os.open(self._names.pin(target), os.O_RDWR | beneath.NO_WAIT)
+            else:
+                real = os.open(target.name, os.O_RDWR | _BY_NAME, mode, dir_fd=target.parent)
         self._names.hold(real)
         status, content = os.fstat(real), read_open(real)
         if content is None or status.st_nlink > 1:
@@ -147,7 +149,8 @@ class Staging:
         try:
             target = self._names.at(path)
             ruling = self._judge.permit(Change.WRITE, target)
-            real = self._names.hold(os.open(self._names.pin(target), os.O_RDWR | beneath.NO_WAIT))
+            with self._recorder.making(target):
+                real = self._names.hold(os.open(self._names.pin(target), os.O_RDWR | beneath.NO_WAIT))
         except (Refusal, OSError, Changed):
             return  # it has been set aside, and reported
         mode = stat.S_IMODE(os.fstat(file).st_mode)
@@ -226,7 +229,8 @@ class Staging:
             status = os.fstat(file)
             mode = stat.S_IMODE(status.st_mode) | stat.S_IRUSR
             pieces = _pieces(file) if content is None else [content]
-            atomic.put(target.parent, target.name, pieces, None, overwrite=overwrite, mode=mode)
+            with self._recorder.replacing(target):
+                atomic.put(target.parent, target.name, pieces, None, overwrite=overwrite, mode=mode)
         times = status.st_atime_ns, status.st_mtime_ns
         os.utime(target.name, ns=times, dir_fd=target.parent, follow_symlinks=False)
         self._judge.note_made(target, ruling)
@@ -240,11 +244,12 @@ class Staging:
             target = self._names.at(path)
             original = None if target.mode else self._judge.original_of(stand_in, ruling.place)
             if original and not self._leads_to_a_commands_file(stand_in):
-                self._land(original, stand_in.mode, target, ruling)
+                with self._recorder.making(target):
+                    self._land(original, stand_in.mode, target, ruling)
             elif not is_same(stand_in, target):
                 self._aside.announce(path)
                 return
-        except (OSError, Changed):
+        except (Refusal, OSError, Changed):
             self._aside.announce(path)
             return
         os.unlink(stand_in.name, dir_fd=stand_in.parent)
@@ -278,10 +283,7 @@ def _overwrite(file: int, content: bytes) -> None:
 
 
 def _pieces(file: int) -> Iterator[bytes]:
-    """Up to the size that it has now, so that a writer cannot keep the broker here."""
-    size = os.fstat(file).st_size
-    for offset in range(0, size, 1 << 20):
-        yield os.pread(file, min(1 << 20, size - offset), offset)
+    return keeping.pieces(file, os.fstat(file).st_size)
 
 
 def _copy(file: int, to: Target) -> None:

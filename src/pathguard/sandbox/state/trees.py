@@ -29,11 +29,11 @@ def size_of(path: str) -> int:
     return total
 
 
-def empty(path: str, on_error: OnError) -> int:
+def empty(path: str, on_error: OnError, dir_fd: int | None = None) -> int:
     """Remove all that can be removed from a folder, and return the room gained."""
     freed = 0
     try:
-        for folder, name, status in _below(path, on_error, forcing=True):
+        for folder, name, status in _below(path, on_error, forcing=True, dir_fd=dir_fd):
             is_folder = stat.S_ISDIR(status.st_mode)
             try:
                 (os.rmdir if is_folder else os.unlink)(name, dir_fd=folder)
@@ -45,25 +45,27 @@ def empty(path: str, on_error: OnError) -> int:
     return freed
 
 
-def remove(path: str, on_error: OnError) -> int:
+def remove(path: str, on_error: OnError, dir_fd: int | None = None) -> int:
     """`empty`, and then the entry itself, which may be of any kind."""
     freed = 0
     try:
-        if stat.S_ISDIR((status := os.lstat(path)).st_mode):
-            freed = empty(path, on_error)
-            os.rmdir(path)
+        if stat.S_ISDIR((status := os.lstat(path, dir_fd=dir_fd)).st_mode):
+            freed = empty(path, on_error, dir_fd)
+            os.rmdir(path, dir_fd=dir_fd)
         else:
-            os.unlink(path)
+            os.unlink(path, dir_fd=dir_fd)
             freed = status.st_blocks * _BLOCK
     except OSError as error:
         on_error(error)
     return freed
 
 
-def _below(path: str, on_error: OnError, *, forcing: bool) -> Iterator[tuple[int, str, os.stat_result]]:
+def _below(
+    path: str, on_error: OnError, *, forcing: bool, dir_fd: int | None = None
+) -> Iterator[tuple[int, str, os.stat_result]]:
     """Each entry with its folder's descriptor. A folder comes after all that it holds."""
     above, name = os.path.split(path)
-    with Descent(os.open(above, LIST)) as descent:
+    with Descent(os.open(above or ".", LIST, dir_fd=dir_fd)) as descent:
         top = os.lstat(name, dir_fd=descent.descriptor)
         stack = [(name, top, _enter(descent, name, top, forcing))]
         while stack:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from pathguard.guard import listing
 from pathguard.guard.contents import ListedFile, ListedFiles
 from pathguard.guard.gate import Gate
+from pathguard.guard.ignoring import Ignores
 from pathguard.guard.tree import Folder
-from pathguard.tools.search.ignoring import Ignores
 from pathguard.tools.search.query import Clock
 from pathguard.tools.search.wildcards import Selection, expand
 

@@ -7,10 +7,10 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from pathguard.guard import listing
+from pathguard.guard.ignoring import Ignores
 from pathguard.guard.tree import Folder
 from pathguard.tools.context import Call
 from pathguard.tools.results import MAX_REPLY_CHARS
-from pathguard.tools.search.ignoring import Ignores
 from pathguard.tools.search.wildcards import Selection
 from pathguard.tools.spelling import shown
 

@@ -56,8 +56,18 @@ class Ignores:
         is_repository = ".git" in folder.folders or ".git" in folder.files
         if not is_repository and ".gitignore" not in folder.files:
             return self
-        base = folder.place.path.rstrip("/") + "/"
-        texts = [self._gitignore(folder), self._excludes(base) if is_repository else b""]
+        return self._with(folder.place.path, self._gitignore(folder), is_repository)
+
+    def inside(self, folder: str) -> "Ignores":
+        """`entering`, for a folder that has not been listed, and may be gone."""
+        has_gitignore, is_repository = (os.access(f"{folder}/{n}", os.F_OK) for n in (".gitignore", ".git"))
+        if not has_gitignore and not is_repository:
+            return self
+        return self._with(folder, self._read(f"{folder}/.gitignore"), is_repository)
+
+    def _with(self, folder: str, gitignore: bytes, is_repository: bool) -> "Ignores":
+        base = folder.rstrip("/") + "/"
+        texts = [gitignore, self._read(base + ".git/info/exclude") if is_repository else b""]
         own = tuple(_IgnoreFile(base, patterns) for patterns in map(_parse, texts) if patterns.patterns)
         return Ignores(self._gate, own if is_repository else own + self._files)
 
@@ -76,9 +86,9 @@ class Ignores:
             pass
         return b""
 
-    def _excludes(self, base: str) -> bytes:
+    def _read(self, path: str) -> bytes:
         try:
-            return _whole_lines(files.open_for_reading(self._gate, base + ".git/info/exclude")[0])
+            return _whole_lines(files.open_for_reading(self._gate, path)[0])
         except OSError:
             return b""
 

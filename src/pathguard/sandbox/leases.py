@@ -1,6 +1,8 @@
-"""File leases, by which the broker learns who has a file open. Commands cannot take any."""
+"""File leases, by which pathguard learns who has a file open. Commands cannot take any."""
 
 import fcntl
+import signal
+import sys
 
 
 def has_writers(file: int) -> bool:
@@ -9,6 +11,17 @@ def has_writers(file: int) -> bool:
     Where the file system has no leases the answer is always yes.
     """
     if not _set(file, fcntl.F_RDLCK):
+        return True
+    release(file)
+    return False
+
+
+def is_open_elsewhere(file: int) -> bool:
+    """For reading, writing or running, or mapped. Where there are no leases the answer is always yes."""
+    if sys.platform != "linux":
+        return True
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease sends SIGIO, which kills by default
+    if not _set(file, fcntl.F_WRLCK):
         return True
     release(file)
     return False

@@ -1,0 +1,106 @@
+"""A command's entry, from before its start to after its end."""
+
+import os
+import re
+import shlex
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from pathguard.base.display import describe, notify
+from pathguard.journal import shelved
+from pathguard.journal.errors import JournalError
+from pathguard.sandbox.intents import uptime
+from pathguard.sandbox.protocol import Journaling
+from pathguard.sandbox.view.environment import passed_variables
+
+if TYPE_CHECKING:
+    from pathguard.journal.ledger import Ledger
+    from pathguard.sandbox.api import Words
+    from pathguard.sandbox.session import Ending
+
+MANY_FILES = 10  # from so many removed or overwritten, the way back is pointed out
+_INTAKE_SECONDS = 2.0
+_SHORTEST_SECRET = 6
+_ASSIGNMENT = r"""(?<![\w-])([A-Z_][A-Z0-9_]*)=(?:'[^']*'|"[^"]*"|[^\s'";&|])+"""
+_NO_BROKER = "changes not kept: it ran without a broker"
+
+
+class CommandRecord:
+    def __init__(self, ledger: "Ledger", source: str, words: "Words", assigned: Iterable[str]) -> None:
+        self.notices: list[str] = []  # for the user, once the command has ended
+        self._ledger, self._store = ledger, ledger.store
+        self._source = source
+        self._line = words if isinstance(words, str) else shlex.join(map(os.fsdecode, words))
+        self._entry = 0
+        self._has_ended = threading.Event()
+        # A command line can spell out a variable's value, which the journal must not hold.
+        passed = passed_variables(ledger.gate.layers.listed("env")).values()
+        values = {value for value in map(str, (*assigned, *passed)) if len(value) >= _SHORTEST_SECRET}
+        values |= {value.replace("'", "'\"'\"'") for value in values}  # as `shlex` quotes them
+        self._secrets = sorted(values, key=len, reverse=True)
+
+    def begin(self, state: str) -> Journaling:
+        if state != self._store.state:
+            raise ValueError("the journal belongs to another project")
+        self._ledger.catch_up()
+        line = re.sub(_ASSIGNMENT, r"\1=...", without(self._secrets, self._line))
+        self._entry = self._store.record("command", self._source, line)
+        with self._store.database.reading() as sql:
+            return Journaling(self._entry, self._store.now(sql) - uptime())
+
+    def note_running(self, *, has_broker: bool) -> None:
+        if has_broker:
+            threading.Thread(target=self._follow, name="pathguard-journal", daemon=True).start()
+            return
+        try:
+            with self._store.database.writing() as sql:
+                self._store.update(sql, self._entry, kept=0, changes=_NO_BROKER)
+        except (JournalError, ValueError) as error:
+            notify(f"the journal could not note that this command's changes are not kept: {describe(error)}")
+
+    def _follow(self) -> None:
+        """So that the intent logs of a command that runs for days stay within the journal's bounds."""
+        while not self._has_ended.wait(_INTAKE_SECONDS):
+            with suppress(OSError, ValueError):  # they stay pending, and `end` tells
+                self._ledger.catch_up()
+
+    def end(self, ending: "Ending | None") -> None:
+        self._has_ended.set()
+        try:
+            self._ledger.catch_up()
+            with self._store.database.writing() as sql:
+                self._store.update(sql, self._entry, note=_outcome(ending))
+            for denial in ending.denials if ending else ():
+                if denial.kind != "set aside":  # those get an entry that can be undone
+                    self._ledger.refusal(self._source, denial, self._secrets)
+            shelved.take_in(self._store, self._ledger.shelf)
+            self._note_the_damage()
+        except (OSError, ValueError) as error:
+            notify(f"a command's end was not recorded: {describe(error)}")
+
+    def _note_the_damage(self) -> None:
+        totals = """SELECT total(destroyed), total(dropped) FROM entries NOT INDEXED
+            WHERE id >= ?1 AND kind = 'command' AND (id = ?1 OR subject = ?1)"""
+        with self._store.database.reading() as sql:
+            destroyed, dropped = sql.execute(totals, (self._entry,)).fetchone()
+        if dropped:
+            self.notices.append(f"the journal had no room for {dropped:,.0f} changes to build output")
+        if destroyed >= MANY_FILES:
+            self.notices.append(
+                f"this command removed or overwrote {destroyed:,.0f} files. "
+                f"To take that back, the user can run: pathguard rewind {self._entry}"
+            )
+
+
+def without(secrets: Sequence[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "...")
+    return text
+
+
+def _outcome(ending: "Ending | None") -> str:
+    if ending is None or ending.timed_out:
+        return "timed out" if ending else "not run to its end"
+    return f"exit {ending.returncode}" if ending.returncode >= 0 else f"signal {-ending.returncode}"

@@ -1,0 +1,167 @@
+"""Taking the brokers' intent logs into the database. Whoever next uses the journal does it.
+
+A batch goes in by one transaction, which also lists it in `taken`. Its file is removed afterwards, so a kill
+at any point neither loses the batch nor enters it twice.
+"""
+
+import fcntl
+import mmap
+import os
+import sqlite3
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from pathguard.guard.gate import Gate
+from pathguard.journal import pruning, tally
+from pathguard.journal.categories import Categories
+from pathguard.journal.model import Category, Clearance, Step
+from pathguard.journal.store import IS_CHANGING, Store
+from pathguard.sandbox import intents
+from pathguard.sandbox.intents import Batch, Record, Type
+from pathguard.sandbox.keeping import UNKNOWN, State
+
+PAUSE_SECONDS = 10  # a command's changes after such a pause get an entry of their own
+ENTRY_SECONDS = 300  # and so do those of a command that never pauses
+_ABANDONED_SECONDS = 3600
+
+
+def take_in(gate: Gate, store: Store) -> None:
+    folder = f"{store.state}/{intents.FOLDER}"
+    for name in sorted(os.listdir(folder)):
+        path = f"{folder}/{name}"
+        if not _is_sealed(path):
+            continue
+        with store.database.writing() as sql:
+            pending = os.listdir(folder)  # again, now that nobody else is at it
+            taken = {batch for (batch,) in sql.execute("SELECT batch FROM taken")}
+            sql.executemany("DELETE FROM taken WHERE batch = ?", zip(taken.difference(pending)))
+            if name in pending and name not in taken:
+                with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+                    _Intake(gate, store, sql, Batch.named(name), content).run()
+                sql.execute("INSERT INTO taken VALUES (?)", (name,))
+        with suppress(FileNotFoundError):
+            os.unlink(path)
+
+
+def _is_sealed(path: str) -> bool:
+    try:
+        Batch.named(os.path.basename(path))
+        with open(path, "rb", buffering=0) as file:
+            if (status := os.fstat(file.fileno())).st_size:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            elif time.time() - status.st_mtime > _ABANDONED_SECONDS:  # else its broker is about to lock it
+                os.unlink(path)
+            return status.st_size > 0
+    except (BlockingIOError, FileNotFoundError, ValueError):
+        return False
+
+
+class _Intake:
+    def __init__(
+        self, gate: Gate, store: Store, sql: sqlite3.Connection, batch: Batch, content: mmap.mmap
+    ) -> None:
+        self._store = store
+        self._sql = sql
+        self._batch = batch
+        self._content = content
+        self._categories = Categories(gate, sql)
+        self._begun: list[Record] = []
+        self._ends: dict[int, Record] = {}
+        self._denied: set[bytes] = set()
+        self._last_time = batch.began_us / 1e6
+        for record in intents.records(content):
+            self._last_time = max(self._last_time, record.time)
+            if record.type in (Type.BEFORE, Type.MOVE):
+                self._begun.append(record)
+            elif record.type == Type.DENIED:
+                self._denied.add(record.path)
+            else:
+                self._ends[record.number] = record
+
+    def run(self) -> None:
+        store, sql = self._store, self._sql
+        steps = [(record, self._ends.pop(record.number, None)) for record in self._begun]
+        changes = [(record, end) for record, end in steps if not _is_idle(record, end)]
+        store.has_garbage |= any(record.is_in_vault for record in self._begun)
+        touched = self._end_earlier_steps()
+        if changes or self._denied:
+            touched.add(entry := self._entry())
+            store.add_steps(sql, entry, self._steps(changes))
+            ending = "UPDATE entries SET ended = ?, denied = denied + ? WHERE id = ?"
+            sql.execute(ending, (self._last_time, len(self._denied), entry))
+        for entry in touched:
+            tally.refresh(store, sql, entry)
+        if touched:
+            store.prune(sql, min(touched))
+        if any(record.is_in_vault for record, _ in changes):
+            pruning.shrink_vault(store, sql)
+
+    def _end_earlier_steps(self) -> set[int]:
+        """Those of files that stayed open for writing. Returns their entries."""
+        entries = set()
+        for number, end in self._ends.items():
+            search = "SELECT id, entry, category FROM steps WHERE ticket = ?"
+            for row, entry, category in self._sql.execute(search, (self._ticket(number),)).fetchall():
+                self._store.end_step(self._sql, row, self._end_state(end, category), end.time)
+                entries.add(entry)
+        return entries
+
+    def _entry(self) -> int:
+        """The command's latest entry, or a new one that continues it."""
+        store, sql, root, began = self._store, self._sql, self._batch.entry, self._batch.began_us / 1e6
+        own = "kind = 'command' AND id >= ?1 AND (id = ?1 OR subject = ?1)"
+        found = store.select(f"entries NOT INDEXED WHERE {own} ORDER BY id DESC LIMIT 1", root)
+        if found and not (latest := found[0]).undone:
+            is_fresh = began - (store.column(latest.id, "ended") or latest.time) < PAUSE_SECONDS
+            others = f"entries NOT INDEXED WHERE id > ? AND time < ? AND {IS_CHANGING} LIMIT 1"
+            if (
+                is_fresh
+                and began - latest.time < ENTRY_SECONDS
+                and not store.select(others, latest.id, began)
+            ):
+                return latest.id
+        source, line = (found[0].source, found[0].summary) if found else ("sandbox", "a command")
+        when = max(began, sql.execute("SELECT coalesce(max(time), 0) FROM entries").fetchone()[0])
+        return store.add(sql, "command", source, line, time=when, subject=root, note=f"continues {root}")
+
+    def _steps(self, changes: list[tuple[Record, Record | None]]) -> Iterator[Step]:
+        for record, end in changes:
+            path, before, origin = os.fsdecode(record.path), self._state(record), None
+            is_folder = stat.S_ISDIR(record.mode or (end.mode if end else 0))
+            if record.type == Type.MOVE:
+                origin, before = os.fsdecode(before.data or b""), State()
+                category = self._categories.of_move((origin, path), is_folder, record.is_guarded)
+            else:
+                category = self._categories.of_step(path, before, is_folder, record.is_guarded)
+            clearance = Clearance.COMMAND_GUARDED if record.is_guarded else Clearance.COMMAND
+            if end:
+                after, ended, ticket = self._end_state(end, category), end.time, None
+            else:
+                after, ended, ticket = UNKNOWN, None, self._ticket(record.number)
+                if before.kept:  # its broker may have died with the file still under its name
+                    self._store.vault.make_private(before.kept)
+            yield Step(path, before, after, origin, int(category), int(clearance), record.time, ended, ticket)
+
+    def _state(self, record: Record) -> State:
+        data = self._content[record.data_at : record.data_at + record.data_length]
+        if record.is_in_vault:
+            return State(record.mode, record.digest, None, data.decode(), record.size)
+        is_at_hand = data or (record.digest and len(record.digest) == 32 and not record.size)
+        return State(record.mode, record.digest, data if is_at_hand else None, None, record.size)
+
+    def _end_state(self, end: Record, category: int) -> State:
+        """New contents serve only `diff`, which shows source files, and the comparing of git's index."""
+        if category == Category.SOURCE or (category == Category.GIT and end.data_length):
+            return self._state(end)
+        return State(end.mode, end.digest)
+
+    def _ticket(self, number: int) -> str:
+        return f"{self._batch.run}.{number}"
+
+
+def _is_idle(begin: Record, end: Record | None) -> bool:
+    if end is None or end.type == Type.CANCEL:
+        return end is not None
+    return begin.type == Type.BEFORE and (begin.mode, begin.digest) == (end.mode, end.digest)

@@ -1,0 +1,100 @@
+"""What an entry changed, in one line: source files by name, and the rest only counted."""
+
+import sqlite3
+import stat
+from collections import Counter
+
+from pathguard.git.layout import is_index
+from pathguard.journal.history import Passage, passages
+from pathguard.journal.model import Category
+from pathguard.journal.store import Store
+from pathguard.sandbox.keeping import UNKNOWN, State
+
+_NAMED = 2
+_VERBS = ("deleted", "changed", "moved", "created", "may have changed")
+
+
+def verb_for(before: State, after: State, origin: str | None) -> str:
+    if after == UNKNOWN:
+        return "may have changed"
+    return "moved" if origin else "created" if not before.mode else "changed" if after.mode else "deleted"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+class Tally:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._names: dict[tuple[str, bool], list[str]] = {}  # by verb, and whether they are folders
+        self._counts = Counter[tuple[str, bool]]()
+        self._files = Counter[int]()  # by category
+        self._folders = Counter[int]()
+        self._destroyed = Counter[int]()
+        self._has_lost_index = False
+        self._lost = 0
+
+    def add(self, path: str, before: State, after: State, origin: str | None, category: int) -> None:
+        is_folder = not origin and all(state.is_folder or not state.mode for state in (before, after))
+        (self._folders if is_folder else self._files)[category] += 1
+        if stat.S_ISREG(before.mode) and before.digest != after.digest:
+            self._destroyed[category] += 1
+            self._has_lost_index |= not after.mode and category == Category.GIT and is_index(path)
+        if category == Category.SOURCE:
+            key = verb_for(before, after, origin), is_folder
+            self._counts[key] += 1
+            if self._counts[key] <= _NAMED + 1:
+                moved = f"{self._store.relative(origin)} to " if origin else ""
+                self._names.setdefault(key, []).append(moved + self._store.relative(path) + "/" * is_folder)
+
+    def add_passage(self, passage: Passage) -> None:
+        first, before, after = passage.steps[0], passage.before, passage.after
+        if passage.origin or not before.equals(after):
+            self.add(passage.path, before, after, passage.origin, first.category)
+            self._lost += any(step.is_lost for step in passage.steps)
+
+    @property
+    def destroyed(self) -> int:
+        """The files removed or overwritten that no command made. Git tidies its own folder all the time."""
+        in_git = self._destroyed[Category.GIT] * self._has_lost_index
+        return self._destroyed[Category.SOURCE] + self._destroyed[Category.IGNORED] + in_git
+
+    def line(self, *, denied: int = 0, dropped: int = 0) -> str:
+        ignored = self._number_of(Category.IGNORED, Category.OUTPUT)
+        others = (
+            (ignored, f"{ignored:,} ignored"),
+            (self._number_of(Category.GIT), f"{self._number_of(Category.GIT):,} in git's folder"),
+            (self._lost + dropped, f"{self._lost + dropped:,} not kept"),
+            (denied, f"{denied:,} denied and so not kept"),
+        )
+        parts = [*map(self._phrase, _VERBS), ", ".join(text for number, text in others if number)]
+        return "; ".join(filter(None, parts))
+
+    def _number_of(self, *categories: Category) -> int:
+        return sum(self._files[each] for each in categories) or sum(
+            self._folders[each] for each in categories
+        )
+
+    def _phrase(self, verb: str) -> str:
+        """Folders are named only where no file is."""
+        key = verb, not self._counts[verb, False]
+        if not (count := self._counts[key]):
+            return ""
+        if count <= _NAMED + 1:
+            return f"{verb} {', '.join(self._names[key])}"
+        return f"{verb} {', '.join(self._names[key][:_NAMED])} and {count - _NAMED:,} more"
+
+
+def of_entry(store: Store, sql: sqlite3.Connection, entry: int) -> Tally:
+    tally = Tally(store)
+    for passage in passages(store, sql, [entry]):
+        tally.add_passage(passage)
+    return tally
+
+
+def refresh(store: Store, sql: sqlite3.Connection, entry: int) -> None:
+    """After its steps have changed."""
+    tally = of_entry(store, sql, entry)
+    line = tally.line(denied=store.column(entry, "denied"), dropped=store.column(entry, "dropped"))
+    store.update(sql, entry, changes=line or None, destroyed=tally.destroyed)
