@@ -11,11 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from pathguard import Guard, Policy, Sandbox
+from pathguard import Guard, Journal, Policy, Sandbox, Tools
+from pathguard.journal.api import ledger_of
 from pathguard.sandbox.supervisor import landlock
 from support import needs
 from support.command import PATHGUARD, pathguard
-from support.trees import build
+from support.trees import build, snapshot
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
 NAMESPACES = pytest.param("namespaces", marks=needs("bwrap", PYTHON))
@@ -131,6 +132,39 @@ class Bench:
             time.sleep(0.005)
 
 
+class Journaled(Bench):
+    """Its commands and tools share a journal."""
+
+    def open(self, *, limits=None, **policy):
+        self.guard = self._stack.enter_context(Guard(self.root, Policy(**policy)))
+        self.journal = self._stack.enter_context(Journal(self.guard, **limits or {}))
+        self.tools = Tools(self.guard, journal=self.journal)
+        sandbox = Sandbox(self.guard, backend=self.backend, journal=self.journal)
+        self._sandbox = self._stack.enter_context(sandbox)
+        self.state = Path(ledger_of(self.journal).store.state)
+        return self._sandbox
+
+    def tree(self):
+        return snapshot(self.root)
+
+    def last(self):
+        return self.journal.log(limit=1)[0]
+
+    def vault(self):
+        return sorted((self.state / "journal.kept").iterdir())
+
+    def stored_bytes(self):
+        paths = (*self.state.glob("journal.*"), *self.state.glob("journal.*/*"))
+        return b"".join(path.read_bytes() for path in paths if path.is_file())
+
+    def says(self, *arguments, status=0):
+        """What the command line prints."""
+        done = self.cli(*arguments)
+        assert done.returncode == status, done
+        assert "Traceback" not in done.stderr
+        return done.stdout + done.stderr
+
+
 @pytest.fixture
 def bench_on(tmp_path, home, monkeypatch):
     folders = [os.path.dirname(path) for path in map(shutil.which, ("node", "java", "bwrap")) if path]
@@ -141,7 +175,7 @@ def bench_on(tmp_path, home, monkeypatch):
         "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n"
     )
     with ExitStack() as stack:
-        yield lambda backend: Bench(tmp_path.resolve(), backend, stack)
+        yield lambda backend, kind=Bench: kind(tmp_path.resolve(), backend, stack)
 
 
 @pytest.fixture(params=[NAMESPACES, LANDLOCK])
@@ -154,6 +188,19 @@ def either(request, bench_on):
 def namespaced(request, bench_on):
     """For what only the namespaces backend promises."""
     return bench_on(request.param)
+
+
+@pytest.fixture(params=[NAMESPACES])
+def kept(request, bench_on):
+    """With a journal."""
+    (bench := bench_on(request.param, Journaled)).open()
+    return bench
+
+
+@pytest.fixture(params=[NAMESPACES, LANDLOCK])
+def kept_on_either(request, bench_on):
+    (bench := bench_on(request.param, Journaled)).open()
+    return bench
 
 
 @pytest.fixture(params=[LANDLOCK])

@@ -37,5 +37,5 @@ def _point_to_rewind(journal: Journal, since: str | None) -> None:
     if newer := choosing.beyond_tools(ledger.store, start):
         notify(
             f"undo takes back only the file tools' changes, and so leaves entry {newer.id}, "
-            f"{quoted(newer.summary)}. To take back what commands and edits changed too, use `pathguard rewind`."
+            f"{quoted(newer.summary)}. For commands' changes and edits too, use `pathguard rewind`."
         )

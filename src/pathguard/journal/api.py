@@ -113,8 +113,9 @@ class Journal:
     ) -> Entry:
         """Take back any one entry, or the file tools' latest change, or all of theirs since a time.
 
-        It happens wholly or not at all. Returns the undo's own entry, which can be undone in turn. A file that
-        has changed since is overwritten only with `force`. `progress` is told the steps done and the total.
+        It happens wholly or not at all. Returns the undo's own entry, which can be undone in turn. A file
+        that has changed since is overwritten only with `force`. `progress` is told the steps done, and their
+        total.
         """
         _require_one(id, since)
         moment = None if since is None else seconds_since_epoch(since)

@@ -59,7 +59,8 @@ _TO_FORMAT_2 = (
     "CREATE TABLE taken (batch TEXT PRIMARY KEY) WITHOUT ROWID",
     "CREATE INDEX entries_by_end ON entries (ended) WHERE ended IS NOT NULL",
     "CREATE INDEX open_steps ON steps (ticket) WHERE ticket IS NOT NULL",
-    "CREATE INDEX in_vault ON steps (entry, before_kept, before_size, category) WHERE before_kept IS NOT NULL",
+    """CREATE INDEX in_vault ON steps (entry, before_kept, before_size, category)
+        WHERE before_kept IS NOT NULL""",
     f"CREATE INDEX outputs ON steps (after_digest, entry) WHERE category = {Category.OUTPUT}",
     f"""CREATE INDEX ignored_contents ON steps (entry, before_size)
         WHERE category = {Category.IGNORED} AND before_data IS NOT NULL""",

@@ -148,7 +148,7 @@ class Store:
             found = sql.execute(f"SELECT {_STEP} FROM steps WHERE id = ?", (row,)).fetchone()
         if found is None:
             raise JournalError("The journal has just dropped a part of that entry, for want of room.")
-        path, origin, before, (mode, digest, delta) = *found[:2], State(*found[2:7]), found[7:10]
+        (path, origin), before, (mode, digest, delta) = found[:2], State(*found[2:7]), found[7:10]
         after = State(mode, digest, delta and deltas.unpack(before.data or b"", delta))
         return Step(self.canonical(path), before, after, origin and self.canonical(origin), *found[10:])
 

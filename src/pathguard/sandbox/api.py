@@ -96,7 +96,7 @@ class Sandbox:
         publish: int | Iterable[int] = (),
     ) -> "Process":
         """Start a command that keeps running. A string runs in a shell. `env` adds to the allow-list."""
-        record = self._scribe and self._scribe.command("sandbox", command, (env or {}).values())
+        record = self._scribe.command("sandbox", command, (env or {}).values()) if self._scribe else None
         return start_recorded(
             self,
             record,

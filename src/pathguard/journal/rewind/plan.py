@@ -25,8 +25,8 @@ _ORDERED = f"""
             origin, category, clearance, is_forced, entry
         FROM planned WHERE mode AND NOT {_STAYS}
         UNION ALL
-        SELECT round, 1, path, mode * {_STAYS}, CASE WHEN {_STAYS} THEN digest END, new_mode, new_digest, source,
-            real, origin, category, clearance, is_forced, entry
+        SELECT round, 1, path, mode * {_STAYS}, CASE WHEN {_STAYS} THEN digest END, new_mode, new_digest,
+            source, real, origin, category, clearance, is_forced, entry
         FROM planned WHERE new_mode
     )
     ORDER BY round, turn, CASE turn WHEN 0 THEN path END DESC, path
@@ -102,7 +102,8 @@ class Draft:
     def first_creations(self) -> list[Operation]:
         """One for each folder in which something is made, unless that folder is itself being made."""
         made = "SELECT path, new_mode FROM planned WHERE round = ? AND new_mode AND NOT mode ORDER BY path"
-        seen, firsts = set(), []
+        seen: set[bytes] = set()
+        firsts = []
         for path, mode in self._sql.execute(made, (self._round,)):
             if (folder := path.rpartition(b"/")[0]) not in seen:
                 firsts.append(path)
