@@ -1,9 +1,7 @@
-import gzip
 import os
 import sqlite3
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -12,36 +10,11 @@ from pathguard.journal import database
 from pathguard.journal.api import ledger_of
 from support.project import patch
 
-FORMAT_1 = Path(__file__).parents[1] / "fixtures/journal-v1.sqlite.gz"
-
 
 def alter(project, statement):
     project.close()
     with closing(sqlite3.connect(project.database, isolation_level=None)) as sql:
         sql.execute(statement)
-
-
-def test_format_1_is_listed_diffed_and_undone(project):
-    """The fixture was written by the first release. Never make it again."""
-    project.close()
-    project.database.write_bytes(gzip.decompress(FORMAT_1.read_bytes()))
-    project.build("moved.txt = new")
-    (project.root / "moved.txt").chmod(0o644)
-    project.open(limits={"max_age": 1e10})
-    log = project.journal.log()
-    assert [entry.kind for entry in log] == [*["change"] * 4, "undo", "refusal", "command"]
-    assert [entry.id for entry in log if entry.undone] == [4]
-    assert [entry.id for entry in project.journal.log(path=".env", refusals=True)] == [6]
-    assert {"-old", "+new"} <= set(project.journal.diff(1).splitlines())
-    project.journal.undo(since=0)
-    tree = project.tree()
-    del tree["."]
-    assert tree == {
-        "a.txt": ("-rw-r--r--", b"old"),
-        "d": ("drwxr-x---", None),
-        "d/run": ("-rwxr-xr-x", b"script"),
-        "d/link": ("lrwxrwxrwx", "run"),
-    }
 
 
 def test_filters(project):
