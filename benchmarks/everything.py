@@ -42,6 +42,11 @@ TARGETS = {
         ("Sandbox.run, hosts allowed", "bare bubblewrap", "", 5),
     ],
     "journal": [("Journaled", "Unjournaled", "", 2), ("1,000,000", "100,000", "", None)],
+    "rewind": [
+        *(("journal on", "journal off", job, 1.25) for job in ("C build", "pip", "git clone", "unpack")),
+        ("journal on", "journal off", "One line", None),
+        ("rewind", "cp -a", "", 3),
+    ],
     "hook": [("hook", "bare Python", "", 3.5)],
     "scaling": [("ten times", "usual", "", None)],
 }

@@ -93,7 +93,7 @@ def test_edits_are_rewound(root, agent):
         with write(root, agent, path):
             build(root, f"{path} = {len(edits(root))}")
     assert edits(root) == [f"{agent} {WRITERS[agent]}"] * 3
-    assert_rewinds_to(root, start)
+    assert_rewinds_to(root, start, "--since", "1h")
 
 
 @each_agent
@@ -174,7 +174,7 @@ def test_a_write_changes_a_links_target_and_a_delete_the_link(root):
     with Call(root, "claude", "Delete", {"file_path": "link"}, cursor_version="1"):
         (root / "link").unlink()
     assert edits(root) == ["cursor Write", "cursor Delete"]
-    assert_rewinds_to(root, start)
+    assert_rewinds_to(root, start, "--since", "1h")
 
 
 def test_both_ends_of_a_move_and_not_a_moved_links_target(root):
@@ -220,7 +220,7 @@ def test_two_hooks_for_one_edit(root):
     for path in ("a.txt", "new/c.txt"):
         with write(root, "cursor", path), write(root, "claude", path, cursor_version="1"):
             build(root, f"{path} = changed")
-    assert_rewinds_to(root, start)
+    assert_rewinds_to(root, start, "--since", "1h")
 
 
 def test_an_edit_in_another_root(root):

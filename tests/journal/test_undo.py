@@ -6,6 +6,7 @@ import pytest
 
 from pathguard import Denied, JournalError
 from pathguard.journal import deltas, recording, states
+from pathguard.sandbox import keeping
 from support.project import edits, patch
 
 NAMES = ["a", "b.txt", "d", "e", "with space", "é\u202e", "-n", "esc\x1b[2J"]
@@ -183,19 +184,26 @@ def test_a_change_too_large_says_so(project, monkeypatch, module, limit):
     assert set(project.tree()) == {"."}
 
 
+def make_too_large_to_keep(project, monkeypatch, name):
+    """With a second name it has to be copied."""
+    monkeypatch.setattr(keeping, "MAX_INLINE_BYTES", 10)
+    monkeypatch.setattr(keeping, "MAX_COPIED_BYTES", 10)
+    (project.top / "out/twin").hardlink_to(project.root / name)
+
+
 def test_force_never_overwrites_a_later_change_that_it_cannot_keep(project, monkeypatch):
-    monkeypatch.setattr(states, "MAX_KEPT_FILE_BYTES", 10)
     project.write("a", "small")
     project.put("a", b"mine, and too large")
+    make_too_large_to_keep(project, monkeypatch, "a")
     with pytest.raises(JournalError, match="Nothing was undone"):
         project.journal.undo(force=True)
     assert project.get("a") == b"mine, and too large"
 
 
 def test_undoing_a_write_too_large_to_redo_needs_force(project, monkeypatch):
-    monkeypatch.setattr(states, "MAX_KEPT_FILE_BYTES", 10)
     project.build("a = old")
     project.write("a", "far too large to keep")
+    make_too_large_to_keep(project, monkeypatch, "a")
     with pytest.raises(JournalError, match="--force"):
         project.journal.undo()
     assert project.get("a") == b"far too large to keep"

@@ -29,7 +29,7 @@ _NO_BROKER = "changes not kept: it ran without a broker"
 
 class CommandRecord:
     def __init__(self, ledger: "Ledger", source: str, words: "Words", assigned: Iterable[str]) -> None:
-        self.notices: list[str] = []  # for the user, once the command has ended
+        self.notices: list[str] = []
         self._ledger, self._store = ledger, ledger.store
         self._source = source
         self._line = words if isinstance(words, str) else shlex.join(map(os.fsdecode, words))

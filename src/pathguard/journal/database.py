@@ -27,7 +27,7 @@ class Database:
         self.path = path
         self._lock = threading.RLock()
         self._is_closed = False
-        with self._explained():
+        with self._explained(sqlite3.Error, OSError):
             if not os.path.exists(path):  # closing a second descriptor would drop SQLite's locks
                 os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
             self._connection = sqlite3.connect(
@@ -84,12 +84,12 @@ class Database:
                 time.sleep(0.01)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, *kinds: type[Exception]) -> Iterator[None]:
         try:
             yield
         except JournalError:
             raise
-        except (sqlite3.Error, OSError) as error:
+        except kinds as error:
             name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
             cure = _CURES.get(name, "Check that its folder can be written and that its disk has room.")
             raise JournalError(
@@ -98,7 +98,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explained():
+        with self._lock, self._explained(sqlite3.Error):
             if self._is_closed:
                 raise ValueError("the journal is closed")
             yield self._connection

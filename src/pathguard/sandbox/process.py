@@ -69,3 +69,8 @@ class Process:
     def _kill(self) -> None:
         self._session.kill()
         self._is_done.wait()
+
+
+def notices_of(process: Process) -> list[str]:
+    """What its journal has to say. A function, since `Process` is public and this is not."""
+    return process._session.notices

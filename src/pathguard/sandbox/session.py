@@ -54,6 +54,8 @@ class Observer(NamedTuple):
 class Record(Protocol):
     """A command's entry in a journal, which is a layer above."""
 
+    notices: list[str]  # for the user, once the command has ended
+
     def begin(self, state: str) -> Journaling:
         """`state` is the folder that the broker will write to. If this raises, nothing is run."""
 
@@ -126,6 +128,10 @@ class Session:
         self._running = startup.start(project, request, self._report, journaling)
         self.unenforced = self._running.unenforced
         self._timer = _Timer(request.timeout or project.gate.layers.limit("timeout"))
+
+    @property
+    def notices(self) -> list[str]:
+        return self._record.notices if self._record else []
 
     def send_signal(self, number: int) -> None:
         """Signal the command's process group."""

@@ -82,7 +82,10 @@ def _running(process: "Process", number: int | None) -> ToolResult:
 
 
 def _ended(process: "Process", completed: "Completed", *notes: str) -> ToolResult:
+    from pathguard.sandbox.process import notices_of
+
     notes += tuple(verdict.message for verdict in completed.denials)
+    notes += tuple(f"{notice[0].upper()}{notice[1:]}" for notice in notices_of(process))
     if completed.unenforced:
         notes += (f"Not enforced here: {'; '.join(completed.unenforced)}",)
     text = noted(f"{_status(completed)}\n{_new_output(process)}", *notes)

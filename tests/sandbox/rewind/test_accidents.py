@@ -25,9 +25,9 @@ echo ignored > notes.local; mkdir build; head -c 400000 /dev/urandom > build/mod
 LOOK = "git status --porcelain --ignored; git log --all --format=%H%d; git stash list; git diff --cached"
 ACCIDENTS = {
     "remove a folder": "rm -rf src",
-    "remove .git": "rm -rf .git",
-    "remove everything": "rm -rf ./* .git .gitignore",
-    "start again": "rm -rf .git && git init -q && git add -A && git commit -qm new",
+    "remove .git": "! rm -rf .git",  # it fails at the protected files, and takes all the rest
+    "remove everything": "! rm -rf ./* .git .gitignore",
+    "start again": "rm -rf .git; git init -q; git add -A && git commit -qm new",
     "reset": "git reset -q --hard HEAD~2",
     "clean": "git clean -qfdx",
     "format": "sed -i 's/  */ /g' src/*.py",
@@ -67,8 +67,16 @@ def test_it_is_rewound_and_can_be_had_again(repository, name):
 
 def test_the_command_line_needs_no_git_folder(repository):
     before = repository.tree()
-    assert "pathguard rewind 1" in repository.says("run", "--", "rm", "-rf", ".git")
+    assert "pathguard rewind 1" in repository.says("run", "--", "rm", "-rf", ".git", status=1)
     assert "in git's folder" in repository.says("rewind")
+    assert repository.tree() == before
+
+
+def test_work_comes_back_when_the_git_folder_is_wholly_gone(repository):
+    before = {name: entry for name, entry in repository.tree().items() if name.split("/")[0] != ".git"}
+    repository.ok("rm -r src docs")
+    repository.unconfined("rm -rf .git")
+    repository.says("rewind")
     assert repository.tree() == before
 
 

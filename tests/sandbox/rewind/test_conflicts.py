@@ -130,7 +130,8 @@ def test_a_long_command_gets_an_entry_after_each_pause(kept, monkeypatch):
     kept.until((kept.root / "b").exists)
     kept.journal.rewind()  # while it still runs
     assert sorted(kept.tree()) == [".", "a", "go"]
-    assert [entry.changes for entry in kept.journal.log()] == ["created a", "created b", "deleted b"]
+    changes = [entry.changes for entry in kept.journal.log() if entry.changes]
+    assert changes == ["created a", "created b", "deleted b"]
     assert process.poll() is None
 
 

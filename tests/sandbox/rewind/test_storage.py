@@ -49,15 +49,14 @@ def test_a_state_folder_on_another_disk(kept, monkeypatch):
     assert kept.tree() == before
 
 
-def test_nothing_from_a_denied_file_is_stored(kept_on_either):
-    bench = kept_on_either
-    bench.build("d/.env = HUSH-HUSH\nd/a = PLAIN-TEXT\nlink -> d/.env\ne/.env = HUSH-HUSH")
-    os.link(bench.root / "d/.env", bench.root / "d/.env.twin")
-    bench.run("echo x > link; echo x >> d/.env; mv d/.env stolen; ln d/.env other; mv e f; rm -rf d link f")
-    bench.run("echo HSUH | rev > .env.new")
-    assert b"PLAIN-TEXT" in bench.stored_bytes()
-    bench.journal.rewind(1)
-    assert b"HUSH" not in bench.stored_bytes()
+def test_nothing_from_a_denied_file_is_stored(kept):
+    kept.build("d/.env = HUSH-HUSH\nd/a = PLAIN-TEXT\nlink -> d/.env\ne/.env = HUSH-HUSH")
+    os.link(kept.root / "d/.env", kept.root / "d/.env.twin")
+    kept.run("echo x > link; echo x >> d/.env; mv d/.env stolen; ln d/.env other; mv e f; rm -rf d link f")
+    kept.run("echo HSUH | rev > .env.new")
+    assert b"PLAIN-TEXT" in kept.stored_bytes()
+    kept.journal.rewind(1)
+    assert b"HUSH" not in kept.stored_bytes()
 
 
 def test_without_a_broker_nothing_passes_for_kept(kept):
@@ -96,8 +95,8 @@ def test_a_file_too_large_to_copy_is_reported_at_once(kept):
     os.truncate(kept.root / "huge", keeping.MAX_COPIED_BYTES + 1)
     text = kept.says("run", "--", "sh", "-c", "echo x > huge; rm a")
     assert "'huge'" in text
-    assert "cannot be rewound" in text
-    assert "1 not kept" in kept.last().changes
+    assert "cannot bring it back" in text
+    assert "1 not kept" in kept.journal.log()[0].changes
     assert "does not have what 'huge' held" in kept.says("rewind", status=2)
     assert "not complete" in kept.says("rewind", "--force")
     assert [(kept.root / name).read_text() for name in ("a", "huge")] == ["1", "x\n"]

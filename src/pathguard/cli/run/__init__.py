@@ -54,7 +54,7 @@ def run(options: Namespace) -> int:
         except BaseException:
             streams.finish(GRACE_SECONDS)
             raise
-        for notice in record.notices if record else ():
+        for notice in session.notices:
             streams.say(notice)
         if report:
             report.send(options.report_cwd, session.cwd)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pathguard.guard import beneath
 from pathguard.guard.beneath import LIST, Changed, Owned
@@ -21,11 +21,7 @@ class HardLinks:
         self._paths = None
 
     def names_of(self, status: os.stat_result) -> Iterator[Target]:
-        if self._paths is None:
-            self._paths = {}
-            for inode, path in self._search():
-                self._paths.setdefault(inode, []).append(path)
-        for path in self._paths.get(status.st_ino, ()):
+        for path in self._candidates(status):
             try:
                 target = self._names.at(path)
                 if os.path.samestat(status, os.lstat(target.name, dir_fd=target.parent)):
@@ -33,7 +29,17 @@ class HardLinks:
             except (OSError, Changed):
                 continue
 
-    def _search(self) -> Iterator[tuple[int, str]]:
+    def _candidates(self, status: os.stat_result) -> Iterable[str]:
+        if status.st_nlink == 1:  # reached by a descriptor, whose own name has been removed
+            return (path for found, path in self._search() if found.st_ino == status.st_ino)
+        if self._paths is None:
+            self._paths = {}
+            for found, path in self._search():
+                if found.st_nlink > 1:
+                    self._paths.setdefault(found.st_ino, []).append(path)
+        return self._paths.get(status.st_ino, ())
+
+    def _search(self) -> Iterator[tuple[os.stat_result, str]]:
         folders = list(self._names.roots.descriptors)
         while folders:
             root, clean_name = self._names.roots.locate(path := folders.pop()) or (-1, "")
@@ -46,5 +52,5 @@ class HardLinks:
                 if status and stat.S_ISDIR(status.st_mode):
                     if f"{path}/{name}" not in self._names.roots.descriptors:
                         folders.append(f"{path}/{name}")
-                elif status and status.st_nlink > 1:
-                    yield status.st_ino, f"{path}/{name}"
+                elif status:
+                    yield status, f"{path}/{name}"

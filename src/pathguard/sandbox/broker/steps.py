@@ -107,7 +107,7 @@ class Steps:
     def end_as_found(self, paths: Iterable[str], *, is_forced: bool = False) -> None:
         """End the open steps among these names. Unless forced, not those that can still be written."""
         folders: dict[str, list[str]] = {}
-        for path in paths:
+        for path in dict.fromkeys(paths):
             if path in self.open:
                 folders.setdefault(path.rpartition("/")[0], []).append(path)
         for folder, entries in folders.items():
@@ -118,7 +118,7 @@ class Steps:
                         self._end_one(parent, path, is_forced)
             except (OSError, Changed):  # someone else has moved or closed the folder
                 for path in entries:
-                    del self.open[path]
+                    self.open.pop(path, None)
 
     def _end_one(self, parent: int, path: str, is_forced: bool) -> None:
         name = path.rpartition("/")[2]
