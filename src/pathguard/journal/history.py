@@ -48,14 +48,16 @@ class Passage(NamedTuple):
     @property
     def before(self) -> State:
         """The first state. Where only a mode was kept, the contents are those that the next step found."""
-        first, contents = self.steps[0].before, self.first_with_contents
-        return State(first.mode, contents.before.digest) if first.is_mode_alone and contents else first
+        first = self.steps[0].before
+        contents = first.is_mode_alone and self.first_with_contents
+        return State(first.mode, contents.before.digest) if contents else first
 
     @property
     def after(self) -> State:
-        last = self.steps[-1].after
+        if not (last := self.steps[-1].after).is_mode_alone:
+            return last
         changes = (step.after for step in reversed(self.steps) if not step.before.is_mode_alone)
-        return State(last.mode, next(changes, last).digest) if last.is_mode_alone else last
+        return State(last.mode, next(changes, last).digest)
 
     @property
     def first_with_contents(self) -> Past | None:

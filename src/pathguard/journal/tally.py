@@ -36,7 +36,9 @@ class Tally:
         self._lost = 0
 
     def add(self, path: str, before: State, after: State, origin: str | None, category: int) -> None:
-        is_folder = not origin and all(state.is_folder or not state.mode for state in (before, after))
+        is_folder = (
+            not origin and (before.is_folder or not before.mode) and (after.is_folder or not after.mode)
+        )
         (self._folders if is_folder else self._files)[category] += 1
         if stat.S_ISREG(before.mode) and before.digest != after.digest:
             self._destroyed[category] += 1

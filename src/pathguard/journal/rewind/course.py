@@ -13,7 +13,6 @@ from pathguard.journal import pruning, recovery, tally
 from pathguard.journal.disk import Disk
 from pathguard.journal.errors import Conflicts, JournalError
 from pathguard.journal.model import Entry
-from pathguard.journal.restoring import require_intact
 from pathguard.journal.rewind import choosing
 from pathguard.journal.rewind.carrying import Carrier, Progress
 from pathguard.journal.rewind.plan import Operation, Plan
@@ -97,10 +96,7 @@ class Course:
         if not self._force and (conflicts or self._gaps):
             raise self._objection(conflicts)
         self._gaps += [self._words(conflict) for conflict in conflicts if conflict.fault is Fault.LOST]
-        for _, operation in plan:
-            if operation.source and operation.wanted.digest and not operation.is_chmod:
-                stored = self._store.contents_before(operation.source, operation.wanted)
-                require_intact(self._store, operation.path, stored)
+        plan.require_intact()
         return plan
 
     def _words(self, conflict: Conflict) -> str:

@@ -35,6 +35,7 @@ class Overlay:
         self._sql = sql
         self._disk = disk
         self._is_empty = True
+        self._absent = "\0"  # the last name that the disk lacked, with a slash. Paths come sorted
         sql.execute("DROP TABLE IF EXISTS temp.overlay")
         sql.execute("CREATE TEMP TABLE overlay (path PRIMARY KEY, mode, digest, source, real) WITHOUT ROWID")
 
@@ -48,12 +49,16 @@ class Overlay:
                 return Found(State(mode, digest), source, real)
             if not real:
                 return Found(NOTHING, is_behind_link=stat.S_ISLNK(mode))
+        if real.startswith(self._absent):
+            return Found(NOTHING, None, real)
         try:
             state = (
                 State(self._disk.mode(real)) if mode_alone else self._disk.look(real, hash_large=hash_large)
             )
         except Changed:
             return Found(NOTHING, is_behind_link=True)
+        if not state.mode:
+            self._absent = f"{real}/"
         return Found(State(state.mode, state.digest), None, real)
 
     def _nearest(self, path: str) -> sqlite3.Row | None:

@@ -8,8 +8,10 @@ import os
 import sqlite3
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
+from pathguard.journal.restoring import require_intact
 from pathguard.journal.store import Store
 from pathguard.sandbox.keeping import State
 
@@ -131,6 +133,15 @@ class Plan:
     def __init__(self, store: Store, length: int) -> None:
         self._store = store
         self.length = length
+
+    def require_intact(self) -> None:
+        """Check all the stored contents that it needs."""
+        needed = """SELECT plan.path, new_mode, new_digest, before_data, before_kept
+            FROM plan LEFT JOIN steps ON steps.id = source
+            WHERE source AND new_digest IS NOT NULL AND real IS NULL"""
+        with self._store.database.reading() as sql, closing(sql.execute(needed)) as rows:
+            for path, *stored in rows:
+                require_intact(self._store, os.fsdecode(path), State(*stored))
 
     def __iter__(self) -> Iterator[tuple[int, Operation]]:
         """Each with its round. No query stays open, since the reader commits as it goes."""
