@@ -42,12 +42,15 @@ ROWS = {
     "A command's connections": ["sandbox.network.connections:MAX_CONNECTIONS"],
     "Refused hosts": ["sandbox.network.connections:_MOST_REPORTED"],
     "Host ports": ["sandbox.network.gateway:_MOST_HOST_PORTS"],
-    "One change": [
+    "A file tool's change": [
         "journal.states:MAX_KEPT_FILE_BYTES",
         "journal.recording:MAX_CHANGE_BYTES",
         "journal.recording:MAX_CHANGE_STEPS",
     ],
-    "The journal": ["journal.ledger:MAX_BYTES", "journal.ledger:MAX_SECONDS"],
+    "A file that a command changes in place": ["sandbox.keeping:MAX_COPIED_BYTES"],
+    "A file that is compared": ["sandbox.keeping:MAX_HASHED_BYTES"],
+    "A command's entry": ["journal.intake:PAUSE_SECONDS", "journal.intake:ENTRY_SECONDS"],
+    "The journal": ["journal.ledger:MAX_BYTES", "journal.ledger:MAX_SECONDS", "journal.pruning:VAULT_FACTOR"],
     "An entry's text": ["journal.store:_LONGEST_TEXT"],
     "The depth": ["journal.store:_DEEPEST_INDEXED"],
     "A set-aside file": ["sandbox.shelf:_LARGEST_SHOWN"],
