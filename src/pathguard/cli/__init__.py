@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 
@@ -40,6 +41,8 @@ def _run(argv: list[str]) -> int:
     from pathguard.cli.arguments import parse
 
     options = parse(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status: int = __import__(f"pathguard.cli.{options.command}", fromlist=["run"]).run(options)
         sys.stdout.flush()

@@ -35,8 +35,8 @@ def run(options: Namespace) -> int:
 
 
 def _show(store: Store, operation: Operation) -> None:
-    """Source files, and whatever would overwrite someone else's change."""
-    if operation.category != Category.SOURCE and not operation.is_forced:
+    """Of git's data and build output, only what would overwrite someone else's change."""
+    if operation.category in (Category.GIT, Category.OUTPUT) and not operation.is_forced:
         return
     name = store.relative(operation.path) + "/" * (operation.wanted.is_folder or operation.current.is_folder)
     if operation.origin:

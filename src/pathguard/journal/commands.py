@@ -81,16 +81,18 @@ class CommandRecord:
             notify(f"a command's end was not recorded: {describe(error)}")
 
     def _note_the_damage(self) -> None:
-        totals = """SELECT total(destroyed), total(dropped) FROM entries NOT INDEXED
+        totals = """SELECT total(destroyed), total(dropped), total(denied) FROM entries NOT INDEXED
             WHERE id >= ?1 AND kind = 'command' AND (id = ?1 OR subject = ?1)"""
         with self._store.database.reading() as sql:
-            destroyed, dropped = sql.execute(totals, (self._entry,)).fetchone()
+            destroyed, dropped, denied = sql.execute(totals, (self._entry,)).fetchone()
         if dropped:
             self.notices.append(f"the journal had no room for {dropped:,.0f} changes to build output")
+        if denied:
+            self.notices.append("this command changed denied files, which the journal never keeps")
         if destroyed >= MANY_FILES:
             self.notices.append(
                 f"this command removed or overwrote {destroyed:,.0f} files. "
-                f"To take that back, the user can run: pathguard rewind {self._entry}"
+                f"To go back to before it, the user can run: pathguard rewind {self._entry}"
             )
 
 

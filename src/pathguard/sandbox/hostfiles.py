@@ -48,7 +48,8 @@ class OwnerRights:
     def lend(self, path: str, rights: int) -> None:
         with Owned(open_canonical(path, SEARCH)) as folder:
             status = os.fstat(folder)
-            if status.st_uid == os.geteuid() != 0 and status.st_mode & rights != rights:
+            is_closed = status.st_uid == os.geteuid() and status.st_mode & rights != rights
+            if is_closed and not os.access(".", rights >> 6, dir_fd=folder):  # root may not need them
                 self._lent.append((path, stat.S_IMODE(status.st_mode)))
                 os.chmod(f"/proc/self/fd/{folder}", stat.S_IMODE(status.st_mode) | rights)
 

@@ -16,6 +16,17 @@ def has_writers(file: int) -> bool:
     return False
 
 
+def surely_has_writers(file: int) -> bool:
+    """`has_writers`, but where there are no leases the answer is always no."""
+    try:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # as below
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except (OSError, AttributeError) as error:
+        return isinstance(error, BlockingIOError)
+    release(file)
+    return False
+
+
 def is_open_elsewhere(file: int) -> bool:
     """For reading, writing or running, or mapped. Where there are no leases the answer is always yes."""
     if sys.platform != "linux":

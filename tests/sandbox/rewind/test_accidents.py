@@ -119,3 +119,30 @@ def test_a_new_repository_goes_whole_or_not_at_all(kept):
     with pytest.raises(JournalError, match="gained files"):
         kept.journal.rewind()
     assert kept.unconfined("git fsck; git tag") == "mine\n"
+
+
+def test_a_ref_that_the_user_has_packed_since_goes_back(repository):
+    head = repository.unconfined("git rev-parse HEAD")
+    repository.ok("git reset -q --soft HEAD~")
+    repository.unconfined("git pack-refs --all")
+    repository.journal.rewind()
+    assert repository.unconfined("git rev-parse HEAD") == head
+
+
+def test_a_ref_that_was_packed_before_and_after_does_not_pass_for_rewound(repository):
+    repository.unconfined("git pack-refs --all")
+    repository.ok("git reset -q --soft HEAD~")
+    repository.unconfined("git pack-refs --all")
+    with pytest.raises(JournalError, match=r"git has packed '\.git/refs/heads/main'"):
+        repository.journal.rewind()
+    assert "not complete" in repository.journal.rewind(force=True).note
+
+
+def test_no_ref_comes_back_without_its_commit(repository):
+    repository.ok("git commit -qam work")
+    rewind = repository.journal.rewind()
+    repository.unconfined("git prune")
+    before = repository.tree()
+    with pytest.raises(JournalError, match="commit that git has since removed"):
+        repository.journal.undo(rewind.id)
+    assert repository.tree() == before

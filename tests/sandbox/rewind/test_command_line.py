@@ -1,6 +1,8 @@
 """What `run`, `log`, `diff`, `undo` and `rewind` say about commands' changes."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -71,7 +73,7 @@ def test_the_way_back_is_pointed_out_after_much_damage(kept, command, is_pointed
     kept.build(SOURCES)
     hint = (
         "pathguard: this command removed or overwrote 12 files. "
-        "To take that back, the user can run: pathguard rewind 1\n"
+        "To go back to before it, the user can run: pathguard rewind 1\n"
     )
     assert kept.cli("run", "--", "sh", "-c", command).stderr == hint * is_pointed_out
 
@@ -91,6 +93,18 @@ def test_a_dry_run_lists_the_work_and_changes_nothing(kept):
     assert lines[4].startswith("Would rewind 1: rm a;")
     assert (kept.tree(), len(kept.journal.log())) == (after, 1)
     assert kept.journal.rewind(dry_run=True).id == 0
+
+
+def test_a_dry_run_names_ignored_files_but_not_build_output(kept):
+    kept.build(".gitignore = *.o\nmine.o = 1")
+    kept.ok("rm mine.o; touch built.o")
+    assert kept.says("rewind", "--dry-run").splitlines()[:-2] == ["restore mine.o"]
+
+
+def test_a_diff_on_a_terminal_that_lacks_its_characters(kept, monkeypatch):
+    kept.ok(r"printf 'caf\303\251' > a")
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert rb"+caf\xe9" in subprocess.check_output([sys.executable, "-m", "pathguard", "diff"], cwd=kept.root)
 
 
 def test_rewind_again_goes_further_back_and_says_how_to_return(kept):

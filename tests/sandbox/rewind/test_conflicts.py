@@ -46,6 +46,22 @@ def test_a_later_change_stays_unless_forced_and_is_then_kept(kept, command, user
     assert kept.tree() == last
 
 
+def test_a_database_that_a_running_program_has_open(kept):
+    """Its connection would go on with the replaced log, and write the damage into the database."""
+    with closing(sqlite3.connect(kept.root / "a.db", isolation_level=None)) as server:
+        server.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (n); INSERT INTO t VALUES (1)")
+        kept.ok(kept.python("import sqlite3; sqlite3.connect('a.db').executescript('DELETE FROM t')"))
+        assert "stop it first" in kept.says("rewind", status=2)
+
+
+def test_a_file_that_is_open_only_for_reading_is_no_conflict(kept):
+    kept.build("a = 1")
+    kept.ok("echo 2 > a")
+    with open(kept.root / "a"):
+        kept.journal.rewind()
+    assert (kept.root / "a").read_text() == "1"
+
+
 def test_each_conflict_is_named(kept):
     kept.ok("for n in $(seq 30); do echo agent > file$n; done")
     kept.unconfined("for n in $(seq 30); do echo mine > file$n; done")

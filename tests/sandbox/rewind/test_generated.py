@@ -87,6 +87,21 @@ def test_any_point_comes_back_exactly_and_so_does_the_end(kept, seed):
         assert parted(kept.tree()) == (end, mine), last
 
 
+@pytest.mark.parametrize(
+    "move", ["libc.renameat2(-100, b'd', -100, b'a', 2)", "libc.rename(b'd', b'a')"], ids=["swap", "failure"]
+)
+def test_a_file_that_is_written_after_a_move_has_touched_it(kept, move):
+    kept.build("a = 1\nd/f = 2")
+    before = kept.tree()
+    kept.ok(
+        kept.python(
+            f"import ctypes; libc = ctypes.CDLL(None); a = open('a', 'w'); {move}; a.write('x'); a.close()"
+        )
+    )
+    kept.journal.rewind()
+    assert kept.tree() == before
+
+
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
 def test_going_back_a_point_at_a_time(kept_on_either, seed):
     points = history(kept_on_either, random.Random(f"stepwise {seed}"))

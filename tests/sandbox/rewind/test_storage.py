@@ -59,6 +59,12 @@ def test_nothing_from_a_denied_file_is_stored(kept):
     assert b"HUSH" not in kept.stored_bytes()
 
 
+def test_the_loss_of_a_denied_file_is_said(kept):
+    assert kept.says("run", "--", "sh", "-c", "mkdir d; echo A=1 > d/.env; echo B=2 >> d/.env") == ""
+    assert "never keeps" in kept.says("run", "--", "rm", "-r", "d")
+    assert "not complete: entry 2 changed 1 denied file" in kept.says("rewind")
+
+
 def test_without_a_broker_nothing_passes_for_kept(kept):
     kept.build("a = 1\nb = 2")
     kept.ok("rm a")

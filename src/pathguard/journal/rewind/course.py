@@ -13,10 +13,10 @@ from pathguard.journal import pruning, recovery, tally
 from pathguard.journal.disk import Disk
 from pathguard.journal.errors import Conflicts, JournalError
 from pathguard.journal.model import Entry
-from pathguard.journal.rewind import choosing
+from pathguard.journal.rewind import choosing, refs
 from pathguard.journal.rewind.carrying import Carrier, Progress
 from pathguard.journal.rewind.plan import Operation, Plan
-from pathguard.journal.rewind.planning import Conflict, Fault, Planner
+from pathguard.journal.rewind.planning import Conflict, Planner
 from pathguard.journal.store import Store
 
 _NAMED = 3
@@ -35,7 +35,8 @@ class Course:
         self._gaps = list(filter(None, map(self._gap_in, entries)))  # what the journal lacks
         if not self._entries or (kind == "undo" and len(self._entries) < len(entries)):
             unkept = next(entry for entry in entries if entry not in self._entries)
-            raise JournalError(f"{self._nothing}: {self._gap_in(unkept)}. Other changes can be, by id.")
+            cure = "Other changes can be, by id." if kind == "undo" else "`rewind ID --force` goes past it."
+            raise JournalError(f"{self._nothing}: {self._gap_in(unkept)}. {cure}")
 
     def _gap_in(self, entry: Entry) -> str | None:
         name = f"entry {entry.id} ({entry.summary})"
@@ -68,6 +69,7 @@ class Course:
                     added = store.add(sql, self._kind, self._kind, self._summary(), writer=os.getpid())
                 entry = added
                 Carrier(store, disk, entry, force=self._force).carry_out(plan, progress)
+                self._check_refs(disk, plan)
                 disk.leave()
                 self._finish(entry)
         except BaseException as error:
@@ -95,16 +97,27 @@ class Course:
         conflicts = list(planner.conflicts.values())
         if not self._force and (conflicts or self._gaps):
             raise self._objection(conflicts)
-        self._gaps += [self._words(conflict) for conflict in conflicts if conflict.fault is Fault.LOST]
+        self._gaps += [self._words(conflict) for conflict in conflicts if conflict.fault.is_gap]
+        for entry in self._entries:  # no cause to refuse: nothing could ever bring these back
+            if denied := self._store.column(entry.id, "denied"):
+                self._gaps.append(f"entry {entry.id} changed {tally.counted(denied, 'denied file')}")
         plan.require_intact()
         return plan
+
+    def _check_refs(self, disk: Disk, plan: Plan) -> None:
+        """Only afterwards can git be asked, since the plan may bring back the objects too."""
+        if ref := refs.first_dangling(self._gate, self._store, disk, plan.restored_in_git()):
+            gap = f"{quoted(self._store.relative(ref))} would lead to a commit that git has since removed"
+            if not self._force:
+                raise Conflicts(f"{self._nothing}: {gap}. --force goes ahead, and leaves that ref broken.")
+            self._gaps.append(gap.replace("would lead", "leads"))
 
     def _words(self, conflict: Conflict) -> str:
         return conflict.fault.value.format(quoted(self._store.relative(conflict.path)), conflict.entry)
 
     def _objection(self, conflicts: list[Conflict]) -> Conflicts:
         lines = [*self._gaps, *map(self._words, conflicts)]
-        overwrites = [conflict for conflict in conflicts if conflict.fault is not Fault.LOST]
+        overwrites = [conflict for conflict in conflicts if not conflict.fault.is_gap]
         effects = ["keeps what it replaces in the journal"] * bool(overwrites)
         effects += ["goes on without what the journal lacks"] * (len(overwrites) < len(lines))
         later = self._later_change(overwrites[0]) if overwrites and self._kind == "undo" else None

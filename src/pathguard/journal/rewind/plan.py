@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
+from pathguard.journal.model import Category
 from pathguard.journal.restoring import require_intact
 from pathguard.journal.store import Store
 from pathguard.sandbox.keeping import State
@@ -142,6 +143,12 @@ class Plan:
         with self._store.database.reading() as sql, closing(sql.execute(needed)) as rows:
             for path, *stored in rows:
                 require_intact(self._store, os.fsdecode(path), State(*stored))
+
+    def restored_in_git(self) -> list[str]:
+        """Other than objects, which can be very many."""
+        files = f"SELECT path FROM plan WHERE category = {Category.GIT} AND new_digest IS NOT NULL"
+        with self._store.database.reading() as sql:
+            return [os.fsdecode(path) for (path,) in sql.execute(files) if b".git/objects/" not in path]
 
     def __iter__(self) -> Iterator[tuple[int, Operation]]:
         """Each with its round. No query stays open, since the reader commits as it goes."""

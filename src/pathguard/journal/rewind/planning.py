@@ -21,6 +21,7 @@ from pathguard.journal.restoring import can_be_made
 from pathguard.journal.rewind.indexes import Staged, is_of_an_index
 from pathguard.journal.rewind.overlay import Found, Overlay
 from pathguard.journal.rewind.plan import Draft, Operation, Plan
+from pathguard.journal.rewind.refs import PackedRefs
 from pathguard.journal.rewind.tracing import Trace, trace
 from pathguard.journal.store import Store
 from pathguard.sandbox.keeping import MAX_HASHED_BYTES, NOTHING, UNKNOWN, State
@@ -33,7 +34,14 @@ class Fault(Enum):
     GAINED = "{} has gained files since entry {}"
     NO_FOLDER = "{} is no longer a folder, as it was in entry {}"
     UNFINISHED = "{} has changed, and entry {} did not record how it left the file"
+    OPEN = "a running program has {} open for writing, and would not see entry {} taken back: stop it first"
     LOST = "the journal does not have what {} held before entry {}"
+    PACKED = "git has packed {} since entry {}, so its earlier value is unknown: see `git reflog`"
+
+    @property
+    def is_gap(self) -> bool:
+        """Force then leaves the name as it is."""
+        return self in (Fault.LOST, Fault.PACKED)
 
 
 class Conflict(NamedTuple):
@@ -54,6 +62,7 @@ class Planner:
         self._judge = Judge(gate)
         self._overlay = Overlay(sql, disk)
         self._draft = Draft(sql)
+        self._packed = PackedRefs(disk)
         self._new_object_stores: set[str] = set()
 
     def plan(self, entries: Sequence[int]) -> Plan:
@@ -76,7 +85,7 @@ class Planner:
             self._remove_folder(removal)
 
     def _note(self, fault: Fault, path: str, entry: int) -> None:
-        if fault is Fault.LOST or path not in self.conflicts:
+        if fault.is_gap or path not in self.conflicts:
             self.conflicts[path] = Conflict(fault, path, entry)
 
     def _behind_link(self, path: str) -> JournalError:
@@ -91,6 +100,11 @@ class Planner:
             raise self._behind_link(path)
         current, (wanted, source, conflict) = found.state, self._trace(passage, found)
         wanted = wanted if can_be_made(wanted.mode) else NOTHING
+        if first.category == Category.GIT and last.after.digest and not current.mode and found.real:
+            if (packed := self._packed.digest_as_loose(found.real)) and not wanted.mode:
+                self._note(Fault.PACKED, path, last.entry)
+            elif packed == last.after.digest:  # a loose ref overrides it
+                conflict = trace(last.after, passage.steps).conflict
         if self._is_object_to_leave(passage, current, wanted) or current.equals(wanted):
             return None
         # What a command made may go again, even if its name has come to be protected.
@@ -103,13 +117,17 @@ class Planner:
         if source and source.is_lost:
             self._note(Fault.LOST, path, source.entry)
             return None
+        is_chmod = current.has_contents_of(wanted) and (source is None or wanted.digest is None)
+        # A file is restored as a new inode. A database that went on with the old one would undo the rewind.
+        is_replaced = found.real and current.digest and not is_chmod and first.clearance != Clearance.GUARD
+        if is_replaced and self._disk.is_being_written(found.real or ""):
+            self._note(Fault.OPEN, path, last.entry)
         if conflict:
             step, state = conflict
             fault = (
                 Fault.UNFINISHED if step.after == UNKNOWN else Fault.CHANGED if state.mode else Fault.REMOVED
             )
             self._note(fault, path, step.entry)
-        is_chmod = current.has_contents_of(wanted) and (source is None or wanted.digest is None)
         real = (found.real or "") if is_chmod else None
         row = source.row if source else found.source
         return Operation(

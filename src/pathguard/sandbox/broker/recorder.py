@@ -7,7 +7,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable, Container, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
 from pathguard.base.paths import upward
 from pathguard.guard import beneath
@@ -110,6 +110,7 @@ class JournalRecorder(Recorder):
         self._live = live
         self._report = report
         self._links = HardLinks(names)
+        self._own_denied: set[str] = set()  # that this command made, so that nothing is lost with them
 
     @property
     def due(self) -> float | None:
@@ -173,6 +174,8 @@ class JournalRecorder(Recorder):
         is_settled_file = stat.S_ISREG(old.mode) and old.path not in self._steps.open and not is_exchange
         if has_folder or is_settled_file:
             guarded = [self._is_guarded(end._replace(mode=old.mode)) for end in (old, new)]
+            if None not in guarded and is_exchange:
+                return self._exchanging(old, new, any(guarded))
             if None not in guarded:
                 return self._as_a_move(old, new, is_exchange, any(guarded))
         return self._by_states(old, new, is_exchange)
@@ -186,10 +189,24 @@ class JournalRecorder(Recorder):
             yield
 
     @contextmanager
+    def _exchanging(self, old: Target, new: Target, is_guarded: bool) -> Iterator[None]:
+        """The move ends the step of a file that may still be written, so that file gets a new one."""
+        is_at_work = any(stat.S_ISREG(end.mode) and end.path in self._steps.open for end in (old, new))
+        try:
+            with self._as_a_move(old, new, True, is_guarded):
+                yield
+        finally:
+            for end in (old, new) if is_at_work else ():
+                if stat.S_ISREG(mode := _mode_alone(end).mode):
+                    with suppress(Refusal, Changed), self.making(end._replace(mode=mode)):
+                        pass
+
+    @contextmanager
     def _as_a_move(self, old: Target, new: Target, is_exchange: bool, is_guarded: bool) -> Iterator[None]:
         steps = self._steps
         # Taken back, the move needs these to be there in its turn.
-        steps.end_as_found((*upward(old.path), *upward(new.path)), is_forced=True)
+        is_replacing_file = stat.S_ISREG(new.mode) and not is_exchange  # whose step ends if it goes
+        steps.end_as_found((*upward(old.path), *upward(new.path)[is_replacing_file:]), is_forced=True)
         ways = [(old, old.path, new.path)]
         if is_exchange:
             spare = f"{os.path.dirname(old.path)}/.pathguard-exchange"
@@ -217,7 +234,9 @@ class JournalRecorder(Recorder):
         is_folder = stat.S_ISDIR(target.mode)
         place = self._live.rules.place(target.path, is_folder)
         if commands.denial_of(place):
-            if target.mode:
+            if not target.mode:
+                self._own_denied.add(target.path)
+            elif target.path not in self._own_denied:
                 self._steps.note_denied(target.path)
             return None
         return bool(place.protected) or commands.kind_of(place, is_folder) is not Kind.ORDINARY

@@ -1,0 +1,54 @@
+"""Git's refs. `git gc` moves them into one file, and removes the objects that none of them leads to."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+
+from pathguard.git.program import Git
+from pathguard.guard.gate import Gate
+from pathguard.journal.disk import Disk
+from pathguard.journal.store import Store
+from pathguard.sandbox.keeping import MAX_HASHED_BYTES
+
+_REF = re.compile(r"(.*?\.git(?:/modules/.+?)?)(?<!/logs)/(refs/.+|HEAD|packed-refs)", re.DOTALL)
+_TARGET = re.compile(rb"^([0-9a-f]{40,64})(?: refs/.*)?$", re.MULTILINE)
+
+
+def _split(path: str) -> tuple[str, str] | None:
+    """The git folder, and the name in it."""
+    return (found[1], found[2]) if (found := _REF.fullmatch(path)) else None
+
+
+class PackedRefs:
+    def __init__(self, disk: Disk) -> None:
+        self._disk = disk
+        self._files: dict[str, dict[bytes, bytes]] = {}
+
+    def digest_as_loose(self, path: str) -> bytes | None:
+        """Of the file that this packed ref would have. None if `path` names no packed ref."""
+        if not (split := _split(path)):
+            return None
+        git_folder, name = split
+        if git_folder not in self._files:
+            data = self._disk.look(f"{git_folder}/packed-refs", inline=MAX_HASHED_BYTES).data or b""
+            lines = (line.partition(b" ") for line in data.splitlines())
+            self._files[git_folder] = {ref: target for target, _, ref in lines}
+        target = self._files[git_folder].get(os.fsencode(name))
+        return hashlib.sha256(target + b"\n").digest() if target else None
+
+
+def first_dangling(gate: Gate, store: Store, disk: Disk, restored: Iterable[str]) -> str | None:
+    """A ref that has been restored, and leads to an object that git no longer has."""
+    wanted: dict[str, dict[bytes, str]] = {}
+    for path in restored:
+        if split := _split(path):
+            for target in _TARGET.findall(disk.look(path, inline=MAX_HASHED_BYTES).data or b""):
+                wanted.setdefault(split[0], {})[target] = path
+    for git_folder, refs in wanted.items():
+        git = Git([*(root.path for root in gate.layers.roots if root.writable), store.state])
+        _, listing = git.ask("cat-file", "--batch-check", stdin=b"\n".join(refs), git_folder=git_folder)
+        for line in listing.splitlines():
+            if line.endswith(" missing"):
+                return refs[line.split()[0].encode()]
+    return None
