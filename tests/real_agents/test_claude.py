@@ -73,7 +73,7 @@ def test_built_in_edits_are_rewound(machine, scope):
     assert (machine.project / "notes.txt").read_text() == "second draft\n"
     assert (machine.project / "new/deep/file.txt").exists() and "EACCES" in results[3]
     machine.write("project/locked/file.txt", "the user's")  # no conflict, if the failure was reported
-    machine.pathguard("rewind")
+    machine.pathguard("rewind", "--since", "1h")
     assert (machine.project / "notes.txt").read_text() == "first draft\n"
     assert (machine.project / "locked/file.txt").exists() and not (machine.project / "new").exists()
 

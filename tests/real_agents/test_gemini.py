@@ -103,7 +103,7 @@ def test_built_in_edits_are_rewound(machine, scope):
     gemini(machine, replace("notes.txt"), write("@new/a%20b.txt"))
     assert (machine.project / "notes.txt").read_text() == "second draft\n"
     assert (machine.project / "new/a b.txt").exists()
-    machine.pathguard("rewind")
+    machine.pathguard("rewind", "--since", "1h")
     assert (machine.project / "notes.txt").read_text() == "first draft\n"
     assert not (machine.project / "new").exists()
 
