@@ -7,7 +7,7 @@ from typing import Self
 from pathguard.guard import beneath
 from pathguard.guard.beneath import LIST, SEARCH, Owned
 from pathguard.guard.gate import Gate
-from pathguard.sandbox import keeping, leases
+from pathguard.sandbox import keeping
 from pathguard.sandbox.hostfiles import OwnerRights, open_canonical
 from pathguard.sandbox.keeping import NOTHING, State, Vault
 
@@ -86,12 +86,9 @@ class Disk:
             return NOTHING
 
     def is_being_written(self, path: str) -> bool:
-        if not (status := self.status(path)) or not stat.S_ISREG(status.st_mode):
-            return False
         try:
-            with keeping.open_file(*self.parent_of(path), status) as file:
-                return leases.surely_has_writers(file)
-        except (PermissionError, BlockingIOError):
+            return keeping.is_being_written(*self.parent_of(path), if_unknown=False)
+        except _ABSENT:
             return False
 
     def keep(self, path: str, vault: Vault, *, is_going: bool) -> State:

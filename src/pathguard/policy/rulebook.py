@@ -32,9 +32,13 @@ class Rulebook:
         self._nested = latest.nested if latest else frozenset()
         self._latest = (latest, self._rules_for(latest.pointers)) if latest else None
 
+    def find_git(self) -> Git:
+        """One that no command can have written."""
+        return Git([*(root.path for root in self.layers.roots if root.writable), self.own.state])
+
     @cached_property
     def configs(self) -> Configs:
-        git = Git([*(root.path for root in self.layers.roots if root.writable), self.own.state])
+        git = self.find_git()
         if git.path is None and os.path.lexists(f"{self.layers.project}/.git"):
             notify("git is not installed, so the hooks and programs that its config names are not protected")
         return Configs(git)

@@ -6,6 +6,7 @@ Small contents travel as bytes, and end up in the database. Large ones become fi
 import os
 import stat
 import struct
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -103,6 +104,21 @@ def open_file(folder: int, name: str, status: os.stat_result) -> Owned:
             return Owned(os.open(link, READ | _O_NOATIME))
         finally:
             os.chmod(link, stat.S_IMODE(status.st_mode))
+
+
+def is_being_written(folder: int, name: str, *, if_unknown: bool) -> bool:
+    """Whether it is a regular file that someone has open for writing."""
+    status = beneath.lstat_entry(folder, name)
+    if status is None or not stat.S_ISREG(status.st_mode):
+        return False
+    if sys.platform != "linux":
+        return if_unknown
+    try:
+        with open_file(folder, name, status) as file:
+            leases.silence_breaks(file)
+            return leases.has_writers(file, if_unknown=if_unknown)
+    except (PermissionError, BlockingIOError):
+        return if_unknown
 
 
 def pieces(file: int, size: int) -> Iterator[bytes]:

@@ -5,33 +5,29 @@ import signal
 import sys
 
 
-def has_writers(file: int) -> bool:
+def has_writers(file: int, *, if_unknown: bool = True) -> bool:
     """The kernel grants a read lease only if nobody can write. `file` must be open for reading alone.
 
-    Where the file system has no leases the answer is always yes.
+    Where the file system has no leases the answer is `if_unknown`.
     """
-    if not _set(file, fcntl.F_RDLCK):
-        return True
-    release(file)
-    return False
-
-
-def surely_has_writers(file: int) -> bool:
-    """`has_writers`, but where there are no leases the answer is always no."""
     try:
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # as below
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except (OSError, AttributeError) as error:
-        return isinstance(error, BlockingIOError)
+    except OSError as error:
+        return isinstance(error, BlockingIOError) or if_unknown
     release(file)
     return False
+
+
+def silence_breaks(file: int) -> None:
+    """A broken lease sends SIGIO, which kills by default."""
+    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
 
 
 def is_open_elsewhere(file: int) -> bool:
     """For reading, writing or running, or mapped. Where there are no leases the answer is always yes."""
     if sys.platform != "linux":
         return True
-    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # a broken lease sends SIGIO, which kills by default
+    silence_breaks(file)
     if not _set(file, fcntl.F_WRLCK):
         return True
     release(file)

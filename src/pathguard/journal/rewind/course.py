@@ -106,11 +106,14 @@ class Course:
 
     def _check_refs(self, disk: Disk, plan: Plan) -> None:
         """Only afterwards can git be asked, since the plan may bring back the objects too."""
-        if ref := refs.first_dangling(self._gate, self._store, disk, plan.restored_in_git()):
-            gap = f"{quoted(self._store.relative(ref))} would lead to a commit that git has since removed"
+        if ref := refs.first_dangling(self._gate, disk, plan.restored_in_git()):
+            name, gone = quoted(self._store.relative(ref)), "a commit that git has since removed"
             if not self._force:
-                raise Conflicts(f"{self._nothing}: {gap}. --force goes ahead, and leaves that ref broken.")
-            self._gaps.append(gap.replace("would lead", "leads"))
+                raise Conflicts(
+                    f"{self._nothing}: {name} would lead to {gone}. "
+                    "--force goes ahead, and leaves that ref broken."
+                )
+            self._gaps.append(f"{name} leads to {gone}")
 
     def _words(self, conflict: Conflict) -> str:
         return conflict.fault.value.format(quoted(self._store.relative(conflict.path)), conflict.entry)

@@ -5,7 +5,6 @@ import os
 import tempfile
 
 from pathguard.git.layout import is_index
-from pathguard.git.program import Git
 from pathguard.guard.gate import Gate
 from pathguard.journal.history import Passage, Past
 from pathguard.journal.model import Category
@@ -21,7 +20,7 @@ class Staged:
     """Gives the states of one index digests of what is staged, in place of those of its bytes."""
 
     def __init__(self, gate: Gate, store: Store, path: str) -> None:
-        self._git = Git([*(root.path for root in gate.layers.roots if root.writable), store.state])
+        self._git = gate.rulebook.find_git()
         self._store = store
         self._git_folder = os.path.dirname(path)
         self._known: dict[bytes | None, bytes | None] = {None: None}

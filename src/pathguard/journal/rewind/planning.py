@@ -119,8 +119,8 @@ class Planner:
             return None
         is_chmod = current.has_contents_of(wanted) and (source is None or wanted.digest is None)
         # A file is restored as a new inode. A database that went on with the old one would undo the rewind.
-        is_replaced = found.real and current.digest and not is_chmod and first.clearance != Clearance.GUARD
-        if is_replaced and self._disk.is_being_written(found.real or ""):
+        is_replaced = current.digest and not is_chmod and first.clearance != Clearance.GUARD
+        if is_replaced and found.real and self._disk.is_being_written(found.real):
             self._note(Fault.OPEN, path, last.entry)
         if conflict:
             step, state = conflict

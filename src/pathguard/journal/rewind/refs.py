@@ -1,15 +1,12 @@
 """Git's refs. `git gc` moves them into one file, and removes the objects that none of them leads to."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable
 
-from pathguard.git.program import Git
 from pathguard.guard.gate import Gate
 from pathguard.journal.disk import Disk
-from pathguard.journal.store import Store
-from pathguard.sandbox.keeping import MAX_HASHED_BYTES
+from pathguard.sandbox.keeping import MAX_HASHED_BYTES, of_bytes
 
 _REF = re.compile(r"(.*?\.git(?:/modules/.+?)?)(?<!/logs)/(refs/.+|HEAD|packed-refs)", re.DOTALL)
 _TARGET = re.compile(rb"^([0-9a-f]{40,64})(?: refs/.*)?$", re.MULTILINE)
@@ -35,10 +32,10 @@ class PackedRefs:
             lines = (line.partition(b" ") for line in data.splitlines())
             self._files[git_folder] = {ref: target for target, _, ref in lines}
         target = self._files[git_folder].get(os.fsencode(name))
-        return hashlib.sha256(target + b"\n").digest() if target else None
+        return of_bytes(0, target + b"\n").digest if target else None
 
 
-def first_dangling(gate: Gate, store: Store, disk: Disk, restored: Iterable[str]) -> str | None:
+def first_dangling(gate: Gate, disk: Disk, restored: Iterable[str]) -> str | None:
     """A ref that has been restored, and leads to an object that git no longer has."""
     wanted: dict[str, dict[bytes, str]] = {}
     for path in restored:
@@ -46,7 +43,7 @@ def first_dangling(gate: Gate, store: Store, disk: Disk, restored: Iterable[str]
             for target in _TARGET.findall(disk.look(path, inline=MAX_HASHED_BYTES).data or b""):
                 wanted.setdefault(split[0], {})[target] = path
     for git_folder, refs in wanted.items():
-        git = Git([*(root.path for root in gate.layers.roots if root.writable), store.state])
+        git = gate.rulebook.find_git()
         _, listing = git.ask("cat-file", "--batch-check", stdin=b"\n".join(refs), git_folder=git_folder)
         for line in listing.splitlines():
             if line.endswith(" missing"):

@@ -174,10 +174,9 @@ class JournalRecorder(Recorder):
         is_settled_file = stat.S_ISREG(old.mode) and old.path not in self._steps.open and not is_exchange
         if has_folder or is_settled_file:
             guarded = [self._is_guarded(end._replace(mode=old.mode)) for end in (old, new)]
-            if None not in guarded and is_exchange:
-                return self._exchanging(old, new, any(guarded))
             if None not in guarded:
-                return self._as_a_move(old, new, is_exchange, any(guarded))
+                move = self._as_a_move(old, new, is_exchange, any(guarded))
+                return self._reopening(move, old, new) if is_exchange else move
         return self._by_states(old, new, is_exchange)
 
     @contextmanager
@@ -189,11 +188,11 @@ class JournalRecorder(Recorder):
             yield
 
     @contextmanager
-    def _exchanging(self, old: Target, new: Target, is_guarded: bool) -> Iterator[None]:
-        """The move ends the step of a file that may still be written, so that file gets a new one."""
+    def _reopening(self, exchange: Act, old: Target, new: Target) -> Iterator[None]:
+        """An exchange ends the step of a file that may still be written, so that file gets a new one."""
         is_at_work = any(stat.S_ISREG(end.mode) and end.path in self._steps.open for end in (old, new))
         try:
-            with self._as_a_move(old, new, True, is_guarded):
+            with exchange:
                 yield
         finally:
             for end in (old, new) if is_at_work else ():

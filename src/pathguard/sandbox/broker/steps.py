@@ -21,7 +21,7 @@ from pathguard.git.layout import is_index
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Changed, Owned
 from pathguard.guard.roots import Roots
-from pathguard.sandbox import keeping, leases
+from pathguard.sandbox import keeping
 from pathguard.sandbox.intents import BATCH_SECONDS, IntentLog, Type, pack
 from pathguard.sandbox.keeping import NOTHING, State
 
@@ -125,7 +125,7 @@ class Steps:
         # With an index's bytes, the journal can tell git's refreshing it from a change to what is staged.
         has_to_stay = is_index(path)
         try:
-            if not is_forced and _has_writers(parent, name):
+            if not is_forced and keeping.is_being_written(parent, name, if_unknown=True):
                 return
             state = keeping.look(parent, name, inline=keeping.MAX_HASHED_BYTES * has_to_stay)
         except (OSError, Changed):  # someone else is changing it, so its end stays unknown
@@ -137,14 +137,3 @@ class Steps:
             else:
                 self._room_for_diffs -= state.size
         self.end(self.open.pop(path), state)
-
-
-def _has_writers(parent: int, name: str) -> bool:
-    status = beneath.lstat_entry(parent, name)
-    if status is None or not stat.S_ISREG(status.st_mode):
-        return False
-    try:
-        with keeping.open_file(parent, name, status) as file:
-            return leases.has_writers(file)
-    except (PermissionError, BlockingIOError):
-        return True
