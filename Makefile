@@ -3,9 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Apart, since the frameworks bring pytest plugins that would slow every other test run.
 FRAMEWORKS := $(VENV)/frameworks
-COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-frameworks test-agents lint lock peers bench soak
+.PHONY: demo test test-frameworks test-agents lint lock peers peer-tools bench compat soak
 
 demo: $(VENV)/.product
 	@$(BIN)/pathguard demo
@@ -29,14 +29,18 @@ bench: $(VENV)/.tools peers
 	@test -d "$(TREE)" || { echo "Name the unpacked Linux source: make bench TREE=DIR" >&2; exit 2; }
 	$(BIN)/python benchmarks/everything.py "$(TREE)" $(ARGS)
 
+compat: $(VENV)/.tools
+	$(BIN)/python compat/compare.py $(ARGS)
+
 soak: $(VENV)/.tools
 	$(BIN)/pip install -q atheris==3.0.0 coverage==7.18.0
 	for script in races fuzz kills leaks git_suite mutate; do $(BIN)/python soak/$$script.py || exit; done
 
 lock: $(VENV)/.product
 	$(BIN)/pip install -q uv
-	$(COMPILE) --extra mcp --group dev -o requirements-dev.txt
-	$(COMPILE) --all-extras --group dev --group frameworks -c requirements-dev.txt -o requirements-frameworks.txt
+	$(COMPILE) pyproject.toml --extra mcp --group dev -o requirements-dev.txt
+	$(COMPILE) pyproject.toml --all-extras --group dev --group frameworks -c requirements-dev.txt -o requirements-frameworks.txt
+	$(COMPILE) peers/tools/requirements.in -o peers/tools/requirements.txt
 
 peers: peers/node_modules/.package-lock.json
 
@@ -45,6 +49,17 @@ peers/node_modules/.package-lock.json: peers/package.json peers/package-lock.jso
 
 peers/agents/node_modules/.package-lock.json: peers/agents/package.json peers/agents/package-lock.json
 	cd peers/agents && npm ci --ignore-scripts --no-audit --no-fund
+
+peer-tools: peers/tools/node_modules/.package-lock.json peers/tools/.venv/.installed
+
+peers/tools/node_modules/.package-lock.json: peers/tools/package.json peers/tools/package-lock.json
+	cd peers/tools && npm ci --ignore-scripts --no-audit --no-fund
+
+# With the system's Python, since the tests' scratch home hides one that lies in the real home.
+peers/tools/.venv/.installed: peers/tools/requirements.txt
+	/usr/bin/python3 -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
+	@touch $@
 
 $(VENV)/.product: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
