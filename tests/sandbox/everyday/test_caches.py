@@ -60,6 +60,7 @@ def test_cleaning_leaves_the_hosts_cache_whole(dev, manager, registry, home):
     registry.stop()
     use = manager.use_offline.format("tiny")
     before = snapshot(home / manager.cache)
+    assert dev.ok(use) == "MARK\n"
     dev.ok(manager.clean)
     assert snapshot(home / manager.cache) == before
     assert dev.unconfined(use) == "MARK\n"

@@ -58,15 +58,12 @@ def test_a_private_registry_is_used_without_its_credential(
 
 @needs("git-lfs")
 def test_git_lfs_that_only_the_user_set_up(dev):
-    # Debian's package also sets it up for the whole system.
-    commit = (
-        "export GIT_CONFIG_NOSYSTEM=1; "
-        "echo {0} > {0}.bin && git add . && git commit -qm {0} && git cat-file blob HEAD:{0}.bin"
-    )
-    dev.build(".gitattributes = *.bin filter=lfs -text")
+    commit = "echo {0} > {0}.bin && git add . && git commit -qm {0} && git cat-file blob HEAD:{0}.bin"
+    # Not named "lfs", which Debian's package sets up for the whole system.
+    dev.build(".gitattributes = *.bin filter=large -text")
     dev.unconfined("git init -q")
     assert dev.unconfined(commit.format("raw")) == "raw\n"
-    dev.unconfined("GIT_CONFIG_NOSYSTEM=1 git lfs install")
+    dev.unconfined("git config --global filter.large.process 'git-lfs filter-process'")
     assert "\noid sha256:" in dev.unconfined(commit.format("host"))
     assert "\noid sha256:" in dev.ok(commit.format("inside"))
     assert dev.unconfined("rm inside.bin && git checkout -q inside.bin && cat inside.bin") == "inside\n"
