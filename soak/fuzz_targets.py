@@ -31,14 +31,20 @@ from pathguard.guard.api import gate_of
 from pathguard.journal import moments
 from pathguard.policy import files, globs, hosts, model, patterns
 from pathguard.policy.dotenv import steering_variables
-from pathguard.sandbox import explain
-from pathguard.sandbox.network import tls
+from pathguard.sandbox.explain import paths as explain
+from pathguard.sandbox.network import dns, tls
+from pathguard.sandbox.network.decision import HostPolicy
+from pathguard.sandbox.network.resolver import Resolver
+from pathguard.sandbox.view.home import formats
+from pathguard.sandbox.view.home.settings import Sieve
+from pathguard.sandbox.view.home.table import TOOLS
 from pathguard.tools import arguments, spelling, table
 from pathguard.tools.editing import hunks, patch, replace
 from pathguard.tools.results import ToolError
 from pathguard.tools.search import literals, query, wildcards
 from pathguard.tools.text import Document
 from support.hellos import in_records, made_hello, real_hello
+from support.queries import query as dns_query
 from support.seccomp import filter_openat2
 from support.trees import build
 
@@ -386,6 +392,41 @@ def tls_hello(_):
         except (tls.HelloError, tls.Incomplete):
             return
         assert tls.server_names(data + b"more") == names
+
+    return check
+
+
+@target(
+    [dns_query([b"a", b"test"]), dns_query([b"x", b"b", b"test"], dns.AAAA)],
+    [b"\xc0\x0c", b"\4test", b"\0\0\1\0\1"],
+)
+def dns_queries(_):
+    policy = HostPolicy(hosts.parse_rules(["a.test", "*.b.test"]))
+
+    def check(data):
+        if question := dns.parse(data):
+            code, address, name = Resolver(1, lambda: policy).answer(question)
+            assert name is None or name == "a.test" or name.endswith(".b.test")
+            assert name is None or data[12:].lower().startswith(dns_query(name.encode().split(b"."))[12:])
+            assert len(dns.reply(question, code, address)) <= len(data) + 16
+
+    return check
+
+
+@target(
+    ["registry=https://a.test/\n", "[global]\nindex-url=x\n", "<settings><a/></settings>", "a: [b]"],
+    ["://", "@"],
+)
+def tool_settings(_):
+    """Whatever else a file holds, a password in an address never gets through."""
+    kinds = {kind.format: kind for tool in TOOLS.values() for kind in tool.settings if kind.keys}
+
+    def check(data):
+        for format, kind in kinds.items():
+            with suppress(formats.Malformed):
+                planted = data.replace(b"MARK", b"").replace(b"a.test", b"https://u:MARK@a.test", 1)
+                copy = formats.dump(format, Sieve(kind).sift(formats.parse(format, planted)))
+                assert b"u:MARK@" not in copy, copy
 
     return check
 

@@ -46,7 +46,7 @@ def test_check_shows_each_link_the_landing_and_the_cure(work):
 def test_the_cure_that_check_offers_works(work, path):
     [verdict] = json.loads(pathguard("check", "--write", "--json", path, cwd=work).stdout)
     assert not verdict["allowed"]
-    cure = shlex.split(verdict["message"].split("can pass ")[1].split(", or")[0])
+    cure = shlex.split(verdict["message"].split(" pass ")[1].split(", or")[0].removesuffix("."))
     assert pathguard("check", "--write", *cure, path, cwd=work).returncode == 0
 
 
@@ -148,8 +148,11 @@ def test_version():
 
 def test_check_offers_an_outside_folder_and_not_the_one_above(work):
     beside = build(work.parent, "beside/") / "beside"
-    assert f"--allow-read {beside}," in pathguard("check", "../beside", cwd=work).stdout
-    assert f"--allow-write {beside}," not in pathguard("check", "--delete", "../beside", cwd=work).stdout
+    assert f"`pathguard allow read {beside}`" in pathguard("check", "../beside", cwd=work).stdout
+    assert (
+        f"`pathguard allow write {beside}`"
+        not in pathguard("check", "--delete", "../beside", cwd=work).stdout
+    )
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import pytest
 
 from pathguard import Guard, Policy
 from pathguard.guard.api import gate_of
-from pathguard.sandbox.explain import MAX_DENIALS, denials
+from pathguard.sandbox.explain.paths import MAX_DENIALS, denials
 from support.trees import build
 
 TREE = """
@@ -123,17 +123,3 @@ def test_git_gets_both_cures(explain, top):
 def test_locked_git_settings(explain, line):
     (verdict,) = explain(line)
     assert "outside the sandbox" in verdict.message
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "curl: (7) Failed to connect to 127.0.0.1 port 5432 after 0 ms: Couldn't connect to server",
-        "Error: connect ECONNREFUSED ::1:5432",
-        "dial tcp 127.0.0.1:5432: connect: connection refused",
-        'connection to server at "localhost" (127.0.0.1), port 5432 failed: Connection refused',
-    ],
-)
-def test_a_silent_local_port_names_the_flag(explain, line):
-    (verdict,) = explain(line)
-    assert "--host-port 5432" in verdict.message

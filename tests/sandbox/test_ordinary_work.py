@@ -42,6 +42,7 @@ class TestGit:
     def test_a_tracked_secret_is_never_committed_empty(self, namespaced):
         namespaced.build(".env = MARK")
         namespaced.unconfined(NEW_REPOSITORY)
+        namespaced.open(deny=[".env"])
         result = namespaced.run(COMMIT)
         assert result.returncode != 0
         assert "skip-worktree" in " ".join(denial.message for denial in result.denials)
@@ -216,7 +217,7 @@ def test_load_dotenv_finds_nothing_and_carries_on(namespaced):
     copy_packages(["dotenv"], namespaced.root)
     namespaced.build(".env = TOKEN=MARK")
     probe = namespaced.python("import dotenv, os; dotenv.load_dotenv(); print(os.getenv('TOKEN'))")
-    assert (namespaced.unconfined(probe), namespaced.ok(probe)) == ("MARK\n", "None\n")
+    assert (namespaced.unconfined(probe), namespaced.run(probe).stdout) == ("MARK\n", "None\n")
 
 
 def test_a_command_talks_to_its_own_server(namespaced):

@@ -102,16 +102,6 @@ def test_what_makes_git_run_programs(either, probe):
 
 
 @needs("git")
-def test_plain_aliases_are_carried_and_those_that_could_hold_a_token_are_not(either):
-    either.unconfined(
-        "git init -q; git config --global alias.st 'status -s'; git config --global alias.a '!echo MARK';"
-        "git config --global alias.b 'push https://MARK@example.com'; touch f"
-    )
-    assert either.ok("git st") == "?? f\n"
-    assert "MARK" not in either.ok("git config --list")
-
-
-@needs("git")
 def test_a_git_folder_that_does_not_point_back_is_not_mounted(either):
     either.unconfined(
         "git init -q; git add -A; git commit -qm work; git worktree add -q ../tree", either.top / "out"

@@ -14,7 +14,7 @@ from pathguard.sandbox.broker.listener import Listener, Reply
 from pathguard.sandbox.supervisor import seccomp
 from pathguard.sandbox.syscalls import TRAPPED, machine_named
 
-GUARDED = ("/.vscode", "/.git", "/.mcp.json", "/.envrc", "/out/")
+GUARDED = ("/.vscode", "/.git/", "/proj/.git", "/.mcp.json", "/.envrc", "/out/")
 NAMES = {numbers[machine_named().column]: name for name, numbers in TRAPPED.items()}
 
 

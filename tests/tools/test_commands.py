@@ -175,4 +175,4 @@ def test_git_waits_for_no_editor(shell, monkeypatch):
 def test_a_file_tool_says_whose_tmp_it_is(shell):
     tools = shell().tools
     assert not tools.call("run_command", {"command": "echo 1 > /tmp/out.log"}).is_error
-    assert "reach it with a command" in tools.call("read_text_file", {"path": "/tmp/out.log"}).text
+    assert "the sandbox's own" in tools.call("read_text_file", {"path": "/tmp/other.log"}).text

@@ -12,7 +12,8 @@ _LIBRARY = ("base", "git", "guard", "journal", "lines", "policy", "sandbox", "to
 LATE_IMPORTS = (
     "asyncio", "base64", "concurrent.futures", "ctypes", "difflib", "encodings.idna", "h11", "hashlib",
     "http", "idna", "ipaddress", "json", "resource", "shlex", "shutil", "socket", "struct", "subprocess",
-    "tempfile", "tomllib", "unicodedata", "urllib.parse", "sqlite3",
+    "tempfile", "tomllib", "unicodedata", "urllib.parse", "sqlite3", "configparser", "html", "io",
+    "tomlkit", "xml.etree.ElementTree", "yaml",
 )  # fmt: skip
 
 

@@ -17,6 +17,7 @@ PR_SET_NAME = 15
 PR_CAPBSET_DROP = 24
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_NO_NEW_PRIVS = 38
+CAP_DAC_OVERRIDE, CAP_FOWNER = 1 << 1, 1 << 3  # as masks
 _LINUX_CAPABILITY_VERSION_3 = 0x20080522
 
 STATX_ATTR_MOUNT_ROOT = 0x2000
@@ -52,14 +53,20 @@ def prctl(option: int, *arguments: object) -> int:
     return checked(libc.prctl(option, *_words((*arguments, 0, 0, 0, 0)[:4])))
 
 
-def drop_capabilities() -> None:
-    """For good: neither this process nor a program that it runs can regain one."""
+def drop_capabilities(*, kept: int = 0) -> None:
+    """For good: neither this process nor a program that it runs can regain one. `kept` is a mask of them."""
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     for capability in range(64):
         # Fails past the last capability, or for a user who has none.
         if libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0):
             break
-    checked(libc.capset(struct.pack("Ii", _LINUX_CAPABILITY_VERSION_3, 0), bytes(24)))
+    header, held = (
+        ctypes.create_string_buffer(each, 24)
+        for each in (struct.pack("Ii", _LINUX_CAPABILITY_VERSION_3, 0), b"")
+    )
+    checked(libc.capget(header, held))
+    kept &= struct.unpack_from("I", held.raw)[0]
+    checked(libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)))
 
 
 class Statx(NamedTuple):

@@ -1,6 +1,7 @@
 """Comparing canonical paths. No I/O."""
 
 import os
+from collections.abc import Iterable
 
 # HFS+ and case-folding ext4 skip these when they compare names.
 _IGNORABLE = dict.fromkeys([*range(0x200C, 0x2010), *range(0x202A, 0x202F), *range(0x206A, 0x2070), 0xFEFF])
@@ -19,6 +20,11 @@ def fold(text: str) -> str:
 def contains(folder: str, path: str) -> bool:
     """Whether `path` is `folder` or lies below it. Both are canonical."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def innermost(folders: Iterable[str], path: str) -> str:
+    """The deepest of the folders that holds `path`, or "" if none does."""
+    return max((folder for folder in folders if contains(folder, path)), key=len, default="")
 
 
 def upward(folder: str) -> list[str]:

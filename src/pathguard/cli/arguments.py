@@ -58,8 +58,8 @@ def _file_policy(parser: argparse.ArgumentParser) -> None:
     for flag, metavar, text in (
         ("--deny", "PATTERN", "no reading or writing; gitignore syntax, so '!PATTERN' lifts a rule"),
         ("--protect", "PATTERN", "reading only"),
-        ("--allow-read", "DIR", "another root, read-only"),
-        ("--allow-write", "DIR", "another root, writable"),
+        ("--allow-read", "PATH", "another folder or one file, read-only"),
+        ("--allow-write", "PATH", "another folder or one file, writable"),
     ):
         group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
     group.add_argument("--read-only", action="store_true", help="change nothing, in any root")
@@ -77,6 +77,10 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
     for flag, metavar, text in (
         ("--allow-host", "HOST", "let commands reach it: example.com, '*.example.com:8443', @pypi, or '*'"),
         ("--host-port", "PORT", "let commands reach this port on the host's loopback"),
+        ("--publish", "PORT", "show this port of the sandbox on the host's loopback"),
+        ("--dotenv", "PATTERN", "give commands these keys of the denied env files, such as 'VITE_*'"),
+        ("--allow-socket", "PATH", "let commands connect to this socket of the host's"),
+        ("--allow-device", "PATH", "let commands use this device, or this folder of devices"),
     ):
         group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
     group.add_argument("--timeout", metavar="TIME", help="end a command after this long, such as 90 or 10m")
@@ -151,13 +155,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
         "--cwd", metavar="DIR", help="start here (default: this folder if it is in a root, else the project)"
     )
     parser.add_argument("--report-cwd", type=_positive, help=argparse.SUPPRESS)  # for the hook's own use
-    parser.add_argument(
-        "--publish",
-        metavar="PORT",
-        action="append",
-        default=[],
-        help="show the command's port on the host's loopback",
-    )
+    parser.add_argument("--publish-when-served", action="store_true", help=argparse.SUPPRESS)  # likewise
     _journal(parser)
     _file_policy(parser)
     _sandbox(parser)
@@ -234,6 +232,16 @@ def _trust(parser: argparse.ArgumentParser) -> None:
     _root(parser)
 
 
+def _allow(parser: argparse.ArgumentParser) -> None:
+    from pathguard.base.cures import Grantable
+
+    kinds = [kind.value for kind in Grantable]
+    parser.add_argument("kind", metavar="KIND", nargs="?", choices=kinds, help=", ".join(kinds))
+    parser.add_argument("values", metavar="VALUE", nargs="*", help="as the refusal gives it")
+    parser.add_argument("--remove", action="store_true", help="take that grant back")
+    _root(parser)
+
+
 def _clean(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dry-run", action="store_true", help="only show; free nothing")
     parser.add_argument(
@@ -297,6 +305,11 @@ _COMMANDS = {
         _undo,
     ),
     "policy": ("show the merged policy, and where each rule was written", "", _policy),
+    "allow": (
+        "grant this project one more host, port, file, socket, device or variable",
+        "With no arguments, it lists the grants and offers the recent refusals. A grant needs no 'trust'.",
+        _allow,
+    ),
     "trust": (
         "accept the project's pathguard.toml as it is now",
         "Until then, and after any change to it, the file can only tighten the policy.",
@@ -304,7 +317,7 @@ _COMMANDS = {
     ),
     "clean": (
         "show what is kept for each project, and free what is safe to free",
-        "That is the commands' /tmp and cache, and all of a project that has aged out. "
+        "That is the commands' /tmp and caches, and all of a project that has aged out. "
         "A project that is in use is left alone.",
         _clean,
     ),

@@ -12,6 +12,7 @@ from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import OWN_FILES
 from pathguard.policy.values import items
 from pathguard.sandbox.view.environment import BASE_VARIABLES
+from pathguard.sandbox.view.home.table import VARIABLES
 
 _SHOWN_AS_ROOTS = ("read", "write", "read_only")
 
@@ -23,19 +24,21 @@ def run(options: Namespace) -> int:
     for source, policy, _ in layers.every:
         for key, value in settings(policy).items():
             if key in entries:
-                entries[key] += [(item, source) for item in items(value)]
+                entries[key] += [(str(item) if key == "set" else item, source) for item in items(value)]
     entries["deny"] += [(path, OWN_FILES) for path in (rulebook.own.config, rulebook.own.state)]
     rules = rulebook.for_changing()
     for path in (*rules.pointed.protected, *sorted(rules.pointed.git_folders)):
         match = rules.place(path, True).protected
         if match and match.path == path and not path.endswith("/.git"):
             entries["protect"].append((path, match.pattern.source.removeprefix(f"{defaults.SOURCE}, ")))
-    entries["env"][:0] = [(name, defaults.SOURCE) for name in (*sorted(BASE_VARIABLES), "LC_*")]
+    entries["env"][:0] = [
+        (name, defaults.SOURCE) for name in (*sorted({*BASE_VARIABLES, *VARIABLES}), "LC_*")
+    ]
     for notice in layers.notices:
         notify(notice)
     if options.json:
         print_json(
-            {"project": layers.project, "roots": [root._asdict() for root in layers.roots]}
+            {"project": layers.project, "roots": [root._asdict() for root in (*layers.roots, *layers.files)]}
             | {
                 key: [{"value": item, "source": source} for item, source in found]
                 for key, found in entries.items()
@@ -47,7 +50,7 @@ def run(options: Namespace) -> int:
     print_table(
         [
             [printable(path), "read, write" if writable else "read", paint(printable(source), "dim")]
-            for path, writable, source in layers.roots
+            for path, writable, source in (*layers.roots, *layers.files)
         ]
     )
     for key, found in entries.items():
@@ -58,7 +61,7 @@ def run(options: Namespace) -> int:
             _print_wrapped([as_written(item) for item, _ in group])
     if not (entries["hosts"] or entries["host_ports"]):
         print(paint("\nnetwork", "bold"), "\n  closed")
-    print("\nCommands can also read the system's folders and your toolchains, and can commit.")
+    print("\nCommands can also read the system's folders, and your tools with their caches and settings.")
     return 0
 
 

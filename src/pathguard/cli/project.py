@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 
+from pathguard.base.cures import SSH_AGENT
 from pathguard.base.errors import PolicyError
 from pathguard.policy.discovery import find_root
 from pathguard.policy.layers import Layer, Layers, gather
@@ -41,8 +42,9 @@ def layers_of(options: Namespace, root: str | None = None) -> Layers:
 
 def flags_of(options: Namespace) -> list[str]:
     """The shared flags but --root, spelt so that another pathguard process anywhere gets the same policy."""
-    given = vars(options) | {key: _from_here(getattr(options, key)) for key in ("allow_read", "allow_write")}
-    repeated = ("deny", "protect", "allow_read", "allow_write", "env", "allow_host", "host_port", "waive")
+    paths = ("allow_read", "allow_write", "allow_socket", "allow_device")
+    given = vars(options) | {key: _from_here(getattr(options, key)) for key in paths}
+    repeated = ("deny", "protect", *paths, "env", "dotenv", "allow_host", "host_port", "publish", "waive")
     pairs = [(key, value) for key in repeated for value in given[key]]
     pairs += [(key, given[key]) for key in ("timeout", "backend") if given[key]]
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in pairs]
@@ -50,21 +52,31 @@ def flags_of(options: Namespace) -> list[str]:
         "--read-only": options.read_only,
         "--no-broker": options.no_broker,
         "--no-journal": not options.journal,
+        "--publish-when-served": bool(options.publish),
     }
     return flags + [flag for flag, is_given in switches.items() if is_given]
 
 
+def ports_at_once(options: Namespace) -> list[str]:
+    """`run --publish` is about one command. The hook's and the server's flag is about all of them."""
+    return list(options.publish) if options.command == "run" and not options.publish_when_served else []
+
+
 def assigned_variables(options: Namespace) -> dict[str, str]:
-    """Each `--env NAME=VALUE`. A name alone is part of the policy instead."""
     assigned = dict(entry.split("=", 1) for entry in options.env if "=" in entry)
     if "" in assigned:
-        raise PolicyError(f"{FLAGS}: --env needs a name before the =")
+        raise PolicyError("--env needs a name before the =")
     return assigned
 
 
 def _process_settings(options: Namespace) -> dict[str, object]:
     return {
         "env": [entry for entry in options.env if "=" not in entry],
+        "set": assigned_variables(options),
+        "dotenv": options.dotenv,
+        "sockets": _from_here(options.allow_socket),
+        "devices": _from_here(options.allow_device),
+        "publish": [] if ports_at_once(options) else options.publish,
         "timeout": options.timeout,
         "broker": not options.no_broker,
         "hosts": options.allow_host,
@@ -75,4 +87,7 @@ def _process_settings(options: Namespace) -> dict[str, object]:
 def _from_here(folders: list[str]) -> list[str]:
     """A folder typed in a shell starts at the working directory. An empty one stays empty, and is refused."""
     expanded = map(os.path.expanduser, folders)
-    return [path if os.path.isabs(path) or not path else os.path.join(os.getcwd(), path) for path in expanded]
+    return [
+        path if path[:1] in ("/", "") or path == SSH_AGENT else os.path.join(os.getcwd(), path)
+        for path in expanded
+    ]

@@ -22,7 +22,19 @@ def run(options: Namespace) -> int:
     if not extra.has_mcp():
         notify(f"serve needs the `mcp` extra. {extra.HOW_TO_INSTALL}")
         return USAGE_ERROR
-    for_commands = ("env", "timeout", "backend", "waive", "allow_host", "host_port", "no_broker")
+    for_commands = (
+        "env",
+        "timeout",
+        "backend",
+        "waive",
+        "allow_host",
+        "host_port",
+        "no_broker",
+        "publish",
+        "dotenv",
+        "allow_socket",
+        "allow_device",
+    )
     if not options.shell and (given := next((name for name in for_commands if getattr(options, name)), None)):
         notify(f"--{given.replace('_', '-')} is about commands, so it needs --shell")
         return USAGE_ERROR

@@ -45,6 +45,21 @@ def _setting(item: str) -> Setting:
     return Setting(name, value if has_value else "true")
 
 
+def as_text(settings: Iterable[Setting]) -> bytes:
+    """A config file that holds them."""
+    lines = []
+    for name, value in settings:
+        section, _, rest = name.partition(".")
+        subsection, has_subsection, key = rest.rpartition(".")
+        header = f"{section} {_in_quotes(subsection)}" if has_subsection else section
+        lines.append(f"[{header}]\n\t{key} = {_in_quotes(value)}\n")
+    return os.fsencode("".join(lines))
+
+
+def _in_quotes(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
 class Configs:
     """Reads config files through git, which is asked once about any given bytes."""
 

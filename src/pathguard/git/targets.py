@@ -20,9 +20,13 @@ URL = r"(remote|submodule)\..+\.(url|pushurl)"
 REMOTE_NAME = r"branch\..+\.(remote|pushremote)|remote\.pushdefault|extensions\.partialclone"
 
 
+def names_a_program(name: str) -> bool:
+    return re.fullmatch(_NAMING_A_PROGRAM, name) is not None
+
+
 def programs_of(setting: Setting) -> list[str]:
     """The files that a setting's shell line runs: each command's program, or its interpreter's script."""
-    if set(setting.value).isdisjoint("/ ") or not re.fullmatch(_NAMING_A_PROGRAM, setting.name):
+    if set(setting.value).isdisjoint("/ ") or not names_a_program(setting.name):
         return []
     import shlex
 

@@ -14,6 +14,7 @@ from pathguard.guard.refusal import Access, Verdict
 from pathguard.guard.resolve import UntrustedPath
 from pathguard.policy.layers import Layer, Layers, gather
 from pathguard.policy.model import Policy
+from pathguard.policy.pointers import OwnFiles
 
 
 class Guard:
@@ -227,3 +228,11 @@ def guard_for(layers: Layers) -> Guard:
 def gate_of(guard: Guard) -> Gate:
     """For the layers above, which need more than the public methods."""
     return guard._gate
+
+
+def guard_on_commands_tmp(folder: str) -> Guard:
+    """For reading. That folder lies among pathguard's own files, which every other guard denies."""
+    own, guard = OwnFiles(), Guard.__new__(Guard)
+    own.paths = []
+    guard._gate = Gate(gather(folder, Layer("a command's /tmp", Policy(read_only=True)), load=False), own)
+    return guard

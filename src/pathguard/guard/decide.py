@@ -1,12 +1,14 @@
 """Step two: the policy's answer for a canonical name, and the words for it. No I/O."""
 
-import os
 import stat
 
+from pathguard.base.cures import Grantable, allow_command
 from pathguard.base.display import printable, quoted, shell_word
 from pathguard.base.paths import contains
+from pathguard.guard import granting
 from pathguard.guard.refusal import Access, Denied, Reason
 from pathguard.guard.resolve import Landing
+from pathguard.policy.grants import SOURCE as GRANTS
 from pathguard.policy.patterns import Origin
 from pathguard.policy.rules import Match, Place, Rules, is_builtin
 
@@ -33,11 +35,14 @@ def decide(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> P
 def check_place(place: Place, access: Access, given: str) -> None:
     if access != "read" and place.frozen and not place.denied:
         root = place.frozen
-        cure = "remove that setting" if "read_only" in root.source else "list it under write instead of read"
-        cause = (
-            f"{quoted(root.path)} is read-only ({printable(root.source)}). To allow it, the user can {cure}."
-        )
-        raise _refusal("read-only", access, given, cause)
+        if root.source == GRANTS:
+            advice = f"run {allow_command(Grantable.WRITE, root.path)}"
+        else:
+            advice = (
+                "remove that setting" if "read_only" in root.source else "list it under write instead of read"
+            )
+        cause = f"{quoted(root.path)} is read-only ({printable(root.source)})."
+        raise _refusal("read-only", access, given, f"{cause} To allow it, the user can {advice}.")
     _check_patterns(place, access, given)
 
 
@@ -77,7 +82,9 @@ def about_commands_tmp(reason: Reason | None, path: str) -> str:
     """To add to a refusal for an agent that also runs commands, and so may have just written that path."""
     if reason != "outside" or not contains("/tmp", path):
         return ""
-    return " A command's /tmp is the sandbox's own: reach it with a command, or use a file in the project."
+    return (
+        " A command's /tmp is the sandbox's own: the tools read only the files that commands have left there."
+    )
 
 
 def _check_patterns(place: Place, access: Access, given: str) -> None:
@@ -90,18 +97,20 @@ def _check_patterns(place: Place, access: Access, given: str) -> None:
 def _by_rule(reason: Reason, key: str, place: Place, match: Match, access: Access, given: str) -> Denied:
     subject = _shown(place, match.path)
     if match.pattern.origin is Origin.OWN_FILES:
-        cure = "No policy opens them."
+        advice = "No policy opens them."
     elif not match.scope.liftable:
-        cure = "To allow it, the user can change that file."
+        advice = "To allow it, the user can change that file."
     else:
-        cure = (
+        advice = (
             f"To allow it, the user can pass --{key} {shell_word(match.exception)}, "
             f"or add that line to files.{key} in pathguard.toml and run `pathguard trust`."
         )
     if reason == "protected" and is_builtin(match.pattern):
-        cure = f"What is kept there can run outside the sandbox, so a change is best left to the user. {cure}"
+        advice = (
+            f"What is kept there can run outside the sandbox, so a change is best left to the user. {advice}"
+        )
     subject = "it" if subject == quoted(given) else subject
-    cause = f"{subject} is {reason} by the rule {printable(str(match.pattern))}. {cure}"
+    cause = f"{subject} is {reason} by the rule {printable(str(match.pattern))}. {advice}"
     return _refusal(reason, access, given, cause, str(match.pattern))
 
 
@@ -110,14 +119,13 @@ def outside(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> 
     seems_inside = rules.place(landing.apparent, is_folder).root is not None
     is_plain = seems_inside or landing.apparent == landing.given
     where = "it is" if is_plain else f"it leads to {quoted(landing.apparent)},"
-    folder = landing.apparent if is_folder else os.path.dirname(landing.apparent)
-    too_wide = seems_inside or contains(folder, os.path.expanduser("~"))
-    key = "read" if access == "read" else "write"
-    cause = (
-        f"{where} outside the project {quoted(rules.project)}. To allow it, the user can pass "
-        f"--allow-{key} {'DIR' if too_wide else shell_word(folder)}, "
-        f"or add that folder to files.{key} in pathguard.toml and run `pathguard trust`."
+    kind = Grantable.READ if access == "read" else Grantable.WRITE
+    advice = (
+        granting.any_grant(kind)
+        if seems_inside
+        else granting.narrowest(rules.project, landing.apparent, kind, is_folder)
     )
+    cause = f"{where} outside the project {quoted(rules.project)}. {advice}"
     return _refusal("outside", access, landing.given, cause)
 
 

@@ -15,6 +15,7 @@ from pathguard.guard.refusal import Access, Denied
 from pathguard.guard.resolve import Follow, Landing, UntrustedPath, resolve
 from pathguard.guard.roots import Roots
 from pathguard.policy.layers import Layers
+from pathguard.policy.pointers import OwnFiles
 from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import Place
 
@@ -66,13 +67,13 @@ class Permit(NamedTuple):
 
 
 class Gate:
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: Layers, own: OwnFiles | None = None) -> None:
         self.layers = layers
         self.project = layers.project
         writable = [root.path for root in layers.roots if root.writable]
         forestall_shadowing(writable)
-        self.rulebook = Rulebook(layers)
-        self.roots = Roots(root.path for root in layers.roots)
+        self.rulebook = Rulebook(layers, own=own)
+        self.roots = Roots((root.path for root in layers.roots), (file.path for file in layers.files))
         self.names = NameLock(self.rulebook.own.state, map(self.roots.inode_of, writable))
         self.project_descriptor = self.roots.descriptors[self.project]
         self._prefix = self.project.rstrip("/") + "/"

@@ -14,14 +14,17 @@ class Roots:
     Closing waits for the last operation, since a freed number may at once come to mean another file.
     """
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, paths: Iterable[str], files: Iterable[str] = ()) -> None:
         self.descriptors: dict[str, int] = {}
+        self._parents: dict[str, int] = {}  # of the files that are granted one by one
         self._in_flight: list[None] = []  # append and pop are atomic, and cheaper than a lock
         self._closed = False
         self._innermost_first = sorted(paths, key=len, reverse=True)
         try:
             for path in self._innermost_first:
                 self.descriptors[path] = _open_canonical(path)
+            for path in files:
+                self._parents[path] = _open_canonical(os.path.dirname(path))
         except BaseException:
             self.close()
             raise
@@ -40,9 +43,10 @@ class Roots:
     def close(self) -> None:
         self._closed = True
         if not self._in_flight:
-            for path in self._innermost_first:
-                if (descriptor := self.descriptors.pop(path, None)) is not None:
-                    os.close(descriptor)
+            for held in (self.descriptors, self._parents):
+                for path in list(held):
+                    if (descriptor := held.pop(path, None)) is not None:
+                        os.close(descriptor)
 
     __del__ = close
 
@@ -54,7 +58,7 @@ class Roots:
         for root in self._innermost_first:
             if contains(root, path):
                 return self.descriptors[root], path[len(root) :].lstrip("/") or "."
-        return None
+        return (self._parents[path], os.path.basename(path)) if path in self._parents else None
 
 
 def _open_canonical(path: str) -> int:

@@ -13,7 +13,7 @@ from pathguard.journal import shelved
 from pathguard.journal.errors import JournalError
 from pathguard.sandbox.intents import uptime
 from pathguard.sandbox.protocol import Journaling
-from pathguard.sandbox.view.environment import passed_variables
+from pathguard.sandbox.view.environment import given_by
 
 if TYPE_CHECKING:
     from pathguard.journal.ledger import Ledger
@@ -36,7 +36,7 @@ class CommandRecord:
         self._entry = 0
         self._has_ended = threading.Event()
         # A command line can spell out a variable's value, which the journal must not hold.
-        passed = passed_variables(ledger.gate.layers.listed("env")).values()
+        passed = given_by(ledger.gate.layers.with_current_grants()).values()
         values = {value for value in map(str, (*assigned, *passed)) if len(value) >= _SHORTEST_SECRET}
         values |= {value.replace("'", "'\"'\"'") for value in values}  # as `shlex` quotes them
         self._secrets = sorted(values, key=len, reverse=True)

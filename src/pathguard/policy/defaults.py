@@ -23,6 +23,16 @@ DENY = (
     *(f"id_{kind}" for kind in _SSH_KEYS),
 )
 
+# Not denied in a project, where most are checked in. Elsewhere they usually hold a login.
+LOGIN_FILES = frozenset({
+    ".npmrc", "npmrc", ".yarnrc.yml", ".condarc", "condarc", "pip.conf", "uv.toml", ".pgpass", ".kube",
+    ".docker", ".azure", "credentials", "credentials.toml", "credentials.json", ".credentials.json",
+    "auth.json", "auth.toml", "hosts.yml", "keyrings", ".password-store",
+})  # fmt: skip
+CREDENTIAL_NAMES = LOGIN_FILES | {line.rstrip("/") for line in DENY if not line.startswith("!")}
+# Folders in the home that hold the files of all sorts of programs.
+SHARED_IN_HOME = (".local", ".config", ".cache", ".local/share", ".local/state")
+
 # What runs outside the sandbox without anyone asking.
 PROTECT = (
     ".git",

@@ -1,4 +1,4 @@
-"""Gathering a project's layers: built-in, the user's file, the project's file, then the caller's."""
+"""Gathering a project's layers: built-in, the user's file, the project's file, the grants, the caller's."""
 
 import errno
 import os
@@ -10,11 +10,14 @@ from pathguard.base.errors import PolicyError
 from pathguard.base.locations import config_file
 from pathguard.base.paths import upward
 from pathguard.base.settings_files import read_settings_file
-from pathguard.policy import defaults, files, trust, values
+from pathguard.policy import defaults, files, grants, trust, values
 from pathguard.policy.model import TABLE_OF, Policy, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
-_WIDENING_KEYS = ("read", "write", "env", "broker", "hosts", "host_ports")
+_WIDENING_KEYS = (
+    "read", "write", "env", "set", "dotenv", "sockets", "devices", "toolchains", "caches", "broker",
+    "hosts", "host_ports", "publish",
+)  # fmt: skip
 _PATTERN_KEYS = ("deny", "protect")
 
 
@@ -37,6 +40,9 @@ class Layers(NamedTuple):
     roots: list[Root]  # the project first
     notices: list[str]
     caller: Layer | None = None  # the flags or the Policy, which is also the last of the stack
+    files: tuple[Root, ...] = ()  # granted one by one
+    spellings: tuple[str, ...] = ()  # of the roots and files, as the user gave them
+    grants_file: str | None = None
 
     @property
     def every(self) -> list[Layer]:
@@ -48,6 +54,20 @@ class Layers(NamedTuple):
     @property
     def wants_broker(self) -> bool:
         return all(layer.policy.broker for layer in self.stack)
+
+    @property
+    def wants_host_caches(self) -> bool:
+        return all(layer.policy.host_caches for layer in self.every)
+
+    def with_current_grants(self) -> "Layers":
+        """The roots stay as they were, since their descriptors are held."""
+        if self.grants_file is None:
+            return self
+        policy = grants.in_effect(self.grants_file, [])
+        stack = [
+            each._replace(policy=policy) if each.source == grants.SOURCE else each for each in self.stack
+        ]
+        return self._replace(stack=stack)
 
     def limit(self, key: str) -> Any:
         """The caller's value for a limit, or else the lowest that any file sets, or else None."""
@@ -105,7 +125,8 @@ def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bo
     stack = [Layer(defaults.SOURCE, Policy(deny=defaults.DENY, protect=defaults.PROTECT), is_built_in=True)]
     above: dict[str, Layer] = {}
     notices: list[str] = []
-    if load:
+    grants_file = grants.file_for(project) if load else None
+    if grants_file:
         stack += _user_layer()
         for folder in upward(project):
             if (file := read_project_file(folder)) is None:
@@ -115,11 +136,12 @@ def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bo
                 stack.append(layer)
             else:
                 above[folder] = layer
+        stack.append(Layer(grants.SOURCE, grants.in_effect(grants_file, notices)))
     if extra is not None:
         stack.append(extra)
-    layers = Layers(project, stack, above, [], notices, extra)
+    layers = Layers(project, stack, above, [], notices, extra, grants_file=grants_file)
     notices += _absolute_patterns(layers)
-    return layers._replace(roots=_roots(layers))
+    return _with_roots(layers, os.path.abspath(os.path.expanduser(os.fsdecode(root))))
 
 
 def _user_layer() -> list[Layer]:
@@ -128,13 +150,12 @@ def _user_layer() -> list[Layer]:
     if data is None:
         return []
     policy = files.parse(data, path)
-    for key in ("read", "write"):
+    for key in ("read", "write", "sockets", "devices"):
         for given in getattr(policy, key):
             # Relative to the project, a cloned repository could aim it anywhere with a link.
-            if not os.path.isabs(os.path.expanduser(given)):
-                raise PolicyError(
-                    f"{printable(path)}: files.{key}: {quoted(given)} must start with / or ~/ in this file"
-                )
+            if not os.path.isabs(os.path.expanduser(given)) and not (key == "sockets" and given[0] == "$"):
+                where = f"{printable(path)}: {TABLE_OF[key]}.{key}"
+                raise PolicyError(f"{where}: {quoted(given)} must start with / or ~/ in this file")
     return [Layer(path, policy)]
 
 
@@ -180,22 +201,36 @@ def _resolve_root(given: str, folder: str) -> str:
     return os.path.realpath(os.path.join(folder, os.path.expanduser(given)))
 
 
-def _roots(layers: Layers) -> list[Root]:
+def _with_roots(layers: Layers, project_as_given: str) -> Layers:
     roots = {layers.project: Root(layers.project, True, "the project")}
+    spellings, single_files = [project_as_given], set()
     for key in ("write", "read"):  # a folder that is listed both ways is read-only
         for source, policy, _ in layers.stack:
             for given in getattr(policy, key):
                 path = _resolve_root(given, layers.project)
-                if not os.path.isdir(path):
-                    raise PolicyError(
-                        f"{printable(source)}: files.{key}: {quoted(given)} is not a folder "
-                        f"(looked for {printable(path)})"
-                    )
+                if os.path.isfile(path):
+                    single_files.add(path)
+                elif not os.path.isdir(path):
+                    raise PolicyError(f"{printable(source)}: files.{key}: {_why_no_root(given, path)}")
+                spellings.append(os.path.join(layers.project, os.path.expanduser(given)))
                 # A user-wide read root must not freeze that folder when it is the project itself.
                 if path != layers.project:
                     roots[path] = Root(path, key == "write", source)
     frozen_by = next((layer.source for layer in layers.every if layer.policy.read_only), None)
-    return [
+    found = [
         Root(root.path, False, f"read_only in {frozen_by}") if frozen_by and root.writable else root
         for root in roots.values()
     ]
+    return layers._replace(
+        roots=[root for root in found if root.path not in single_files],
+        files=tuple(root for root in found if root.path in single_files),
+        spellings=tuple(spellings),
+    )
+
+
+def _why_no_root(given: str, path: str) -> str:
+    if os.path.exists(path):
+        hint = "process.sockets or process.devices takes a socket or a device"
+    else:
+        hint = f"looked for {printable(path)}"
+    return f"{quoted(given)} is not a folder or a regular file ({hint})"

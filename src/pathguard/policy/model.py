@@ -1,7 +1,8 @@
 """`Policy`: one layer of settings, checked and immutable."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import NoReturn
 
 from pathguard.base.errors import PolicyError
@@ -26,11 +27,18 @@ TABLES: dict[str, dict[str, Callable[[object], object]]] = {
         "processes": values.count,
         "file_size": values.size,
         "broker": values.flag,
+        "set": values.assignments,
+        "dotenv": values.variable_names,
+        "sockets": values.strings,
+        "devices": values.strings,
+        "toolchains": values.full_paths,
+        "caches": values.full_paths,
+        "host_caches": values.flag,
     },
-    "network": {"hosts": values.hosts, "host_ports": values.ports},
+    "network": {"hosts": values.hosts, "host_ports": values.ports, "publish": values.ports},
 }
 TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
-_ON_BY_DEFAULT = ("broker",)
+_ON_BY_DEFAULT = ("broker", "host_caches")
 
 
 class Policy:
@@ -48,8 +56,16 @@ class Policy:
     processes: int | None
     file_size: int | None
     broker: bool
+    set: tuple[tuple[str, str], ...]  # names and values
+    dotenv: tuple[str, ...]
+    sockets: tuple[str, ...]
+    devices: tuple[str, ...]
+    toolchains: tuple[str, ...]
+    caches: tuple[str, ...]
+    host_caches: bool
     hosts: tuple[str, ...]
     host_ports: tuple[int, ...]
+    publish: tuple[int, ...]
 
     def __init__(
         self,
@@ -67,6 +83,14 @@ class Policy:
         hosts: Strings = (),
         host_ports: int | Iterable[int] = (),
         broker: bool = True,
+        set: Mapping[str, str] = MappingProxyType({}),
+        dotenv: Strings = (),
+        sockets: Folders = (),
+        devices: Folders = (),
+        toolchains: Folders = (),
+        caches: Folders = (),
+        host_caches: bool = True,
+        publish: int | Iterable[int] = (),
     ) -> None:
         given = locals()
         for key, table in TABLE_OF.items():

@@ -91,6 +91,8 @@ class Place:
                 builtin = builtin and name not in defaults.DEPENDENCY_TREES
                 place._standings.append((scope, f"{folder}{folded}/", builtin))
         place._enter()
+        if not is_folder and (file := self.rules.files.get(place.path)):
+            place.root, place.frozen = file, None if file.writable else file
         return place
 
     def _enter(self) -> None:
@@ -161,8 +163,10 @@ class Rules:
         self.pointed = pointed or Pointed.nothing()
         self.project = layers.project
         self.roots = {root.path: root for root in layers.roots}
-        self.frozen = {fold(root.path): root for root in layers.roots if not root.writable}
-        self._above_roots = {fold(path): root for root in layers.roots[::-1] for path in upward(root.path)}
+        self.files = {file.path: file for file in layers.files}
+        granted = [*layers.roots, *layers.files]
+        self.frozen = {fold(root.path): root for root in granted if not root.writable}
+        self._above_roots = {fold(path): root for root in granted[::-1] for path in upward(root.path)}
         self.scopes: dict[str, list[Scope]] = {}
         deny = PatternList(_patterns(layers.stack, "deny"))
         builtin, added = _patterns(layers.stack[:1], "protect"), _patterns(layers.stack[1:], "protect")
@@ -187,7 +191,7 @@ class Rules:
         return PatternList(
             Pattern(_literal(path, "/"), OWN_FILES, Origin.OWN_FILES)
             for path in paths
-            if any(contains(root, path) or contains(path, root) for root in self.roots)
+            if any(contains(root, path) or contains(path, root) for root in (*self.roots, *self.files))
         )
 
     def place(self, path: str, is_folder: bool) -> Place:
@@ -221,7 +225,8 @@ class Rules:
     @cached_property
     def clues(self) -> Clues:
         """A regular file whose path holds none of these is an ordinary one, for commands too."""
-        return Clues([*self.patterns, Pattern("HEAD", "")])
+        files = (Pattern(_literal(path, "/"), "") for path in self.files)
+        return Clues([*self.patterns, Pattern("HEAD", ""), *files])
 
     def deny_clues(self) -> Clues:
         """A path below the project that holds none of these is not denied."""

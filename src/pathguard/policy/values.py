@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from pathguard.base.display import quoted
 from pathguard.policy.globs import GlobError
@@ -49,6 +50,35 @@ def variable_names(value: object) -> tuple[str, ...]:
             # What follows "=" may be a secret.
             shown = quoted(name.partition("=")[0] + "=..." * ("=" in name))
             raise ValueError(f'{shown} is not a variable\'s name, such as "DATABASE_URL" or "NODE_*"')
+    return found
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str
+
+    def __str__(self) -> str:
+        return f"{self.name}=..."  # the value may be a secret
+
+
+def assignments(value: object) -> tuple[Assignment, ...]:
+    if isinstance(value, list | tuple) and all(isinstance(item, Assignment) for item in value):
+        value = dict(value)
+    if not isinstance(value, Mapping):
+        raise ValueError('expected a table, such as {NAME = "value"}')
+    for name, text in value.items():
+        if not isinstance(name, str) or not name or "=" in name or "\0" in name:
+            raise ValueError(f"{quoted(str(name).partition('=')[0])} is not a variable's name")
+        if not isinstance(text, str) or "\0" in text:
+            raise ValueError(f"the value of {quoted(name)} must be a string in quotes, without NUL")
+    return tuple(map(Assignment._make, value.items()))
+
+
+def full_paths(value: object) -> tuple[str, ...]:
+    found = strings(value)
+    for path in found:
+        if not path.startswith(("/", "~/")):
+            raise ValueError(f"{quoted(path)} must start with / or ~/")
     return found
 
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from typing import get_args
 
 from pathguard.base.display import describe, printable, quoted
-from pathguard.base.locations import config_folder, home_folder
+from pathguard.base.locations import config_folder
 from pathguard.base.paths import contains
 from pathguard.base.programs import find_program
 from pathguard.base.state import digest
 from pathguard.guard.gate import Gate
+from pathguard.policy import grants
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.backends import Backend, BackendName
 from pathguard.sandbox.backends.namespaces import NamespacesBackend
@@ -43,6 +44,7 @@ class Project:
         self.gate = gate
         self.lease = _prepare_state(gate)
         self.state = self.lease.folder
+        self.room = digest(_reach(gate.layers))
         self.planner = Planner(gate, self.state)
         self.launcher = Launcher(self.planner.untrusted, fork_here=fork_here)
         self.backend = self._choose(backend)
@@ -53,8 +55,7 @@ class Project:
         if name == "landlock":
             return self._landlock(ASKED_FOR)
         if bubblewrap := find_program("bwrap", self.planner.untrusted):
-            register = f"{self.state}/rooms/{digest(_reach(self.gate.layers))}"
-            return NamespacesBackend(bubblewrap, home_folder(), self.state, register)
+            return NamespacesBackend(bubblewrap, self.state, f"{self.state}/rooms/{self.room}")
         if name:
             raise SandboxError("The namespaces backend needs bubblewrap, installed outside the project.")
         return self._landlock("bubblewrap is not installed")
@@ -85,7 +86,7 @@ class Project:
 def _prepare_state(gate: Gate) -> Lease:
     try:
         lease = Lease(gate)
-        for name in ("runs", "tmp", "cache", "made"):
+        for name in ("runs", "tmp", "made"):
             os.makedirs(f"{lease.folder}/{name}", exist_ok=True)
         # Only what exists can be masked, and a command must not be the one to make this.
         if any(
@@ -100,7 +101,25 @@ def _prepare_state(gate: Gate) -> Lease:
 
 
 def _reach(layers: Layers) -> object:
-    """All that a policy lets a command get at. Only commands with the same reach may talk to each other."""
-    lists = [layers.listed(key) for key in ("deny", "protect", "env", "hosts", "host_ports")]
+    """All that a policy lets a command get at. Only commands with the same reach may talk to each other.
+
+    The project's grants do not count, so that a server stays in reach when the user adds one.
+    """
+    stack = [layer.policy for layer in layers.stack if layer.source != grants.SOURCE]
+    keys = (
+        "deny",
+        "protect",
+        "env",
+        "hosts",
+        "host_ports",
+        "dotenv",
+        "sockets",
+        "devices",
+        "toolchains",
+        "caches",
+    )
+    lists = [[item for policy in stack for item in getattr(policy, key)] for key in keys]
     above = [(folder, layer.policy.deny, layer.policy.protect) for folder, layer in layers.above.items()]
-    return sorted(root[:2] for root in layers.roots), lists, above, layers.wants_broker
+    roots = sorted(root[:2] for root in (*layers.roots, *layers.files) if root.source != grants.SOURCE)
+    has_grants = layers.grants_file is not None
+    return roots, lists, above, layers.wants_broker, layers.wants_host_caches, has_grants

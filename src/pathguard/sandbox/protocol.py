@@ -1,7 +1,7 @@
 """All that pathguard, the supervisor and the broker say to each other.
 
 To the supervisor go `Prepare`, `Launch`, and then any of `Signal`, `CoverAgain`, FREEZE and KILL. It answers
-STARTED, then STOPPED and FROZEN, and last `Ended`, or at any point `Failed`.
+`Started`, then any of STOPPED, FROZEN, `Read` and `Unanswered`, and last `Ended`, or at any point `Failed`.
 
 To the broker go `Serve`, then any of `Nested` and `Secrets`, and last FINISH. It sends a `Verdict` for each
 refusal, answers `Secrets` with those that the command did not make, and ends with FINISHED or `Failed`.
@@ -14,6 +14,7 @@ from pathguard.guard.refusal import Verdict
 from pathguard.policy.layers import Layers
 from pathguard.policy.pointers import OwnFiles
 from pathguard.policy.rulebook import Search
+from pathguard.sandbox.view.standins import StandIn
 
 MAX_REPORTS = 50
 OWN_FOLDER = "/run/pathguard"  # inside the namespaces
@@ -25,7 +26,6 @@ class Word(Enum):
     SPAWN = auto()  # to the fork server, with the channels of a new supervisor and broker
     LISTENER = auto()  # from the command's process to the broker, with the listener and its root folder
     SOCKET = auto()
-    STARTED = auto()  # with the listeners on the sandbox's loopback
     STOPPED = auto()
     FREEZE = auto()
     FROZEN = auto()
@@ -37,7 +37,8 @@ class Word(Enum):
 class MountType(Enum):
     READ_ONLY = auto()
     WRITABLE = auto()
-    DEVICE = auto()
+    SPECIAL = auto()  # a device, a folder of them, or a socket
+    CACHE = auto()  # copy-on-write
     LOCKABLE = auto()  # a writable root, in which names can be locked
     TMPFS = auto()
     SCAFFOLD = auto()  # a tmpfs that is made read-only once the mounts below it are in place
@@ -53,6 +54,7 @@ class Mount(NamedTuple):
 class CoverType(Enum):
     EMPTY = auto()
     UNREADABLE = auto()
+    STAND_IN = auto()
     LOCK = auto()
     UNLOCK = auto()
 
@@ -64,11 +66,31 @@ class Cover(NamedTuple):
     type: CoverType
 
 
+class Caches(NamedTuple):
+    """How the host's caches are shown. Each goes by its path on the host."""
+
+    home: str
+    layers: str  # the folder that holds what commands have changed
+    lenders: str  # the folder by which running commands are found
+    private: dict[str, str]  # what commands used before the host had that cache
+    instead: dict[str, list[str]]  # what to show read-only, if there can be no overlay
+
+
+class Lent(NamedTuple):
+    """From one supervisor to another, with a mount for each cache."""
+
+    sources: list[str]
+
+
 class MountPlan(NamedTuple):
     mounts: list[Mount]
+    caches: Caches
     files: dict[str, bytes]  # for the sandbox's own folder
+    copies: list[StandIn]  # to be put where nothing is yet
+    stand_ins: list[StandIn]  # for the covers
+    resolver_file: str
     covers: list[Cover]
-    host_ports: list[int]
+    listen_on: list[tuple[str, int]]
 
 
 class LandlockPlan(NamedTuple):
@@ -76,6 +98,8 @@ class LandlockPlan(NamedTuple):
     writable: list[str]
     hidden: list[str]
     opens_network: bool
+    devices: list[str]
+    watched: dict[str, str]  # files, each with the path by which its reading is told
 
 
 class Limits(NamedTuple):
@@ -122,10 +146,33 @@ class Signal(NamedTuple):
 
 class CoverAgain(NamedTuple):
     covers: list[Cover]
+    stand_ins: list[StandIn]
+
+
+class Started(NamedTuple):
+    """With the sockets on the sandbox's loopback: the proxy's, the resolver's, then the `listening`."""
+
+    first_process: int
+    first_address: int
+    listening: list[tuple[str, int]]
+    unenforced: list[str]
+
+
+class Read(NamedTuple):
+    """The command has opened these stand-ins."""
+
+    paths: list[str]
+
+
+class Unanswered(NamedTuple):
+    """The ports on the sandbox's loopback that refuse connections, each with the address that was tried."""
+
+    ports: dict[int, str]
 
 
 class SocketWanted(NamedTuple):
     family: int
+    type: int
 
 
 class Ended(NamedTuple):
@@ -152,6 +199,7 @@ class Outskirts(NamedTuple):
     writable: list[str]
     sealed: list[str]  # read-only parts of those
     has_mounts: bool  # then it refuses all else. Landlock lets modes, owners, times and attributes through
+    caches: tuple[str, ...] = ()  # mount points, which their tools expect to be able to remove
 
 
 class Journaling(NamedTuple):
@@ -170,6 +218,7 @@ class Serve(NamedTuple):
     outskirts: Outskirts
     variables: dict[str, str]  # those that lead to git, its settings and pathguard's own files
     journaling: Journaling | None
+    committed: dict[str, tuple[int, int]]  # env files that count as the command's own, while they stay so
 
 
 class Nested(NamedTuple):
@@ -187,5 +236,5 @@ class Secrets(NamedTuple):
 
 Message = (
     Word | Prepare | Launch | Signal | CoverAgain | SocketWanted | Ended | Failed | Serve | Nested | Secrets
-    | Verdict
+    | Verdict | Started | Read | Unanswered | Lent
 )  # fmt: skip

@@ -129,6 +129,14 @@ def folder_not_moved(old: Place, new: Place) -> Verdict:
     return Verdict(False, "protected", new.path, _rule(new), message)
 
 
+def unshared(place: Place) -> Verdict:
+    message = (
+        f"WARNING: {quoted(_name(place))} was a hard link to a file that commands may not change. It is now "
+        "a copy, and only the copy has been changed."
+    )
+    return Caution(False, "hard-link", place.path, None, message)
+
+
 def too_many_set_aside(most: int) -> Verdict:
     return Verdict(False, "limit", "", None, f"Only {most:,} things are set aside for one command.")
 

@@ -13,6 +13,7 @@ from pathguard.guard.refusal import Verdict
 from pathguard.sandbox import refusals, startup
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.explain import Explainer
 from pathguard.sandbox.io.pump import Pump
 from pathguard.sandbox.project import Project
 from pathguard.sandbox.protocol import (
@@ -24,8 +25,10 @@ from pathguard.sandbox.protocol import (
     Message,
     Nested,
     Problem,
+    Read,
     Secrets,
     Signal,
+    Unanswered,
     Word,
 )
 from pathguard.sandbox.startup import Request
@@ -35,6 +38,7 @@ GRACE_SECONDS = 2.0  # from SIGTERM to SIGKILL, so that git can take its lock fi
 BROKER_SECONDS = 20.0  # for its last words
 _SECRETS_SECONDS = 0.1  # between looks at the denied files that the command made, which the user may fill in
 _LONGEST_POLL_SECONDS = 3600
+_TERMINAL_SECONDS = 0.2  # between looks at what it shows
 _TOO_MANY_REPORTS = Verdict(False, "limit", "", None, f"Only the first {MAX_REPORTS} refusals are listed.")
 
 
@@ -127,6 +131,13 @@ class Session:
         request = request._replace(cwd=self.cwd, env=environment.checked(request.env))
         self._running = startup.start(project, request, self._report, journaling)
         self.unenforced = self._running.unenforced
+        self._has_terminal = request.terminal is not None
+        self._explainer = Explainer(
+            project.gate, self._running.planned, self._running.gateway, self.cwd, self._denials, self._report
+        )
+        if committed := self._running.planned.plan.committed:  # to be masked if the user changes one
+            self._unmasked.update(committed)
+            self._next_question = time.monotonic() + _SECRETS_SECONDS
         self._timer = _Timer(request.timeout or project.gate.layers.limit("timeout"))
 
     @property
@@ -147,7 +158,7 @@ class Session:
             pass
 
     def wait(self, outputs: Sequence[Pump]) -> Ending:
-        """`outputs` carry the command's output. A failure's refused reads are told from the end of that."""
+        """`outputs` carry the command's output. Refused reads are told from the end of that."""
         ending = None
         try:
             return (ending := self._wait(outputs))
@@ -158,7 +169,7 @@ class Session:
     def _wait(self, outputs: Sequence[Pump]) -> Ending:
         with self._running.held:
             try:
-                failure = self._watch()
+                failure = self._watch(outputs[0] if self._has_terminal and outputs else None)
             finally:
                 self._running.watcher.inotify.close()  # while the supervisor still holds it
                 if self._result is None:
@@ -174,11 +185,12 @@ class Session:
         if result.limit:
             self._report(refusals.past_limit(result.limit.value, self._project.gate.layers))
         returncode = -signal.SIGKILL if result.returncode is None else result.returncode
-        if returncode >= 0:
-            self._explain([output.tail for output in outputs], has_failed=returncode > 0)
+        self._explainer.finish(outputs, has_failed=returncode > 0 or self._timer.has_expired)
+        if self._running.unsigned and (warning := self._running.unsigned.warning()) is not None:
+            self._report(warning)
         return Ending(returncode, self._timer.has_expired or not is_delivered, self._denials)
 
-    def _watch(self) -> Failed | None:
+    def _watch(self, terminal: Pump | None) -> Failed | None:
         """Until the supervisor's result, or a failure of the broker's."""
         (_, supervisor, broker), watcher = self._running.helpers, self._running.watcher
         while self._result is None:
@@ -187,7 +199,10 @@ class Session:
                 sources.register(channel.fileno(), POLLIN)
             if rest is None:
                 sources.register(watcher.inotify.descriptor, POLLIN)
-            waits = (self._timer.enforce(self), self._ask_about_secrets(), rest, _LONGEST_POLL_SECONDS)
+            if terminal:
+                self._explainer.follow(terminal)
+            longest = _TERMINAL_SECONDS if terminal else _LONGEST_POLL_SECONDS
+            waits = (self._timer.enforce(self), self._ask_about_secrets(), rest, longest)
             ready = dict(sources.poll(1000 * min(wait for wait in waits if wait is not None)))
             if broker and broker.fileno() in ready and isinstance(word := self._hear_broker(broker), Failed):
                 return word
@@ -204,7 +219,7 @@ class Session:
         _, supervisor, broker = self._running.helpers
         news = self._running.watcher.news()
         if news.uncovered:
-            _send(supervisor, CoverAgain(news.uncovered))
+            _send(supervisor, CoverAgain(news.uncovered, []))
         if broker and news.nested:
             _send(broker, Nested(news.nested))
         if broker and news.secrets:
@@ -228,9 +243,10 @@ class Session:
         self._unmasked.difference_update(secrets)
         self._next_question = self._next_question if self._unmasked else None
         if self._running.can_mask:
-            covers = [self._project.planner.late_mask(path) for path in secrets]
-            self._running.watcher.add(covers)
-            _send(self._running.helpers.supervisor, CoverAgain(covers))
+            order = self._project.planner.late_masks(secrets)
+            self._running.watcher.add(order.covers)
+            self._explainer.expect(order.stand_ins)
+            _send(self._running.helpers.supervisor, order)
         elif "deny" not in self._project.waived:
             for path in secrets:
                 self._report(refusals.exposed(self._running.planned.survey.rules.place(path, False)))
@@ -239,6 +255,10 @@ class Session:
         message = _receive(self._running.helpers.supervisor, "supervisor")
         if isinstance(message, Ended | Failed):
             self._result = message
+        elif isinstance(message, Read):
+            self._explainer.note_read(message.paths)
+        elif isinstance(message, Unanswered):
+            self._explainer.unanswered = message.ports
         return message
 
     def _hear_broker(self, broker: Channel) -> Message:
@@ -261,22 +281,6 @@ class Session:
             if (message := self._hear_broker(broker)) is Word.FINISHED or isinstance(message, Failed):
                 return message if isinstance(message, Failed) else None
         return Failed(Problem.HELPER_DIED, "its broker process stopped answering")
-
-    def _explain(self, tails: list[bytes], *, has_failed: bool) -> None:
-        if not any(tails) or not (has_failed or self._running.review):
-            return
-        from pathguard.sandbox.explain import denials
-
-        known = {denial.path for denial in self._denials}
-        shows = self._running.planned.plan.surroundings.shows
-        try:
-            for verdict in denials(
-                self._project.gate, shows, self.cwd, b"\n".join(tails), has_failed=has_failed
-            ):
-                if verdict.path not in known:
-                    self._report(verdict)
-        except ValueError:  # the guard has been closed
-            pass
 
     def _report(self, denial: Verdict) -> None:
         if len(self._denials) >= MAX_REPORTS:

@@ -13,12 +13,17 @@ from pathguard.sandbox.backends import Walls
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.project import NO_BROKER, Project
-from pathguard.sandbox.protocol import Extra, Failed, Journaling, Launch, Limits, Problem, Serve, Word
+from pathguard.sandbox.protocol import Extra, Failed, Journaling, Launch, Limits, Problem, Serve, Started
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
 from pathguard.sandbox.view.inotify import Inotify
+from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.planner import Planned
 from pathguard.sandbox.view.watcher import POLL_SECONDS, Watcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathguard.sandbox.signing import UnsignedCommits
 
 _ATTEMPTS = 5
 
@@ -39,9 +44,11 @@ class Running(NamedTuple):
     helpers: Helpers
     planned: Planned
     watcher: Watcher
+    gateway: Gateway
     can_mask: bool
     unenforced: tuple[str, ...]
     review: Callable[[], None] | None  # to be called at the end, where there is no broker
+    unsigned: "UnsignedCommits | None"
     held: ExitStack  # all that must be closed afterwards
 
 
@@ -69,28 +76,38 @@ def _attempt(
     journaling: Journaling | None,
     held: ExitStack,
 ) -> Running | Failed:
-    layers, backend, why_no_broker = project.gate.layers, project.backend, project.why_no_broker
+    layers, backend, why_no_broker = (
+        project.gate.layers.with_current_grants(),
+        project.backend,
+        project.why_no_broker,
+    )
     # First, so that the helpers make the namespaces while this process plans.
     helpers = project.launcher.start(backend.preparation(has_broker=why_no_broker is None))
     held.callback(helpers.close)
-    gateway = Gateway(layers, request.publish, report, project.planner.untrusted)
+    gateway = Gateway(
+        layers, request.publish, report, project.planner.untrusted, f"{project.state}/runs/{project.room}"
+    )
     held.callback(gateway.close)
     inotify = Inotify()
     held.callback(inotify.close)
-    for private in ("tmp", "cache"):
-        os.chmod(f"{project.state}/{private}", 0o700)  # an earlier command may have closed it
+    os.chmod(f"{project.state}/tmp", 0o700)  # an earlier command may have closed it
 
-    plan, survey, listings = planned = project.planner.plan(inotify, has_broker=why_no_broker is None)
+    plan, survey, listings = planned = project.planner.plan(layers, inotify, has_broker=why_no_broker is None)
     terminal = None if request.terminal is None else os.ttyname(request.terminal)
     walls = held.enter_context(backend.confine(plan, gateway, terminal, layers.limit("memory")))
     watcher = Watcher(inotify, survey, plan.tops, listings, walls.covers or [])
-    unenforced = [*walls.unenforced, *gateway.unenforced]
+    unenforced = [*walls.unenforced, *gateway.unenforced, *plan.granted.warnings]
     review = None
     if why_no_broker:
         from pathguard.sandbox.unbrokered import Review
 
         review = Review(project, planned, report, has_locks=walls.covers is not None).run
         unenforced.append(NO_BROKER + why_no_broker)
+    unsigned = None
+    if plan.surroundings.home.leaves_unsigned:
+        from pathguard.sandbox.signing import UnsignedCommits
+
+        unsigned = UnsignedCommits({f"{layers.project}/.git", *survey.rules.pointed.git_folders})
     if not inotify.is_complete:
         unenforced.append(f"inotify is used up, so new denied files are looked for every {POLL_SECONDS} s")
 
@@ -101,13 +118,13 @@ def _attempt(
     }
     given = {extra: descriptor for extra, descriptor in extras.items() if descriptor is not None}
     variables = (
-        environment(layers.listed("env"), layers.project, walls.folders) | walls.variables | dict(request.env)
+        environment(layers.project, walls.variables, plan.given) | _spelt(request.cwd) | dict(request.env)
     )
     limits = Limits(layers.limit("memory"), layers.limit("processes"), layers.limit("file_size"))
     launch = Launch(request.argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
     try:
         if helpers.broker:
-            helpers.broker.send(_order_for_broker(project, walls, journaling))
+            helpers.broker.send(_order_for_broker(project, plan, walls, journaling))
         helpers.supervisor.send(launch, [*request.stdio, *given.values()])
     except (BrokenPipeError, ConnectionResetError):
         helpers.supervisor.stop_sending()  # a helper has given up, and may have said why
@@ -115,12 +132,29 @@ def _attempt(
         answer, listeners = helpers.supervisor.receive()
     except EOFError:
         return Failed(Problem.HELPER_DIED, "a helper process died")
-    if answer is not Word.STARTED:
+    if not isinstance(answer, Started):
         assert isinstance(answer, Failed)
         return _brokers_failure(helpers) or answer
     if listeners:
-        gateway.open(listeners)
-    return Running(helpers, planned, watcher, walls.covers is not None, tuple(unenforced), review, held)
+        gateway.open(answer, listeners)
+    unenforced += answer.unenforced
+    return Running(
+        helpers,
+        planned,
+        watcher,
+        gateway,
+        walls.covers is not None,
+        tuple(unenforced),
+        review,
+        unsigned,
+        held,
+    )
+
+
+def _spelt(cwd: str) -> dict[str, str]:
+    """A shell keeps PWD as the user spells it, if it does lead there."""
+    spelling = os.environ.get("PWD", "")
+    return {"PWD": spelling} if spelling != cwd and os.path.realpath(spelling or "/") == cwd else {}
 
 
 def _brokers_failure(helpers: Helpers) -> Failed | None:
@@ -132,7 +166,7 @@ def _brokers_failure(helpers: Helpers) -> Failed | None:
     return message if isinstance(message, Failed) else None
 
 
-def _order_for_broker(project: Project, walls: Walls, journaling: Journaling | None) -> Serve:
+def _order_for_broker(project: Project, plan: Plan, walls: Walls, journaling: Journaling | None) -> Serve:
     gate = project.gate
     roots = [*(root.path for root in gate.layers.roots), *project.planner.git_folders]
     variables = user_variables() | {
@@ -147,6 +181,7 @@ def _order_for_broker(project: Project, walls: Walls, journaling: Journaling | N
         walls.for_broker,
         variables,
         journaling,
+        plan.committed,
     )
 
 
@@ -157,4 +192,6 @@ def _file_rules(layers: Layers) -> Layers:
         return layer._replace(policy=Policy(deny=layer.policy.deny, protect=layer.policy.protect))
 
     above = {folder: reduced(layer) for folder, layer in layers.above.items()}
-    return Layers(layers.project, list(map(reduced, layers.stack)), above, layers.roots, [])
+    return Layers(
+        layers.project, list(map(reduced, layers.stack)), above, layers.roots, [], files=layers.files
+    )

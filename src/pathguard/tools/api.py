@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from pathguard.base.display import quoted
-from pathguard.guard.api import Guard, gate_of
+from pathguard.guard.api import Guard, gate_of, guard_on_commands_tmp
+from pathguard.guard.scratch import in_commands_tmp
 from pathguard.journal.api import Journal, ledger_of
 from pathguard.policy.values import nearest
 from pathguard.tools import arguments as checking
@@ -52,7 +53,7 @@ class Tools:
         if self._ledger and self._ledger.gate.project != guard.root:
             raise ValueError("the journal belongs to another project")
         self._jobs = None if sandbox is None else Jobs(sandbox, env or {}, self._ledger)
-        writing = any(root.writable for root in gate_of(guard).layers.roots)
+        writing = any(root.writable for root in (*gate_of(guard).layers.roots, *gate_of(guard).layers.files))
         self._table = offered(writing=writing, commands=sandbox is not None)
 
     @property
@@ -77,11 +78,26 @@ class Tools:
             tool = self._find(name)
             keywords = checking.keywords(tool.schema, arguments, call.notes)
             keywords |= {key: meant(keywords[key]) for key in _PATH_ARGUMENTS if key in keywords}
-            answer = tool._function(call, **keywords)
+            answer = self._on_commands_tmp(tool, call, keywords) or tool._function(call, **keywords)
         except failures.EXPECTED as error:
             answer = ToolResult(call.explain(error), is_error=True)
         result = ToolResult(answer) if isinstance(answer, str) else answer
         return replace(result, text=readable(bounded(noted(result.text, *call.notes))))
+
+    def _on_commands_tmp(self, tool: Tool, call: Call, keywords: Mapping[str, object]) -> ToolResult | None:
+        """The tool's answer, if it only reads, and is asked for files in the commands' own /tmp."""
+        paths = keywords.get("paths", [keywords.get("path")])
+        if not (self._jobs and tool.annotations["readOnlyHint"] and isinstance(paths, list) and paths):
+            return None
+        files = [file for path in paths if (file := in_commands_tmp(call.gate, path))]
+        if len(files) < len(paths):
+            return None
+        folder = files[0].removesuffix(paths[0]) + "/tmp"
+        with guard_on_commands_tmp(folder) as guard:
+            moved = {"paths": files} if "paths" in keywords else {"path": files[0]}
+            answer = tool._function(replace(call, guard=guard, versions=Versions()), **{**keywords, **moved})
+        result = ToolResult(answer) if isinstance(answer, str) else answer
+        return replace(result, text=result.text.replace(folder, "/tmp"))
 
     def _find(self, name: str) -> Tool:
         for tool in self._table:

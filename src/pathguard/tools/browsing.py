@@ -84,5 +84,6 @@ def _date(seconds: float | None) -> str:
 
 
 def list_allowed_directories(call: Call) -> str:
-    roots = (shown(root.path) + ("" if root.writable else " (read-only)") for root in call.gate.layers.roots)
+    granted = (*call.gate.layers.roots, *call.gate.layers.files)
+    roots = (shown(root.path) + ("" if root.writable else " (read-only)") for root in granted)
     return "\n".join(["Allowed directories:", *roots])

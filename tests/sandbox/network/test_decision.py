@@ -55,10 +55,10 @@ class Trial:
         return str(caught.value)
 
 
-@pytest.mark.parametrize(("authority", "flag"), [("b.test:443", "b.test,"), ("a.test:22", "a.test:22,")])
+@pytest.mark.parametrize(("authority", "flag"), [("b.test:443", "b.test`"), ("a.test:22", "a.test:22`")])
 def test_a_refused_name_is_never_looked_up(authority, flag):
     trial = Trial("a.test", [PUBLIC])
-    assert f"--allow-host {flag}" in trial.refusal(authority)
+    assert f"`pathguard allow host {flag}" in trial.refusal(authority)
     assert trial.asked == []
 
 
@@ -71,7 +71,7 @@ def test_a_special_address_must_be_named(address):
 
 
 def test_an_address_is_named_for_its_ports_only():
-    assert "--allow-host 10.0.0.1," in Trial("a.test 10.0.0.1:22", ["10.0.0.1"]).refusal()
+    assert "`pathguard allow host 10.0.0.1`" in Trial("a.test 10.0.0.1:22", ["10.0.0.1"]).refusal()
 
 
 def test_only_a_checked_address_is_dialled():

@@ -108,7 +108,9 @@ def test_ignoring_the_proxy_reaches_nothing(namespaced, kind):
             server.listen()
         take = (lambda: server.accept()[0].close()) if kind == socket.SOCK_STREAM else lambda: server.recv(1)
         address = server.getsockname()
-        namespaced.open(hosts=["*", "{}:{}".format(*address)])
+        namespaced.open(
+            hosts=["*", f"*:{address[1]}", *["{}:{}".format(*address)] * (kind == socket.SOCK_DGRAM)]
+        )
         probe = namespaced.python(
             f"import socket; s = socket.socket(type={kind:d}); s.connect({address}); s.send(b'x')"
         )

@@ -13,19 +13,23 @@ import pytest
 
 from pathguard.sandbox.network import connections, peer, tls
 from pathguard.sandbox.network.gateway import Gateway
+from pathguard.sandbox.protocol import Started
 from support.hellos import in_records, made_hello, real_hello
 
 
 class Proxy:
     def __init__(self, stack, hosts):
         self.denials, self._stack = [], stack
-        self.gateway = Gateway(
-            SimpleNamespace(listed={"hosts": hosts, "host_ports": []}.get), (), self.denials.append, []
+        layers = SimpleNamespace(
+            listed={"hosts": hosts, "host_ports": [], "publish": []}.get, grants_file=None
         )
+        self.gateway = Gateway(layers, (), self.denials.append, [], "")
         self.gateway.prepare()
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self._address = listener.getsockname()
-        self.gateway.open([listener.detach()])
+        self.gateway.open(
+            Started(0, 0, [], []), [listener.detach(), socket.socket(type=socket.SOCK_DGRAM).detach()]
+        )
         stack.callback(self.gateway.close)
 
     def send(self, data):

@@ -171,4 +171,4 @@ def test_pip_is_told_of_host_port(namespaced, web, pages):
 @needs("ssh")
 def test_ssh_is_told_how_to_allow_a_name(namespaced):
     namespaced.open(hosts="good.test")
-    assert "pathguard allow host bad.invalid:22" in cures(namespaced.run(f"{SSH} git@bad.invalid true"))
+    assert "pathguard allow host bad.test:22" in cures(namespaced.run(f"{SSH} git@bad.test true"))

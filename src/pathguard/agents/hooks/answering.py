@@ -80,6 +80,12 @@ class Hook:
                 values = values or ["."]
             if use == dialects.SHELL and values:
                 return self._confine(judge, arguments, field.rstrip("?"))
+            if (
+                use == dialects.READ
+                and field == "file_path"
+                and (file := _in_commands_tmp(judge, arguments[field]))
+            ):
+                return self._dialect.rewrite(arguments | {field: file})
             for value in values:
                 _check(judge, value, use, folder)
         return self._expect_edit(judge, payload) if self._is_journaled(payload) else {}
@@ -201,6 +207,15 @@ def _values(tool: str, arguments: Json, field: str) -> list[str]:
     if not all(isinstance(value, str) for value in values):
         raise ValueError(f"{tool}'s {name} is not a string")
     return values
+
+
+def _in_commands_tmp(judge: Judge, path: object) -> str | None:
+    if not (isinstance(path, str) and path.startswith("/tmp/")):
+        return None
+    from pathguard.guard.scratch import in_commands_tmp
+
+    file = in_commands_tmp(judge.gate, path)
+    return file if file and judge.readings(file) == [file] else None  # or the tool might open another
 
 
 def _check(judge: Judge, value: str, use: str, folder: str) -> None:

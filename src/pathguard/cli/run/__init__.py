@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pathguard.base.display import describe, notify
 from pathguard.cli import RUN_FAILED
-from pathguard.cli.project import assigned_variables, layers_of
+from pathguard.cli.project import layers_of, ports_at_once
 from pathguard.cli.run.directory import DirectoryReport
 from pathguard.cli.run.job import Job
 from pathguard.cli.run.streams import Streams, fill_closed_descriptors
@@ -32,11 +32,10 @@ def run(options: Namespace) -> int:
     if not argv:
         notify("run needs a command, as in: pathguard run -- make test")
         return RUN_FAILED
-    env = assigned_variables(options)
     with (
         guard_for(layers_of(options)) as guard,
         sandbox_for_one_command(guard, options.backend, options.waive) as sandbox,
-        _recorded(gate := gate_of(guard), argv, env, is_on=options.journal) as record,
+        _recorded(gate := gate_of(guard), argv, is_on=options.journal) as record,
     ):
         cwd = _starting_folder(gate) if options.cwd is None else os.path.join(os.getcwd(), options.cwd)
         report = DirectoryReport(gate, tmp_of(sandbox)) if options.report_cwd else None
@@ -44,7 +43,7 @@ def run(options: Namespace) -> int:
         job = Job(streams)
         terminal = streams.terminal.slave if streams.terminal else None
         words = report.instrument(argv) if report else argv
-        request = Request(words, cwd, env, streams.stdio, terminal, publish=ports(options.publish))
+        request = Request(words, cwd, {}, streams.stdio, terminal, publish=ports(ports_at_once(options)))
         observer = Observer(lambda denial: streams.say(denial.message), job.suspend)
         session = launch(sandbox, request, observer, record)
         if session.unenforced:
@@ -75,16 +74,14 @@ def run(options: Namespace) -> int:
 
 
 @contextmanager
-def _recorded(
-    gate: Gate, argv: list[str], env: dict[str, str], *, is_on: bool
-) -> Iterator["CommandRecord | None"]:
+def _recorded(gate: Gate, argv: list[str], *, is_on: bool) -> Iterator["CommandRecord | None"]:
     if not is_on:
         yield None
         return
     from pathguard.journal.ledger import Ledger
 
     with Ledger(gate) as ledger:
-        yield ledger.command("run", argv, env.values())
+        yield ledger.command("run", argv, ())
 
 
 def _starting_folder(gate: Gate) -> str:

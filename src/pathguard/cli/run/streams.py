@@ -1,7 +1,7 @@
 """What a command gets in place of pathguard's standard input, output and error.
 
-Only pipes and /dev/null are handed over as they are. Through /proc/self/fd a file could be opened again with
-more rights, a socket can lead anywhere, and a terminal takes forged keystrokes.
+Only an input pipe and /dev/null are handed over as they are. Through /proc/self/fd a file could be opened
+again with more rights, a socket can lead anywhere, and a terminal takes forged keystrokes.
 """
 
 import os
@@ -53,7 +53,7 @@ class Streams:
             return self.terminal.slave
         status = os.fstat(number)
         is_null = stat.S_ISCHR(status.st_mode) and status.st_rdev == os.stat(os.devnull).st_rdev
-        if is_null or (stat.S_ISFIFO(status.st_mode) and number != 2):  # errors are read, to explain them
+        if is_null or (stat.S_ISFIFO(status.st_mode) and number == 0):  # output is read, to explain errors
             return number
         pipe = os.pipe()
         if number == 0:

@@ -1,11 +1,13 @@
 """The two ways to carry out a plan, behind one interface."""
 
+import os
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
+from pathguard.base.state import digest
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import Cover, LandlockPlan, MountPlan, Outskirts, Prepare
-from pathguard.sandbox.view.environment import PrivateFolders
+from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.plan import Plan
 
 BackendName = Literal["namespaces", "landlock"]
@@ -16,7 +18,6 @@ class Walls(NamedTuple):
 
     for_supervisor: MountPlan | LandlockPlan
     for_broker: Outskirts
-    folders: PrivateFolders
     variables: dict[str, str]
     covers: list[Cover] | None  # None if this backend cannot cover a name
     unenforced: list[str]
@@ -29,3 +30,16 @@ class Backend(Protocol):
         self, plan: Plan, gateway: Gateway, terminal: str | None, memory: int | None
     ) -> AbstractContextManager[Walls]:
         """Raises SandboxError if the plan asks for more than this backend can enforce."""
+
+
+def private_folders(state: str, home: Home) -> dict[str, str]:
+    """Where each kept folder really lies, ready for use."""
+    found = {}
+    for path, variable in home.kept:
+        name = variable.lower() or digest(path)
+        found[path] = f"{state}/cache" if variable == "XDG_CACHE_HOME" else f"{state}/home/kept/{name}"
+        try:
+            os.chmod(found[path], 0o700)  # an earlier command may have closed it
+        except FileNotFoundError:
+            os.makedirs(found[path], 0o700, exist_ok=True)
+    return found

@@ -8,12 +8,13 @@ from typing import NamedTuple
 from pathguard.base.display import quoted
 from pathguard.base.locations import config_folder, state_folder
 from pathguard.base.paths import contains
-from pathguard.sandbox.backends import Walls
+from pathguard.sandbox.backends import Walls, private_folders
+from pathguard.sandbox.backends.moved_home import MovedHome
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import LandlockPlan, Outskirts, Prepare
 from pathguard.sandbox.supervisor import landlock
-from pathguard.sandbox.view.environment import PrivateFolders, host_proxy
+from pathguard.sandbox.view.environment import GIT_CONFIG, host_proxy
 from pathguard.sandbox.view.plan import Plan
 
 
@@ -34,39 +35,42 @@ class LandlockBackend(NamedTuple):
         exposed = [path for path in plan.secrets if any(contains(top, path) for top in plan.writable)]
         self._require_enforceable(plan, exposed, gateway.is_wanted)
         scratch = f"{self.state}/runs/{os.urandom(8).hex()}"
-        folders = PrivateFolders(
-            f"{scratch}/home", f"{self.state}/tmp", f"{self.state}/cache", f"{scratch}/settings"
-        )
-        private, around = [folders.home, folders.tmp, folders.cache], plan.surroundings
-        order = LandlockPlan(
-            readable=[
-                *around.system,
-                *around.toolchains,
-                *plan.tops,
-                folders.settings,
-                os.path.realpath("/etc/resolv.conf"),
-            ],
-            writable=[*([] if plan.has_broker else plan.writable), *private, *filter(None, [terminal])],
-            hidden=[*around.secrets, *set(plan.secrets).difference(exposed)],
-            opens_network=gateway.is_wanted,
-        )
+        around, tmp, settings = plan.surroundings, f"{self.state}/tmp", f"{scratch}/settings"
+        home = MovedHome(around.home, f"{scratch}/home", private_folders(self.state, around.home))
+        private, files = [tmp, *home.writable], [file.path for file in plan.files]
+        writable = [*plan.writable, *(file.path for file in plan.files if file.writable)]
         unenforced = [
             f"the Landlock backend is in use, since {self.why}",
             *([f"denied files are exposed ({len(exposed):,}, waived)"] if exposed else []),
             *(["the whole network is open (waived)"] if gateway.is_wanted else []),
             *([] if plan.has_broker else ["changes to protected files are reported, not prevented"]),
+            *home.unenforced,
             *landlock.unenforced(has_broker=plan.has_broker),
         ]
-        outskirts = Outskirts([*private, "/dev", "/proc"], [], has_mounts=False)
+        variables = home.variables | (host_proxy() if gateway.is_wanted else {})
+        variables |= {"TMPDIR": tmp, "GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
         try:
-            os.makedirs(folders.home)
-            os.mkdir(folders.settings)
-            for name, data in plan.git.files(folders.settings).items():
-                with open(f"{folders.settings}/{name}", "wb") as file:
+            os.makedirs(settings)
+            for name, data in plan.git.files(settings).items():
+                with open(f"{settings}/{name}", "wb") as file:
                     file.write(data)
-            yield Walls(
-                order, outskirts, folders, host_proxy() if gateway.is_wanted else {}, None, unenforced
+            order = LandlockPlan(
+                readable=[
+                    *around.system,
+                    *home.toolchains,
+                    *plan.tops,
+                    *files,
+                    settings,
+                    os.path.realpath("/etc/resolv.conf"),
+                ],
+                writable=[*([] if plan.has_broker else writable), *private, *filter(None, [terminal])],
+                hidden=[*around.secrets, *home.hidden, *set(plan.secrets).difference(exposed)],
+                opens_network=gateway.is_wanted,
+                devices=plan.granted.devices,
+                watched=home.furnish(files),
             )
+            outskirts = Outskirts([*private, "/dev", "/proc"], [], has_mounts=False)
+            yield Walls(order, outskirts, variables, None, unenforced)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -88,6 +92,11 @@ class LandlockBackend(NamedTuple):
                 f"{quoted(exposed[0])}{more} would be readable: the Landlock backend cannot hide a file "
                 f"inside a root. It is in use since {self.why}. Nothing was run. Move it out of the project, "
                 "make bubblewrap work (see `pathguard doctor`), or accept this with --waive deny."
+            )
+        if plan.granted.sockets:
+            raise SandboxError(
+                f"The Landlock backend cannot grant the socket {quoted(plan.granted.sockets[0])}. "
+                f"It is in use since {self.why}. Nothing was run."
             )
         if wants_network and "hosts" not in self.waived:
             raise SandboxError(

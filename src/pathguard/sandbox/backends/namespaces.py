@@ -1,14 +1,16 @@
 """The backend that gives a command its own mounts, processes and network."""
 
 import os
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
-from pathguard.base.paths import contains
-from pathguard.sandbox.backends import Walls
+from pathguard.base.paths import contains, innermost
+from pathguard.sandbox.backends import Walls, private_folders
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
     OWN_FOLDER,
+    Caches,
     Cover,
     CoverType,
     Mount,
@@ -17,16 +19,17 @@ from pathguard.sandbox.protocol import (
     Outskirts,
     Prepare,
 )
-from pathguard.sandbox.view.environment import PrivateFolders
+from pathguard.sandbox.view.environment import GIT_CONFIG
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.system import system_folders
 
-_SPARE_HOME = "/run/home"
+# Where drivers describe their devices.
+_DEVICE_FOLDERS = ("/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module")
+_WRITABLE = (MountType.WRITABLE, MountType.TMPFS, MountType.CACHE)
 
 
 class NamespacesBackend(NamedTuple):
     bubblewrap: str
-    home: str
     state: str
     register: str
 
@@ -44,44 +47,77 @@ class NamespacesBackend(NamedTuple):
     def confine(
         self, plan: Plan, gateway: Gateway, terminal: str | None, memory: int | None
     ) -> AbstractContextManager[Walls]:
-        home = _SPARE_HOME if self.home in ("/", "/tmp") else self.home
-        cache = f"{home}/.cache"
-        if any(contains(top, cache) or contains(cache, top) for top in plan.tops):
-            cache = "/var/cache/pathguard"
-        folders = PrivateFolders(home, "/tmp", cache, OWN_FOLDER)
-        mounts = self._mounts(plan, folders, terminal, memory)
-        covers = [Cover(path, CoverType.UNREADABLE) for path in plan.surroundings.secrets] + plan.covers
-        writable = [path for path, kind, _ in mounts if kind in (MountType.WRITABLE, MountType.TMPFS)]
-        sealed = [path for path, kind, _ in mounts if kind in (MountType.READ_ONLY, MountType.SCAFFOLD)]
-        variables = gateway.prepare()
-        order = MountPlan(mounts, plan.git.files(OWN_FOLDER), covers, sorted(gateway.host_ports))
-        outskirts = Outskirts([*writable, "/dev", "/proc"], sealed, has_mounts=True)
-        unenforced = ["new protected names are reported, not prevented; new denied files are not masked"]
-        return nullcontext(
-            Walls(order, outskirts, folders, variables, covers, [] if plan.has_broker else unenforced)
+        around, home = plan.surroundings, plan.surroundings.home
+        private = private_folders(self.state, home)
+        mounts = self._mounts(plan, private, terminal, memory)
+        covers = [Cover(path, CoverType.UNREADABLE) for path in around.secrets]
+        shown = [
+            file for file in home.covers if file.path not in around.secrets and not plan.holds(file.path)
+        ]
+        covers += [Cover(file.path, CoverType.STAND_IN) for file in shown] + plan.covers
+        if os.path.isfile(resolver := os.path.realpath("/etc/resolv.conf")) and around.shows(resolver):
+            covers.append(Cover(resolver, CoverType.STAND_IN))
+        order = MountPlan(
+            mounts,
+            self._caches(plan, private),
+            plan.git.files(OWN_FOLDER),
+            [file for file in home.copies if not plan.holds(file.path)],
+            [*shown, *plan.env_files],
+            resolver,
+            covers,
+            list(gateway.wants.routes),
         )
+        outskirts = Outskirts(
+            [*(path for path, kind, _ in mounts if kind in _WRITABLE), "/dev", "/proc"],
+            [path for path, kind, _ in mounts if kind in (MountType.READ_ONLY, MountType.SCAFFOLD)],
+            has_mounts=True,
+            caches=(*private, *(cache.path for cache in home.caches)),
+        )
+        variables = (
+            home.variables
+            | gateway.prepare()
+            | {"TMPDIR": "/tmp", "GIT_CONFIG_SYSTEM": f"{OWN_FOLDER}/{GIT_CONFIG}"}
+        )
+        unenforced = ["new protected names are reported, not prevented; new denied files are not masked"]
+        return nullcontext(Walls(order, outskirts, variables, covers, [] if plan.has_broker else unenforced))
+
+    def _caches(self, plan: Plan, private: dict[str, str]) -> Caches:
+        home, before = plan.surroundings.home, {}
+        for path, source, _ in home.caches:
+            kept = innermost(private, path)
+            before[source] = private[kept] + path[len(kept) :] if kept != path else ""
+        instead = {cache.source: cache.toolchains for cache in home.caches}
+        return Caches(home.folder, f"{self.state}/home", f"{self.state}/lenders", before, instead)
 
     def _mounts(
-        self, plan: Plan, folders: PrivateFolders, terminal: str | None, memory: int | None
+        self, plan: Plan, private: dict[str, str], terminal: str | None, memory: int | None
     ) -> list[Mount]:
+        home, granted = plan.surroundings.home, plan.granted
         size = str(memory or "")  # files in memory belong to no process, so the watchdog would miss them
-        private = [
+        own = [
             Mount("/tmp", MountType.WRITABLE, f"{self.state}/tmp"),
-            Mount(folders.cache, MountType.WRITABLE, f"{self.state}/cache"),
             Mount("/dev/shm", MountType.TMPFS, size),
-            Mount(folders.home, MountType.TMPFS, size),
+            Mount(home.folder, MountType.TMPFS, size),
+            *(Mount(path, MountType.WRITABLE, source) for path, source in private.items()),
+            *(Mount(cache.path, MountType.CACHE, cache.source) for cache in home.caches),
         ]
-        links = ((path, target) for path, target in plan.surroundings.links if not _is_shown(plan, path))
+        described = filter(os.path.isdir, _DEVICE_FOLDERS if granted.devices else ())
         root_type = MountType.READ_ONLY if plan.has_broker else MountType.LOCKABLE
         mounts = [
-            *(mount for mount in private if not any(contains(top, mount.path) for top in plan.tops)),
-            *(Mount(path, MountType.SCAFFOLD) for path in _scaffolds(plan, folders.home)),
-            *(Mount(path, MountType.SYMLINK, target) for path, target in links),
-            *(Mount(path, MountType.READ_ONLY, path) for path in plan.surroundings.toolchains),
+            *(mount for mount in own if not plan.holds(mount.path)),
+            *(Mount(path, MountType.SCAFFOLD) for path in _scaffolds(plan, [home.folder, *private])),
+            *(
+                Mount(path, MountType.SYMLINK, target)
+                for path, target in plan.links.items()
+                if not _is_shown(plan, path)
+            ),
+            *(Mount(path, MountType.READ_ONLY, path) for path in (*home.toolchains, *described)),
             *(Mount(path, root_type, path) for path in plan.tops),
+            *_single_files(plan),
+            *(Mount(path, MountType.SPECIAL, path) for path in (*granted.sockets, *granted.devices)),
         ]
         if terminal:  # so that `tty` finds its name
-            mounts.append(Mount("/dev/console", MountType.DEVICE, terminal))
+            mounts.append(Mount("/dev/console", MountType.SPECIAL, terminal))
         if any(contains("/var/tmp", path) and kind is not MountType.SYMLINK for path, kind, _ in mounts):
             mounts.insert(0, Mount("/var/tmp", MountType.TMPFS, size))
         else:
@@ -89,13 +125,20 @@ class NamespacesBackend(NamedTuple):
         return sorted(mounts, key=lambda mount: mount.path.count("/"))
 
 
+def _single_files(plan: Plan) -> Iterator[Mount]:
+    for path, is_writable, _ in plan.files:
+        yield Mount(
+            path, MountType.WRITABLE if is_writable and not plan.has_broker else MountType.READ_ONLY, path
+        )
+
+
 def _is_shown(plan: Plan, path: str) -> bool:
-    return plan.surroundings.shows(path) or any(contains(top, path) for top in plan.tops)
+    return plan.surroundings.shows(path) or plan.holds(path)
 
 
-def _scaffolds(plan: Plan, home: str) -> set[str]:
+def _scaffolds(plan: Plan, homely: list[str]) -> set[str]:
     """The parents of roots in the private folders. A write to `../file` should fail there, not vanish."""
-    private = (home, "/tmp", "/var/tmp")
+    private = (*homely, "/tmp", "/var/tmp")
     parents = {os.path.dirname(top) for top in plan.tops}.difference(private)
     return {
         path

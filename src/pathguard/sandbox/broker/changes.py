@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from typing import NamedTuple
 
 from pathguard.base.linux import AT_FDCWD, checked, libc
-from pathguard.guard.beneath import Changed, failure
+from pathguard.guard.beneath import LIST, Changed, Owned, failure, open_name
 from pathguard.guard.resolve import Follow
 from pathguard.policy.commands import Change, Kind, Outcome
 from pathguard.sandbox.broker.aside import Aside
@@ -21,6 +21,7 @@ from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.names import Names, Outside, Target, Unreachable
 from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.broker.staging import Staging
+from pathguard.sandbox.broker.unsharing import unshare
 
 O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
@@ -131,6 +132,8 @@ class Changes:
             return self._open_fifo(target, flags)
         if ruling.outcome is Outcome.CHECK:
             return Opened(self._staging.open(target, ruling, flags, 0), flags)
+        if flags & _WRITING and os.access(self._names.pin(target), os.W_OK):
+            unshare(target, self._names, self._judge)
         try:
             with self._recorder.writing(target) if flags & _WRITING else nullcontext():
                 file = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME))
@@ -300,6 +303,12 @@ class Changes:
 
     def rmdir(self, folder: int, path: str) -> Reply:
         target = self._bench.resolve(folder, path, "never")
+        if isinstance(target, Outside) and target.path in self._names.outskirts.caches:
+            # A mount point cannot go. Once it is empty, that is all the same to the tool that cleans it.
+            with Owned(open_name(self._caller.root, os.fsencode(target.path[1:]), LIST)) as cache:
+                if os.listdir(cache):
+                    raise failure(errno.ENOTEMPTY)
+            return Reply.DONE
         if isinstance(target, Outside):
             return self._bench.leave_to_the_kernel(Change.REMOVE, target)
         if target.dots or not target.mode:

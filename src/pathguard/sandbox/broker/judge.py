@@ -13,6 +13,7 @@ from pathguard.guard.beneath import Changed, failure
 from pathguard.guard.refusal import Verdict
 from pathguard.policy import commands
 from pathguard.policy.commands import Change, Kind, Outcome
+from pathguard.policy.patterns import Origin
 from pathguard.policy.rules import Place
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.caller import Caller
@@ -71,7 +72,10 @@ class Judge:
             return Ruling(Outcome.ALLOW, kind, place)
         for alias in target.landing.aliases if target.landing else ():
             other = self.live.rules.place(alias, is_folder)
-            if (other_kind := commands.kind_of(other, is_folder)) not in (*_OPEN_ALIASES, kind):
+            if (other_kind := commands.kind_of(other, is_folder)) not in (
+                *_OPEN_ALIASES,
+                kind,
+            ) and not _is_by_linked_git_folder(other, place):
                 self.refuse(change, other_kind, other)
         if kind is Kind.ORDINARY and (change is Change.SYMLINK or stat.S_ISLNK(target.mode)):
             as_folder = self.live.rules.place(target.path, True)  # a link may stand for one
@@ -219,6 +223,13 @@ class Judge:
             would_happen = not landing.mode and landing.error in (0, errno.ENOENT)
         if would_happen:
             self.report(refusals.outside(change, self.live.rules, landing))
+
+
+def _is_by_linked_git_folder(alias: Place, place: Place) -> bool:
+    """A `.git` that is a link is protected as a link. What lies behind it has git's rules by its real name."""
+    match = alias.protected
+    is_the_link = match and match.pattern.origin is Origin.POINTED and match.path == alias.git_folder
+    return bool(is_the_link and place.git_folder and not alias.denied)
 
 
 def _is_a_roots_git_folder(kind: Kind, place: Place) -> bool:

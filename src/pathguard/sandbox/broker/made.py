@@ -52,6 +52,10 @@ class NewSecrets:
         self._stamps[identity_of(parent, name)] = _stamp(parent, name) if is_staged else None
         self.paths.add(target.path)
 
+    def adopt(self, target: Target, stamp: tuple[int, int]) -> None:
+        """A file that git shows anyway, for as long as it has this time and size."""
+        self._stamps[identity_of(target.parent, target.name)] = stamp
+
     def has(self, parent: int, name: str) -> bool:
         if not self._stamps or (identity := identity_of(parent, name)) not in self._stamps:
             return False

@@ -5,11 +5,12 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from select import POLLIN, poll
 from typing import NamedTuple
 
 from pathguard.base.display import describe
-from pathguard.base.linux import drop_capabilities
+from pathguard.base.linux import CAP_DAC_OVERRIDE, CAP_FOWNER, drop_capabilities
 from pathguard.guard.beneath import Changed
 from pathguard.guard.gate import ATTEMPTS
 from pathguard.guard.namelock import LOCK_FILE, RootLocks
@@ -38,17 +39,23 @@ from pathguard.sandbox.supervisor import processes
 from pathguard.sandbox.syscalls import TRAPPED, machine_named
 
 _RETRY_SECONDS = 0.002
+_AS_ANY_OWNER = CAP_DAC_OVERRIDE | CAP_FOWNER
 
 
 def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
     """`command` brings the listener, once the command's process has made it."""
     try:
-        drop_capabilities()
+        drop_capabilities(kept=_AS_ANY_OWNER)
         os.chdir("/")
         order, _ = pathguard.expect(Serve)
+        if not _serves_another_owner(order):
+            drop_capabilities()
         os.environ.clear()
         os.environ.update(order.variables)
-        roots, rulebook = Roots(order.roots), Rulebook(order.layers, order.search, order.own)
+        roots, rulebook = (
+            Roots(order.roots, (file.path for file in order.layers.files)),
+            Rulebook(order.layers, order.search, order.own),
+        )
         listener, view = command.receive().descriptors
         Broker(order, roots, rulebook, Listener(listener), view, pathguard).run()
         if os.waitpid(supervisor, os.WNOHANG)[0]:  # if it was killed, the command's processes have come here
@@ -63,6 +70,12 @@ def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
             pass
     pathguard.close()
     processes.outlive_children()
+
+
+def _serves_another_owner(order: Serve) -> bool:
+    """Root in a container, on the user's folder. The broker alone then keeps root's rights over files."""
+    writable = [root.path for root in (*order.layers.roots, *order.layers.files) if root.writable]
+    return os.geteuid() == 0 and any(os.stat(path).st_uid != 0 for path in writable)
 
 
 class _Handler(NamedTuple):
@@ -92,6 +105,10 @@ class Broker:
         caller = Caller(listener, view)
         names = Names(roots, order.outskirts, caller)
         judge = Judge(LiveRules(rulebook, self._locks, names), names, caller, Made(order.state), self._report)
+        for path, stamp in order.committed.items():
+            with suppress(OSError, Changed):
+                judge.secrets.adopt(names.at(path), stamp)
+        names.release()
         recorder = Recorder(vault := Vault(order.state))
         if order.journaling:
             log = IntentLog(order.state, order.journaling)
@@ -99,7 +116,7 @@ class Broker:
         aside = Aside(Shelf(order.state, order.layers.project), names, judge, recorder)
         self._bench = Workbench(caller, names, judge, aside, Staging(names, judge, aside, recorder), recorder)
         calls, column = Calls(self._bench, order.state), machine_named().column
-        passes = Passes(caller, has_mounts=order.outskirts.has_mounts)
+        passes = Passes(caller, may_continue=order.outskirts.has_mounts and not _serves_another_owner(order))
         shortcuts = Shortcuts(caller, names, judge.live, recorder)
         self._handlers = {
             numbers[column]: _Handler(

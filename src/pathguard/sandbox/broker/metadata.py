@@ -17,6 +17,7 @@ from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.judge import Refusal
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
+from pathguard.sandbox.broker.unsharing import unshare
 from pathguard.sandbox.hostfiles import parent_of
 
 
@@ -46,6 +47,8 @@ class Metadata:
         if is_closing and commands.must_stay_readable(ruling.place, ruling.kind):
             cause = "pathguard reads it to learn what must be protected, so its owner must keep that right."
             self._judge.refuse(Change.METADATA, ruling.kind, ruling.place, cause)
+        if new_mode is not None and stat.S_IMODE(new_mode) != stat.S_IMODE(target.mode):
+            unshare(target, self._names, self._judge)
         with nullcontext() if new_mode is None else self._recorder.changing_mode(target, new_mode):
             action(self._names.pin(target))
         self._judge.note_made(target, ruling)

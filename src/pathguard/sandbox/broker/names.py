@@ -6,7 +6,7 @@ import re
 import stat
 from typing import NamedTuple
 
-from pathguard.base.paths import contains
+from pathguard.base.paths import contains, innermost
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Changed, failure
 from pathguard.guard.resolve import Follow, Landing, resolve
@@ -163,11 +163,8 @@ class Names:
 
     def is_writable_outside(self, path: str) -> bool:
         """Whether the kernel lets the command change a name that is in no root."""
-        writable, sealed, _ = self.outskirts
-        inner = max(
-            (folder for folder in (*writable, *sealed) if contains(folder, path)), key=len, default=""
-        )
-        return inner in writable
+        writable, sealed, *_ = self.outskirts
+        return innermost((*writable, *sealed), path) in writable
 
     def moved_roots(self) -> dict[str, str]:
         """Where the user has moved a root to, and the path that its rules still go by."""

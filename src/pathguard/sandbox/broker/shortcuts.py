@@ -121,9 +121,9 @@ class Shortcuts:
 class Passes:
     """For the calls that can be continued at a glance. They need no lock."""
 
-    def __init__(self, caller: Caller, *, has_mounts: bool) -> None:
+    def __init__(self, caller: Caller, *, may_continue: bool) -> None:
         self._caller = caller
-        self._has_mounts = has_mounts
+        self._may_continue = may_continue  # the mounts hold, and the caller has the broker's rights
         # The command's namespace knows no other ids, not even the user's other groups.
         self._users, self._groups = (os.geteuid(), -1), (os.getegid(), -1)
 
@@ -135,7 +135,7 @@ class Passes:
     def fchmod(self, file: int, *_: int) -> Reply | None:
         """Only the broker opens a file in a root for writing, so such a descriptor has been decided on. Any
         other that may take its place is on a read-only mount."""
-        is_decided = self._has_mounts and self._caller.rights_of(signed_int(file)) & stat.S_IWUSR
+        is_decided = self._may_continue and self._caller.rights_of(signed_int(file)) & stat.S_IWUSR
         return Reply.CONTINUE if is_decided else None
 
     def fchown(self, file: int, user: int, group: int, *_: int) -> Reply | None:

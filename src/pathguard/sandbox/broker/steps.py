@@ -110,10 +110,12 @@ class Steps:
         for path in dict.fromkeys(paths):
             if path in self.open:
                 folders.setdefault(path.rpartition("/")[0], []).append(path)
-        for folder, entries in folders.items():
-            root, clean_name = self._roots.locate(folder) or (-1, "")
+        for entries in folders.values():
+            root, clean_name = self._roots.locate(entries[0]) or (-1, "")  # its folder may be in no root
             try:
-                with Owned(beneath.open_name(root, os.fsencode(clean_name), SEARCH)) as parent:
+                with Owned(
+                    beneath.open_name(root, os.fsencode(os.path.dirname(clean_name) or "."), SEARCH)
+                ) as parent:
                     for path in entries:
                         self._end_one(parent, path, is_forced)
             except (OSError, Changed):  # someone else has moved or closed the folder

@@ -5,10 +5,11 @@ import os
 import select
 import threading
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pathguard.sandbox.io.readiness import is_ready
 
-TAIL_BYTES = 32 * 1024  # in which a failed command's refusals are looked for
+TAIL_BYTES = 32 * 1024  # in which a command's refusals are looked for
 _CHUNK = 64 * 1024
 _LARGEST_PIPE = 1024 * 1024
 
@@ -39,11 +40,16 @@ def write_all(descriptor: int, data: bytes) -> None:
             select.select([], [descriptor], [])
 
 
+class Progress(NamedTuple):
+    tail: bytes
+    total: int
+
+
 class Pump:
     """Passes on what a command writes to `source`, in a thread, and keeps the end of it. It owns `source`."""
 
     def __init__(self, source: int, deliver: Callable[[bytes], None]) -> None:
-        self.tail = b""
+        self.progress = Progress(b"", 0)
         self.failure: OSError | None = None
         self._source = source
         self._deliver = deliver
@@ -81,6 +87,7 @@ class Pump:
 
     def _copy(self) -> int:
         if data := read_some(self._source):
-            self.tail = (self.tail + data)[-TAIL_BYTES:]
+            tail, total = self.progress
+            self.progress = Progress((tail + data)[-TAIL_BYTES:], total + len(data))
             self._deliver(data)
         return len(data)

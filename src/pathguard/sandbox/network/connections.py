@@ -12,40 +12,34 @@ from weakref import WeakSet
 
 from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.guard.refusal import Verdict
-from pathguard.policy.hosts import DEFAULT_PORTS, parse_endpoint, parse_rules
-from pathguard.sandbox.channel import Channel
+from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint, parse_rules
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
+from pathguard.sandbox.network.dns import Code
+from pathguard.sandbox.network.listening import MakeSocket
 from pathguard.sandbox.network.proxy import ProxySession
 from pathguard.sandbox.network.relay import has_hung_up, relay
-from pathguard.sandbox.network.route import Route
+from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.upstream import Upstreams
-from pathguard.sandbox.protocol import SocketWanted
 
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
 _MOST_REPORTED = 20
+_MOST_LOOKUPS = 128
 _LINGER_SECONDS = 0.5  # for what a command wrote just before it ended
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
 
 class Connections:
     def __init__(
-        self,
-        hosts: list[str],
-        upstreams: Upstreams | None,
-        report: Callable[[Verdict], None],
-        supervisor: Channel | None,
-        stop: int,
-        untrusted: list[str],
+        self, report: Callable[[Verdict], None], socket_inside: MakeSocket, stop: int, untrusted: list[str]
     ) -> None:
-        self._dialer = Dialer(HostPolicy(parse_rules(hosts)), upstreams or Upstreams({}))
+        self._dialer = Dialer(HostPolicy([]), Upstreams({}))
         self._report = report
-        self._supervisor = supervisor
+        self._lend = socket_inside
         self._untrusted = untrusted
         self._stop = os.dup(stop)
         self._lock = threading.Lock()
-        self._supervisor_lock = threading.Lock()
         self._reported: set[object] = set()
         self._threads: set[threading.Thread] = set()
         self._sockets: WeakSet[socket.socket] = WeakSet()
@@ -53,6 +47,29 @@ class Connections:
         self._is_closed = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _RESERVED_DESCRIPTORS
         self._slots = threading.Semaphore(max(8, min(MAX_CONNECTIONS, descriptors // 2)))
+        self._lookups = threading.Semaphore(_MOST_LOOKUPS)
+
+    @property
+    def policy(self) -> HostPolicy:
+        return self._dialer.policy
+
+    def allow(self, hosts: list[str], upstreams: Upstreams | None) -> None:
+        """From the next request on, also on connections that are open."""
+        self._dialer.policy = HostPolicy(parse_rules(hosts))
+        self._dialer.upstreams = upstreams or Upstreams({})
+
+    def look_up(self, allowed_name: str, answer: Callable[[Code], None]) -> None:
+        def work() -> None:
+            try:
+                answer(Code.NXDOMAIN if self._dialer.is_unknown(allowed_name) else Code.NOERROR)
+            finally:
+                self._lookups.release()
+
+        if self._lookups.acquire(blocking=False):  # otherwise the program asks again
+            try:
+                threading.Thread(target=work, daemon=True).start()
+            except RuntimeError:
+                self._lookups.release()
 
     def accept(self, listener: int, route: Route) -> None:
         if not self._slots.acquire(timeout=0.05):
@@ -78,9 +95,10 @@ class Connections:
             with client, suppress(OSError, EOFError):
                 self._track(client)
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                if route is Route.PROXY:
-                    ProxySession(client, self._dialer, self._report_once, self._track).serve()
-                elif route is Route.HOST_PORT:
+                if route.way in (Way.PROXY, Way.DIRECT):
+                    direct = Endpoint(route.host, client.getsockname()[1]) if route.host else None
+                    ProxySession(client, self._dialer, self._report_once, self._track).serve(direct)
+                elif route.way is Way.HOST_PORT:
                     self._reach_host(client)
                 else:
                     with self._connect(self._socket_inside, client.getsockname()[1]) as inside:
@@ -118,13 +136,7 @@ class Connections:
         raise ConnectionRefusedError
 
     def _socket_inside(self, family: int) -> socket.socket:
-        assert self._supervisor
-        with self._supervisor_lock:
-            self._supervisor.send(SocketWanted(int(family)))
-            descriptors = self._supervisor.receive().descriptors
-        if not descriptors:
-            raise ConnectionRefusedError
-        return socket.socket(fileno=descriptors[0])
+        return socket.socket(fileno=self._lend(family, socket.SOCK_STREAM).detach())
 
     def _reach_host(self, client: socket.socket) -> None:
         with self._connect(socket.socket, client.getsockname()[1]) as host:

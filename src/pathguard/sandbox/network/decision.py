@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
-from pathguard.base.display import shell_word
+from pathguard.base.cures import Grantable, cure
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.hosts import (
     DEFAULT_PORTS,
@@ -30,13 +30,10 @@ _NAT64 = ip_network("64:ff9b::/96")
 
 
 class Refused(Exception):
-    def __init__(self, endpoint: Endpoint, cause: str, cure: Endpoint) -> None:
-        entry = bracketed(cure.host) if cure.port in DEFAULT_PORTS else str(cure)
-        message = (
-            f"Refused to connect to {endpoint}: {cause}. To allow it, the user can pass --allow-host "
-            f"{shell_word(entry)}, or add that to network.hosts in pathguard.toml and run `pathguard trust`."
-        )
-        if presets := [name for name in PRESETS if any(rule.names(cure) for rule in parse_rules([name]))]:
+    def __init__(self, endpoint: Endpoint, cause: str, missing: Endpoint) -> None:
+        entry = bracketed(missing.host) if missing.port in DEFAULT_PORTS else str(missing)
+        message = f"Refused to connect to {endpoint}: {cause}. To allow it, {cure(Grantable.HOST, entry)}"
+        if presets := [name for name in PRESETS if any(rule.names(missing) for rule in parse_rules([name]))]:
             message += f" The preset {presets[0]} covers it and that service's other hosts."
         super().__init__(message)
         self.verdict = Verdict(False, "network", str(endpoint), None, message)
@@ -59,6 +56,11 @@ class HostPolicy:
         if not any(rule.names(endpoint) for rule in self._rules):
             cause = "the policy does not list it" if self._rules else "the network is off"
             raise Refused(endpoint, cause, endpoint)
+
+    def ports_of(self, name: str) -> list[int]:
+        return sorted(
+            {port for rule in self._rules for port in rule.ports if rule.names(Endpoint(name, port))}
+        )
 
     def names_address(self, address: str, port: int) -> bool:
         return any(rule.host == address and port in rule.ports for rule in self._rules)

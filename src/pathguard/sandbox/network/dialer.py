@@ -53,14 +53,14 @@ class Dialer:
         connector: Callable[[str, int], socket.socket] = connect,
     ) -> None:
         self.policy = policy
-        self._upstreams = upstreams
+        self.upstreams = upstreams
         self._resolver = resolver
         self._connector = connector
 
     def dial(self, endpoint: Endpoint, *, is_tunnel: bool) -> Line:
         """Raises `Refused` for the policy's sake, or `Failure` if the host cannot be reached."""
         self.policy.check_name(endpoint)
-        upstream = self._upstreams.choose(*endpoint, is_tunnel=is_tunnel)
+        upstream = self.upstreams.choose(*endpoint, is_tunnel=is_tunnel)
         try:
             answers = [endpoint.host] if address_of(endpoint.host) else self._resolver(endpoint.host)
         except OSError as error:
@@ -80,6 +80,13 @@ class Dialer:
             except OSError as error:
                 raise unreachable(endpoint, error, by_upstream=True) from None
         return Line(self._connect_to_any(endpoint, usable), None)
+
+    def is_unknown(self, name: str) -> bool:
+        """Whether an allowed name surely has no address, so that a command should hear the same."""
+        try:
+            return not (self.upstreams or self._resolver(name))
+        except OSError as error:
+            return error.errno in (socket.EAI_NONAME, socket.EAI_NODATA)
 
     def _connect_to_any(self, endpoint: Endpoint, addresses: list[str]) -> socket.socket:
         failure = OSError("it has no address")

@@ -1,13 +1,14 @@
 """The HTTP and CONNECT proxy, for one client's connection."""
 
 import re
+import struct
 from collections.abc import Callable, Iterable
 from http import HTTPStatus
-from socket import socket
+from socket import SO_LINGER, SOL_SOCKET, socket
 
 import h11
 
-from pathguard.guard.refusal import Verdict
+from pathguard.guard.refusal import Caution, Verdict
 from pathguard.policy.hosts import Endpoint, HostError, parse_endpoint
 from pathguard.sandbox.io.readiness import is_ready
 from pathguard.sandbox.network import peer
@@ -43,10 +44,12 @@ class ProxySession:
         self._origin: tuple[Endpoint, Line, Peer] | None = None
         self._is_head_request = False
 
-    def serve(self) -> None:
+    def serve(self, direct: Endpoint | None = None) -> None:
+        """`direct` is where a client that knows of no proxy means to go. It gets what a CONNECT would."""
         try:
-            while self._serve_request():
-                pass
+            is_open = direct is None or self._serve_direct(direct)
+            while is_open:
+                is_open = self._serve_request()
         except Refused as refusal:
             self._report(refusal.verdict)
             self._answer(403, str(refusal))
@@ -188,12 +191,27 @@ class ProxySession:
     def _open_tunnel(self, endpoint: Endpoint) -> bool:
         if not isinstance(self._client.next_event(peer.HEAD_SECONDS), h11.EndOfMessage):
             raise Failure(400, "CONNECT takes no body.")
-        line, client = self._dial(endpoint, is_tunnel=True), self._client.socket
-        tunnel = Tunnel(endpoint, line, client)
+        line = self._dial(endpoint, is_tunnel=True)
+        tunnel = Tunnel(endpoint, line, self._client.socket)
         established = h11.Response(status_code=200, reason=b"Connection established", headers=[])
         self._client.send(established, peer.HEAD_SECONDS)
+        return self._carry(tunnel, endpoint, line)
+
+    def _serve_direct(self, endpoint: Endpoint) -> bool:
+        """Its protocol is unknown, so it is told of a failure as TCP would tell it, and the user in words."""
+        try:
+            line = self._dial(endpoint, is_tunnel=True)
+            tunnel = Tunnel(endpoint, line, self._client.socket)
+        except (Refused, Failure) as error:
+            warning = Caution(False, "network", str(endpoint), None, str(error))
+            self._report(error.verdict if isinstance(error, Refused) else warning)
+            self._client.socket.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+            return False
+        return self._carry(tunnel, endpoint, line)
+
+    def _carry(self, tunnel: Tunnel, endpoint: Endpoint, line: Line) -> bool:
         if plain := tunnel.carry(self._client.unread, self._dialer.policy, self._report):
-            self._client, self._tunnel = Peer(client, h11.SERVER, plain), endpoint
+            self._client, self._tunnel = Peer(self._client.socket, h11.SERVER, plain), endpoint
             self._origin = endpoint, Line(line.socket, None), Peer(line.socket, h11.CLIENT)
         return bool(plain)
 

@@ -1,9 +1,16 @@
 """What a listener is for."""
 
 from enum import Enum, auto
+from typing import NamedTuple
 
 
-class Route(Enum):
+class Way(Enum):
     PROXY = auto()
+    DIRECT = auto()  # to one allowed host, for a program that ignores the proxy
     HOST_PORT = auto()  # from the sandbox's loopback to the host's
     PUBLISHED = auto()  # from the host's loopback to the sandbox's
+
+
+class Route(NamedTuple):
+    way: Way
+    host: str = ""  # that a direct one leads to

@@ -17,6 +17,8 @@ from pathguard.sandbox.network.failure import unreachable, upstream_declined
 from pathguard.sandbox.network.relay import relay
 
 _REQUEST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ \S+ HTTP/1\.")
+# MySQL and MongoDB, whose first byte can by chance be that of a TLS record.
+_STARTING_WITH_A_LENGTH = (3306, 27017)
 
 
 class Tunnel:
@@ -29,7 +31,7 @@ class Tunnel:
     def carry(self, outward: bytes, policy: HostPolicy, report: Callable[[Verdict], None]) -> bytes:
         """Relay to the end. But if the client speaks plain HTTP, return its bytes for the proxy to judge."""
         outward = outward or self._await_client()
-        if outward and outward[0] in tls.RECORD_TYPES:
+        if self._may_be_tls(outward):
             try:
                 outward, names = self._read_hello(outward)
                 for name in names:
@@ -42,6 +44,10 @@ class Tunnel:
             return outward
         relay(self._client, self._server, outward=outward, inward=self._inward)
         return b""
+
+    def _may_be_tls(self, first: bytes) -> bool:
+        is_database = self._endpoint.port in _STARTING_WITH_A_LENGTH and first[1:2] not in (b"", b"\x03")
+        return bool(first) and first[0] in tls.RECORD_TYPES and not is_database
 
     def _await_client(self) -> bytes:
         """The client's first bytes, or none if it has none. Meanwhile a server that speaks first is heard."""

@@ -12,7 +12,7 @@ UNUSED_SECONDS = 90 * 86400
 UNUSED_IF_GONE_SECONDS = 30 * 86400
 GONE_SECONDS = 7 * 86400  # so that a disk which is unplugged at one look loses nothing
 
-SCRATCH = ("tmp", "cache", "runs")
+SCRATCH = ("tmp", "cache", "home", "runs")
 JOURNAL = "journal."  # the start of each of its names
 MISSING = "missing"  # an empty file, as old as the first look that did not find the project
 DOOMED = ".freed-"  # the start of a name that a cleaner has yet to remove
@@ -63,6 +63,7 @@ def sizes_of(folder: str) -> Sizes:
     sizes = dict.fromkeys(Sizes._fields, 0)
     for path in paths_in(folder):
         name = os.path.basename(path)
+        name = "cache" if name == "home" else name
         sizes["journal" if name.startswith(JOURNAL) else name if name in sizes else "other"] += size_of(path)
     return Sizes(**sizes)
 
@@ -85,7 +86,13 @@ def usage_of(folder: str) -> Usage:
 
 def last_use_of(folder: str) -> float:
     """By every file that pathguard writes, since earlier releases keep no record."""
-    ignored = ("tmp", "cache", MISSING, DOOMED)  # a command can give the first two any time that it likes
+    ignored = (
+        "tmp",
+        "cache",
+        "home",
+        MISSING,
+        DOOMED,
+    )  # a command can give the first ones any time that it likes
     paths = [path for path in paths_in(folder) if not os.path.basename(path).startswith(ignored)]
     return max(map(modified, [*paths, *paths_in(f"{folder}/rooms")]), default=modified(folder))
 

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import struct
+from collections.abc import Sequence
 
 from pathguard.base.linux import libc, syscall
 
@@ -41,7 +42,7 @@ def abi() -> int:
         return 0
 
 
-def ruleset(readable: list[str], writable: list[str], hidden: list[str]) -> int:
+def ruleset(readable: list[str], writable: list[str], hidden: list[str], devices: Sequence[str] = ()) -> int:
     """A descriptor for `restrict`. Paths are canonical; one that is missing or has a link grants nothing.
 
     What is `hidden` below a readable folder cannot be read, though its names can be listed. Nothing can
@@ -55,7 +56,7 @@ def ruleset(readable: list[str], writable: list[str], hidden: list[str]) -> int:
                 rules.grant(path, _READ, [name[len(below) :] for name in hidden if name.startswith(below)])
         for path in writable:
             rules.grant(path, _WRITE, [])
-        for path in _DEVICES:
+        for path in (*_DEVICES, *devices):
             rules.grant(path, _USE_DEVICE, [])
         rules.grant("/proc", _READ_FILE | _READ_DIR, [])
         if _shared_memory_is_vacant():

@@ -5,16 +5,17 @@ Each running command has a locked file, named for its first process, in a folder
 
 import fcntl
 import os
-from _socket import AF_INET, AF_INET6, SO_REUSEADDR, SO_REUSEPORT, SOL_SOCKET, socket
+from _socket import socket
 
 from pathguard.base.linux import checked, libc
 from pathguard.guard.beneath import Owned
 from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.network import listening
+from pathguard.sandbox.network.listening import Address
 from pathguard.sandbox.protocol import SocketWanted, Word
 
 _NS_GET_USERNS = 0xB701
 _NAMING_THE_PROXY = ("http_proxy", "https_proxy", "all_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
-_BACKLOG = 1024
 
 
 def join_owner(namespace: int) -> None:
@@ -86,41 +87,42 @@ class Register:
             pass
 
 
-def listeners(host_ports: list[int]) -> list[socket]:
-    """The proxy's listener, on a port of this command's own, then those for the host's ports."""
-    found = []
-    for port in host_ports:
-        try:
-            found.append(_listen(AF_INET, "127.0.0.1", port))
-        except OSError as error:
-            raise RuntimeError(f"the host's port {port} cannot be offered inside: {error.strerror}") from None
-        try:
-            found.append(_listen(AF_INET6, "::1", port))
-        except OSError:
-            pass  # a kernel without IPv6
-    return [_listen(AF_INET, "127.0.0.1", 0), *found]  # bound last, or it could take one of those
+class Doors:
+    """A command's sockets that lead out. Made with rights over the network namespace."""
 
+    def __init__(self, listen_on: list[Address]) -> None:
+        self.listening: dict[Address, socket] = {}
+        for address, port in listen_on:
+            try:
+                self.listening[address, port] = listening.listen(socket, address, port)
+            except OSError as error:
+                # IPv6 may be missing, and any other address can still be reached through the proxy.
+                if address == "127.0.0.1":
+                    raise RuntimeError(
+                        f"the host's port {port} cannot be offered inside: {error.strerror}"
+                    ) from None
+        self._proxy = listening.listen(socket, "127.0.0.1", 0)  # bound last, or it could take one of those
+        self._resolver, self.first_address = listening.claim_block()
 
-def proxy_variables(listener: socket) -> dict[str, str]:
-    names = sorted({*_NAMING_THE_PROXY, *map(str.upper, _NAMING_THE_PROXY)})
-    return dict.fromkeys(names, f"http://127.0.0.1:{listener.getsockname()[1]}")
+    @property
+    def sockets(self) -> list[socket]:
+        return [self._proxy, self._resolver, *self.listening.values()]
 
+    @property
+    def variables(self) -> dict[str, str]:
+        names = sorted({*_NAMING_THE_PROXY, *map(str.upper, _NAMING_THE_PROXY)})
+        return dict.fromkeys(names, f"http://127.0.0.1:{self._proxy.getsockname()[1]}")
 
-def _listen(family: int, address: str, port: int) -> socket:
-    listener = socket(family)
-    if port:  # every command on this loopback offers it, so that it outlives any one of them
-        listener.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
-        listener.setsockopt(SOL_SOCKET, SO_REUSEPORT, 1)
-    listener.bind((address, port))
-    listener.listen(_BACKLOG)
-    return listener
+    @property
+    def resolv_conf(self) -> bytes:
+        return f"nameserver {self._resolver.getsockname()[0]}\n".encode()
 
 
 def lend_socket(channel: Channel) -> None:
-    """Answer a request for a socket on this loopback, with which pathguard reaches a published port."""
-    (family,), _ = channel.expect(SocketWanted)
+    """Answer pathguard's request for a socket on this loopback, to listen on or to reach a published port."""
+    wanted, _ = channel.expect(SocketWanted)
     try:
-        made = socket(family)
+        made = socket(*wanted)
     except OSError:
         channel.send(Word.SOCKET)
         return

@@ -22,11 +22,16 @@ from pathguard.sandbox.protocol import (
     MountPlan,
     Prepare,
     Problem,
+    Read,
     Signal,
+    Started,
     Word,
 )
 from pathguard.sandbox.supervisor import child, landlock, limits, loopback, processes, seccomp
+from pathguard.sandbox.supervisor.handshakes import Handshakes
 from pathguard.sandbox.supervisor.namespaces import Namespaces, NoNamespaces
+from pathguard.sandbox.view.inotify import Inotify
+from pathguard.sandbox.view.standins import StandIn
 
 _FILTER = seccomp.program()
 
@@ -36,6 +41,8 @@ class Supervisor:
         self._channel = channel
         self._broker = broker
         self._namespaces: Namespaces | None = None
+        self._handshakes: Handshakes | None = None
+        self._readings: Inotify | None = None
         self._command = 0
         self._frozen: list[int] = []
         self._status: int | None = None
@@ -66,23 +73,52 @@ class Supervisor:
         if preparation.bubblewrap:
             self._namespaces = Namespaces(preparation.register)
             self._namespaces.create(preparation.bubblewrap, _FILTER)
+            self._handshakes = Handshakes()
         launch, descriptors = self._channel.expect(Launch)
         extras = dict(zip(launch.extras, descriptors[3:], strict=True))
-        listeners, environment = [], launch.environment
-        if self._namespaces:
-            assert isinstance(launch.walls, MountPlan)
-            listeners = loopback.listeners(launch.walls.host_ports)
-            environment = loopback.proxy_variables(listeners[0]) | environment
-            self._namespaces.enter(launch.walls)
-        launch = launch._replace(environment=environment)
+        started, sockets = Started(0, 0, [], []), []
+        if isinstance(launch.walls, MountPlan):
+            doors = loopback.Doors(launch.walls.listen_on)
+            started, sockets = self._build(launch.walls, doors), doors.sockets
+            launch = launch._replace(environment=doors.variables | launch.environment)
+        for file, path in launch.walls.watched.items() if isinstance(launch.walls, LandlockPlan) else ():
+            self._watch(None, file, path)
         if failure := self._start(launch, descriptors[:3], extras.get(Extra.TERMINAL)):
             return failure
-        self._channel.send(Word.STARTED, [listener.fileno() for listener in listeners])
-        for listener in listeners:
-            listener.close()
+        self._channel.send(started, [each.fileno() for each in sockets])
+        for each in sockets:
+            each.close()
         watchdog = limits.Watchdog(*launch.limits[:2], whole_proc=bool(self._namespaces))
         limit = self._supervise(watchdog, Channel(extras[Extra.SOCKETS]) if Extra.SOCKETS in extras else None)
+        self._tell_news()
         return Ended(self._status, limit)
+
+    def _build(self, plan: MountPlan, doors: loopback.Doors) -> Started:
+        assert self._namespaces
+        assert self._handshakes
+        self._namespaces.enter(plan, StandIn(plan.resolver_file, doors.resolv_conf), self._watch)
+        self._handshakes.forget()
+        gaps = []
+        if self._namespaces.overlays and (failure := self._namespaces.overlays.failure):
+            gaps.append(
+                f"the host's package caches are not shown, since no overlay can be mounted ({failure})"
+            )
+        if self._readings and not self._readings.is_complete:
+            gaps.append("inotify is used up, so the reading of an env file or of settings goes unreported")
+        return Started(self._namespaces.first_process, doors.first_address, list(doors.listening), gaps)
+
+    def _watch(self, folder: int | None, name: str, path: str) -> None:
+        self._readings = self._readings or Inotify()
+        if folder is not None:
+            os.fchdir(folder)  # inotify takes no descriptor, and the sandbox's /proc lacks this process
+        self._readings.watch_opening(name, path)
+        os.chdir("/")
+
+    def _tell_news(self) -> None:
+        if self._readings and (paths := [each.folder for each in self._readings.arrivals()]):
+            self._channel.send(Read(paths))
+        if self._handshakes and (unanswered := self._handshakes.news()):
+            self._channel.send(unanswered)
 
     def _start(self, launch: Launch, stdio: list[int], terminal: int | None) -> Failed | None:
         if terminal is not None:
@@ -113,7 +149,7 @@ class Supervisor:
             self._namespaces.admit_command()
         limits.apply(launch.limits, own_user_namespace=bool(self._namespaces))
         if isinstance(walls, LandlockPlan):
-            ruleset = landlock.ruleset(walls.readable, walls.writable, walls.hidden)
+            ruleset = landlock.ruleset(walls.readable, walls.writable, walls.hidden, walls.devices)
         child.drop_privileges()
         os.chdir(launch.cwd)
         if isinstance(walls, LandlockPlan):
@@ -128,11 +164,21 @@ class Supervisor:
         """Serve pathguard until the command ends. Returns the limit that it went past, if it did."""
         wakeups, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        overlays = self._namespaces.overlays if self._namespaces else None
         sources = [self._channel.fileno(), wakeups, *([sockets.fileno()] if sockets else [])]
+        sources += [overlays.listener.fileno()] if overlays else []
+        heard = [raw.fileno() for raw in self._handshakes.sockets] if self._handshakes else []
         next_look = time.monotonic()
         while self._reap():
             wait = None if watchdog.interval is None else max(0, next_look - time.monotonic())
-            ready = select.select(sources, [], [], wait)[0]
+            news = heard + (
+                [self._readings.descriptor] if self._readings and self._readings.descriptor >= 0 else []
+            )
+            ready = select.select(sources + news, [], [], wait)[0]
+            if overlays and overlays.listener.fileno() in ready:
+                overlays.lend()
+            if not set(news).isdisjoint(ready):
+                self._tell_news()
             if sockets and sockets.fileno() in ready:
                 loopback.lend_socket(sockets)
             if wakeups in ready:
@@ -171,5 +217,6 @@ class Supervisor:
                     os.killpg(os.getpgid(self._command), number)
                 except (ProcessLookupError, PermissionError):
                     pass
-            case CoverAgain(covers) if self._namespaces:
+            case CoverAgain(covers, stand_ins) if self._namespaces:
+                self._namespaces.mounts.add_stand_ins(stand_ins)
                 self._namespaces.mounts.cover_again(covers)

@@ -8,11 +8,14 @@ import select
 import signal
 import struct
 from _socket import AF_UNIX, CMSG_SPACE, SO_PASSCRED, SOL_SOCKET, socketpair
+from collections.abc import Callable
 
 from pathguard.base.linux import checked, libc
 from pathguard.guard.beneath import SEARCH, Owned
-from pathguard.sandbox.protocol import MountPlan, MountType
+from pathguard.sandbox.protocol import Mount, MountPlan, MountType
 from pathguard.sandbox.supervisor import loopback, mounts
+from pathguard.sandbox.supervisor.overlays import Overlays
+from pathguard.sandbox.view.standins import StandIn
 
 _CLONE_NEWNS = 0x20000
 # Process 1 inside. It reaps orphans while it waits, and exits when the supervisor's socket closes;
@@ -29,6 +32,7 @@ class Namespaces:
         self._register = loopback.Register(register)
         self._lifeline, self._far_end = socketpair(AF_UNIX)
         self._first: int | None = None
+        self.overlays: Overlays | None = None
 
     def create(self, bubblewrap: list[str], seccomp_program: bytes) -> None:
         """Have the walls built, around the loopback of the project's other commands if there are any."""
@@ -37,7 +41,8 @@ class Namespaces:
         with self._register as register:
             is_shared = register.join_any()
             self._spawn([*bubblewrap, *(identity if is_shared else ["--unshare-net"])], seccomp_program)
-            register.enter(self._await_walls(), self._namespaces["net"])
+            self.first_process = self._await_walls()
+            register.enter(self.first_process, self._namespaces["net"])
         if not is_shared:
             loopback.join_network(self._namespaces["net"])
 
@@ -71,7 +76,7 @@ class Namespaces:
         self._namespaces = {kind: os.open(f"/proc/{first}/ns/{kind}", os.O_RDONLY) for kind in kinds}
         return first
 
-    def enter(self, plan: MountPlan) -> None:
+    def enter(self, plan: MountPlan, resolver: StandIn, watch: Callable[[int, str, str], None]) -> None:
         """Join the namespaces, and make the plan's mounts in order. The supervisor never leaves again."""
         loopback.join_owner(self._namespaces["mnt"])
         is_same_user = os.path.samestat(os.fstat(self._namespaces["user"]), os.stat("/proc/self/ns/user"))
@@ -79,24 +84,45 @@ class Namespaces:
         # Mounts can be copied only from a namespace of one's own, so first take a copy of the host's.
         checked(libc.unshare(_CLONE_NEWNS))
         with Owned(os.open("/", SEARCH)) as host:
-            trees = {
-                mount.path: mounts.take_from_host(host, mount)
-                for mount in plan.mounts
-                if mount.type in mounts.FROM_THE_HOST
-            }
+            wanted, trees = self._take_from_host(plan, host)
         for kind in ("mnt", "pid", "ipc", "uts"):
             checked(libc.setns(self._namespaces[kind], 0))
-        self.mounts = mounts.Mounts()
-        for mount in plan.mounts:
-            if mount.type in mounts.FROM_THE_HOST:
-                self.mounts.add_from_host(trees[mount.path], mount)
+        self.mounts = mounts.Mounts(watch)
+        for mount in wanted:
+            if mount in trees:
+                self.mounts.add_from_host(trees[mount], mount)
             elif mount.type is MountType.SYMLINK:
                 self.mounts.add_link(mount.path, mount.source)
             else:
                 self.mounts.add_tmpfs(mount.path, mount.source)
         self.mounts.add_own_folder(plan.files)
-        self.mounts.seal([mount.path for mount in plan.mounts if mount.type is MountType.SCAFFOLD])
+        is_covered = any(cover.path == resolver.path for cover in plan.covers)
+        self.mounts.add_stand_ins([*plan.stand_ins, *[resolver] * is_covered])
+        for file in (*plan.copies, *[resolver] * (not is_covered and not resolver.path.startswith("/etc/"))):
+            self.mounts.add_copy(file)
+        self.mounts.seal([mount.path for mount in wanted if mount.type is MountType.SCAFFOLD])
         self.mounts.cover(plan.covers)
+
+    def _take_from_host(self, plan: MountPlan, host: int) -> tuple[list[Mount], dict[Mount, int]]:
+        """The mounts that can be made, and the host's trees for them."""
+        wanted = list(dict.fromkeys(plan.mounts))
+        trees = {
+            mount: mounts.take_from_host(host, mount)
+            for mount in wanted
+            if mount.type in mounts.FROM_THE_HOST
+        }
+        if plan.caches.private:
+            self.overlays = Overlays(plan.caches, host)
+            for mount in [mount for mount in wanted if mount.type is MountType.CACHE]:
+                if mount.source in self.overlays.trees:
+                    trees[mount] = self.overlays.trees[mount.source]
+                    continue
+                instead = [
+                    Mount(path, MountType.READ_ONLY, path) for path in plan.caches.instead[mount.source]
+                ]
+                trees |= {each: mounts.take_from_host(host, each) for each in instead}
+                wanted[(at := wanted.index(mount)) : at + 1] = instead
+        return wanted, trees
 
     def admit_command(self) -> None:
         """In the command's process: become the user again, where bubblewrap had to pose as root."""
@@ -117,4 +143,6 @@ class Namespaces:
             try:
                 os.wait()
             except ChildProcessError:
-                return
+                break
+        if self.overlays:
+            self.overlays.close()

@@ -1,76 +1,67 @@
-"""What a command's git gets from outside the roots: the user's name and habits, none of their credentials,
-and the git folder of a root that is a worktree or a submodule."""
+"""What a command's git gets from outside the roots: the user's settings, and the git folder of a root that is
+a worktree or a submodule."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pathguard.base.links import stays_out_of
-from pathguard.base.locations import xdg_folder
 from pathguard.base.paths import contains
 from pathguard.base.settings_files import read_or_empty
 from pathguard.git import layout
-from pathguard.git.config import Configs, Setting, last_value, settings_in
+from pathguard.git.config import Configs, Setting, as_text, last_value, settings_in
 from pathguard.git.index import work_tree_of
 from pathguard.policy import globs
 from pathguard.sandbox.view.environment import GIT_CONFIG
 
-_CARRIED = (
-    "user.name", "user.email", "init.defaultbranch", "core.autocrlf", "core.eol", "core.quotepath",
-    "pull.rebase", "pull.ff", "merge.conflictstyle", "safe.directory",
-)  # fmt: skip
 _EXCLUDES = "gitexcludes"
-_SYSTEM_CONFIG = "/etc/gitconfig"
 
 
-class GitSettings(NamedTuple):
-    carried: list[Setting]
-    excludes: list[str]
+class Excludes(NamedTuple):
+    lines: list[str]
 
     def files(self, folder: str) -> dict[str, bytes]:
         """A system-level config and its excludes, to be put in `folder`."""
-        system = [Setting("include.path", _SYSTEM_CONFIG)] if os.access(_SYSTEM_CONFIG, os.R_OK) else []
-        settings = [*system, *self.carried, Setting("core.excludesFile", f"{folder}/{_EXCLUDES}")]
-        texts = {GIT_CONFIG: "".join(map(_as_text, settings)), _EXCLUDES: "\n".join(self.excludes) + "\n"}
-        return {name: os.fsencode(text) for name, text in texts.items()}
+        config = as_text([Setting("core.excludesFile", f"{folder}/{_EXCLUDES}")])
+        return {GIT_CONFIG: config, _EXCLUDES: os.fsencode("\n".join(self.lines) + "\n")}
 
 
-def git_settings(configs: Configs, project: str, untrusted: list[str], masked: Iterable[str]) -> GitSettings:
+def excludes_for(own: str, masked: Iterable[str]) -> Excludes:
     """With the `masked` names among the excludes, `git add -A` passes over them."""
-    settings = _user_settings(configs, project)
-    carried = [each for each in settings if each.name in _CARRIED or _is_plain_alias(each)]
-    usual = os.path.join(xdg_folder("XDG_CONFIG_HOME", "~/.config"), "git", "ignore")
-    own_excludes = os.path.expanduser(last_value(settings, "core.excludesfile") or usual)
-    # A file in a root could be swapped for a link to a secret, which would then be copied in.
-    is_safe = os.path.isabs(own_excludes) and stays_out_of(untrusted, own_excludes)
-    excludes = [os.fsdecode(read_or_empty(own_excludes)) if is_safe else ""]
+    lines = [own]
     for path in masked:
         if work_tree := work_tree_of(os.path.dirname(path)):
-            excludes.append(re.sub(r"[\r\n]", "?", globs.escape(path[len(work_tree.rstrip("/")) :])))
-    return GitSettings(carried, excludes)
+            lines.append(re.sub(r"[\r\n]", "?", globs.escape(path[len(work_tree.rstrip("/")) :])))
+    return Excludes(lines)
 
 
-def _user_settings(configs: Configs, project: str) -> list[Setting]:
-    settings = [each for file, found in configs.of_user().items() if file != _SYSTEM_CONFIG for each in found]
+def user_settings(configs: Configs, project: str) -> list[Setting]:
+    """All but the repository's own, in the order in which git applies them."""
+    files = configs.of_user()
+    settings = [each for found in files.values() for each in found]
     if not any(setting.name.startswith("include") for setting in settings):
         return settings
     # Which of the included files hold for this project, and in what order, is then git's to say.
     folder = layout.git_folder_of(work_tree_of(project) or project)
-    words = "config", "--global", "--includes", "--null", "--list"
-    return settings_in(configs.git.ask(*words, git_folder=folder, work_tree=project).output)
+    words = "config", "--includes", "--show-scope", "--null", "--list"
+    items = configs.git.ask(*words, git_folder=folder, work_tree=project).output.split("\0")
+    listed = (
+        item for scope, item in zip(items[::2], items[1::2], strict=False) if scope in ("system", "global")
+    )
+    return settings_in("".join(f"{item}\0" for item in listed)) + files.get("", [])
 
 
-def _is_plain_alias(setting: Setting) -> bool:
-    """A shell line, a setting or an address could hold a token."""
-    is_alias = re.fullmatch(r"alias\.[a-z][a-z0-9-]*", setting.name) is not None
-    return is_alias and not setting.value.lstrip().startswith(("!", "-")) and "://" not in setting.value
-
-
-def _as_text(setting: Setting) -> str:
-    section, key = setting.name.split(".")
-    escaped = setting.value.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
-    return f'[{section}]\n{key} = "{escaped}"\n'
+def hooks_folders(configs: Configs, roots: Iterable[str], user: list[Setting]) -> Iterator[str]:
+    for root in (root for root in roots if os.path.lexists(f"{root}/.git")):
+        own = layout.git_folder_of(root)
+        local = (each for found in configs.read(layout.config_files_of(own)).values() for each in found)
+        chosen = last_value([*user, *local], "core.hookspath")
+        folder = (
+            os.path.join(root, os.path.expanduser(chosen))
+            if chosen
+            else f"{layout.common_folder_of(own)}/hooks"
+        )
+        yield os.path.normpath(folder)
 
 
 def outside_git_folder(configs: Configs, root: str, untrusted: list[str]) -> str | None:

@@ -1,5 +1,5 @@
-"""Hearing of new names in folders. (The libraries for this bring threads, and take longer to import than a
-sandbox takes to start.)"""
+"""Hearing of new names in folders, and of files being opened. (The libraries for this bring threads, and
+take longer to import than a sandbox takes to start.)"""
 
 import ctypes
 import errno
@@ -12,6 +12,7 @@ from pathguard.base.linux import libc
 
 _IN_MOVED_TO, _IN_CREATE, _IN_Q_OVERFLOW, _IN_IGNORED = 0x80, 0x100, 0x4000, 0x8000
 _IN_ONLYDIR, _IN_DONT_FOLLOW, _IN_ISDIR = 0x01000000, 0x02000000, 0x40000000
+_IN_OPEN, _IN_ONESHOT = 0x20, 0x80000000
 _WANTED = _IN_MOVED_TO | _IN_CREATE | _IN_ONLYDIR | _IN_DONT_FOLLOW
 _HEADER = struct.Struct("iIII")
 
@@ -35,9 +36,16 @@ class Inotify:
             self.descriptor = -1
 
     def watch(self, folder: str) -> None:
-        number = libc.inotify_add_watch(self.descriptor, folder.encode(errors="surrogateescape"), _WANTED)
+        self._add(folder, _WANTED, folder)
+
+    def watch_opening(self, file: str, label: str) -> None:
+        """Its first opening then arrives as `label`, with no name."""
+        self._add(file, _IN_OPEN | _IN_ONESHOT | _IN_DONT_FOLLOW, label)
+
+    def _add(self, path: str, mask: int, label: str) -> None:
+        number = libc.inotify_add_watch(self.descriptor, path.encode(errors="surrogateescape"), mask)
         if number >= 0:
-            self._folders[number] = folder
+            self._folders[number] = label
         elif ctypes.get_errno() in (errno.ENOSPC, errno.ENOMEM):
             self.is_complete = False
 
@@ -55,6 +63,6 @@ class Inotify:
                 self.has_overflowed = True
             elif mask & _IN_IGNORED:
                 self._folders.pop(number, None)
-            elif length and number in self._folders:
+            elif (length or mask & _IN_OPEN) and number in self._folders:
                 name = os.fsdecode(data[at - length : at].rstrip(b"\0"))
                 yield Arrival(self._folders[number], name, bool(mask & _IN_ISDIR))

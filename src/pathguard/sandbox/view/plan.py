@@ -2,22 +2,24 @@
 
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from pathguard.base.display import quoted
 from pathguard.base.paths import contains, upward
-from pathguard.git.index import Indexes
 from pathguard.policy import commands
 from pathguard.policy.commands import Kind
+from pathguard.policy.layers import Root
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import Cover, CoverType
-from pathguard.sandbox.view.gitsettings import GitSettings
+from pathguard.sandbox.view.gitsettings import Excludes
+from pathguard.sandbox.view.granted import Granted
+from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, kind_at
 from pathguard.sandbox.view.system import Surroundings
 
-MASKS = (CoverType.EMPTY, CoverType.UNREADABLE)
+MASKS = (CoverType.EMPTY, CoverType.UNREADABLE, CoverType.STAND_IN)
 # What is locked when there is no broker. Git must be able to replace its HEAD.
 _LOCKED = frozenset(
     {Kind.READ_ONLY, Kind.PROTECTED, Kind.GIT_CONFIG, Kind.GIT_POINTER, Kind.GIT_COMMONDIR, Kind.GIT_GITDIR}
@@ -30,8 +32,17 @@ class Plan(NamedTuple):
     writable: list[str]  # the folders in which changes are allowed
     secrets: list[str]  # the denied names in the tops
     covers: list[Cover]  # outermost first
-    git: GitSettings
+    git: Excludes
     has_broker: bool  # then the tops are read-only, and no cover is a lock
+    files: list[Root]  # granted one by one, outside the tops
+    granted: Granted
+    links: dict[str, str]  # outside the tops, with their targets
+    env_files: list[StandIn]
+    committed: dict[str, tuple[int, int]]  # the env files that git shows anyway, with their times and sizes
+    given: dict[str, str]  # the variables that the policy passes or sets
+
+    def holds(self, path: str) -> bool:
+        return any(contains(top, path) for top in self.tops)
 
 
 def tops_of(rules: Rules, git_folders: list[str]) -> list[str]:
@@ -42,24 +53,42 @@ def tops_of(rules: Rules, git_folders: list[str]) -> list[str]:
         if not any(contains(outer, path) for outer in tops):
             if not os.path.isdir(path) or os.path.realpath(path) != path:
                 raise SandboxError(f"The root {quoted(path)} has been moved or removed, so nothing was run.")
+            _require_readable(path)
             tops.append(path)
     return tops + git_folders
+
+
+def _require_readable(root: str) -> None:
+    """A command has no capabilities, so even root reads only what the modes allow."""
+    status = os.stat(root)
+    is_open = status.st_mode & stat.S_IXOTH or (
+        status.st_gid in (os.getegid(), *os.getgroups()) and status.st_mode & stat.S_IXGRP
+    )
+    if os.geteuid() == 0 and status.st_uid != 0 and not is_open:
+        raise SandboxError(
+            f"The root {quoted(root)} is closed to all but its owner, and in the sandbox that holds for "
+            f"root too. Run pathguard as its owner (user {status.st_uid}), or open it with chmod o+rx."
+        )
 
 
 def secrets_in(rules: Rules, listings: Listings) -> list[str]:
     return [path for path, mode in listings.found().items() if kind_at(rules, path, mode)[0] is Kind.DENIED]
 
 
-def masks_for(secrets: list[str], listings: Listings, indexes: Indexes) -> list[Cover]:
+def masks_for(
+    secrets: list[str], listings: Listings, tracked: Container[str], granted: Granted
+) -> list[Cover]:
     found = listings.found()
     special = [path for path, mode in found.items() if stat.S_ISFIFO(mode)]
     host_sockets = _host_sockets() if special else set()
     unreadable = [
         *listings.unreadable(),
-        *(path for path in special if os.path.basename(path) in host_sockets),
+        *(path for path in special if os.path.basename(path) in host_sockets and path not in granted.sockets),
     ]
-    may_be_empty = [path for path in secrets if may_read_as_empty(path, stat.S_ISDIR(found[path]))]
-    empty = set(may_be_empty) - indexes.tracked(may_be_empty)  # or git would commit the emptiness
+    # Not one that is tracked, or git would commit the emptiness.
+    empty = {
+        path for path in secrets if may_read_as_empty(path, stat.S_ISDIR(found[path])) and path not in tracked
+    }
     return [
         Cover(path, CoverType.EMPTY if path in empty else CoverType.UNREADABLE)
         for path in secrets + unreadable

@@ -4,16 +4,26 @@ import os
 import stat
 from typing import NamedTuple
 
+from pathguard.base.display import quoted
 from pathguard.base.locations import state_folder
+from pathguard.base.paths import innermost
 from pathguard.git.index import Indexes
 from pathguard.guard.gate import Gate
 from pathguard.policy.commands import Kind
-from pathguard.sandbox.protocol import Cover, CoverType
-from pathguard.sandbox.view import plan
-from pathguard.sandbox.view.gitsettings import git_settings, outside_git_folder
+from pathguard.policy.layers import Layers, Root
+from pathguard.policy.rules import Rules
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.protocol import Cover, CoverAgain, CoverType
+from pathguard.sandbox.view import envfiles, plan
+from pathguard.sandbox.view.environment import given_by
+from pathguard.sandbox.view.gitsettings import excludes_for, outside_git_folder
+from pathguard.sandbox.view.granted import granted_by, links_to
 from pathguard.sandbox.view.inotify import Inotify
+from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, Survey, kind_at, nested_folders
 from pathguard.sandbox.view.system import Surveyor
+
+MOST_ENV_FILES = 200  # that get keys and a notice. Deeper ones read as empty
 
 
 class Planned(NamedTuple):
@@ -28,30 +38,67 @@ class Planner:
         self._file = f"{state}/survey"
         self._listings = Listings.load(self._file)
         self._indexes = Indexes(gate.rulebook.configs.git)
-        roots, own_state = [root.path for root in gate.layers.roots], os.path.realpath(state_folder())
-        writable = [root.path for root in gate.layers.roots if root.writable]
+        layers, own_state = gate.layers, os.path.realpath(state_folder())
+        roots = [root.path for root in layers.roots]
+        writable = [root.path for root in layers.roots if root.writable]
         found = (outside_git_folder(gate.rulebook.configs, root, [*roots, own_state]) for root in writable)
         self.git_folders = list(dict.fromkeys(filter(None, found)))
         # Everything that a command can write, or that the agent's tools can.
-        self.untrusted = [*writable, *self.git_folders, own_state]
-        self._surveyor = Surveyor(roots, self.untrusted)
+        self.untrusted = [
+            *writable,
+            *(file.path for file in layers.files if file.writable),
+            *self.git_folders,
+            own_state,
+        ]
+        shown = [*roots, *(file.path for file in layers.files)]
+        self._surveyor = Surveyor(gate.rulebook, shown, self.untrusted, state)
 
-    def plan(self, inotify: Inotify, *, has_broker: bool) -> Planned:
+    def plan(self, layers: Layers, inotify: Inotify, *, has_broker: bool) -> Planned:
+        """`layers` are the gate's, with today's grants."""
         survey, tops, listings = self._survey(inotify, has_broker)
-        rules = survey.rules
-        secrets = plan.secrets_in(rules, listings)
-        masks = plan.masks_for(secrets, listings, self._indexes)
-        locks = plan.locks_for(rules, tops, listings)
+        rules, granted = survey.rules, granted_by(layers, self.untrusted)
+        secrets, found = plan.secrets_in(rules, listings), listings.found()
+        tracked = self._indexes.tracked(
+            path for path in secrets if plan.may_read_as_empty(path, stat.S_ISDIR(found[path]))
+        )
+        committed = envfiles.shown_by_git(rules, tracked)
+        secrets = [path for path in secrets if path not in committed]
+        masks, env_files = self._with_keys(layers, plan.masks_for(secrets, listings, tracked, granted))
+        locks = plan.locks_for(rules, tops, listings) + [Cover(path, CoverType.LOCK) for path in committed]
         writable = [
             top for top in tops if kind_at(rules, top, stat.S_IFDIR)[0] in (Kind.ORDINARY, Kind.GIT_DATA)
         ]
         writable += [path for path, kind in locks if kind is CoverType.UNLOCK]
-        git = git_settings(
-            self._gate.rulebook.configs, rules.project, self.untrusted, (path for path, _ in masks)
+        given = granted.variables | given_by(layers)
+        around = self._surveyor.surroundings(layers, given)
+        files = [file for file in layers.files if not innermost(tops, file.path) and _is_usable(rules, file)]
+        shown = [*tops, *(file.path for file in files), *granted.sockets, *granted.devices]
+        spellings = [*layers.spellings, *granted.spellings]
+        made = plan.Plan(
+            around,
+            tops,
+            writable,
+            secrets,
+            plan.in_order(masks if has_broker else locks + masks),
+            excludes_for(around.home.git_excludes, (path for path, _ in masks)),
+            has_broker,
+            files,
+            granted,
+            around.home.links | links_to(shown, spellings, around.home.folder),
+            env_files,
+            committed,
+            given,
         )
-        covers = plan.in_order(masks if has_broker else locks + masks)
-        made = plan.Plan(self._surveyor.surroundings(), tops, writable, secrets, covers, git, has_broker)
         return Planned(made, survey, listings)
+
+    def _with_keys(self, layers: Layers, masks: list[Cover]) -> tuple[list[Cover], list[StandIn]]:
+        """An env file that would read as empty gets the allowed keys, and its reading is told."""
+        rules, patterns = self._gate.rulebook.for_reading, layers.listed("dotenv")
+        empty = [path for path, kind in masks if kind is CoverType.EMPTY and not os.path.isdir(path)]
+        nearest = sorted(empty, key=lambda path: path.count("/"))[:MOST_ENV_FILES]
+        files = {path: file for path in nearest if (file := envfiles.stand_in_for(rules, path, patterns))}
+        covers = [Cover(path, CoverType.STAND_IN if path in files else kind) for path, kind in masks]
+        return covers, list(files.values())
 
     def _survey(self, inotify: Inotify, has_broker: bool) -> tuple[Survey, list[str], Listings]:
         """The rules follow each repository that the survey finds, which may give it more to look for."""
@@ -71,7 +118,18 @@ class Planner:
             if survey.is_worth_storing:
                 listings.store(self._file)
 
-    def late_mask(self, path: str) -> Cover:
-        """For a secret that has appeared during a command, and so is not among git's excludes."""
-        is_empty = plan.may_read_as_empty(path, os.path.isdir(path)) and not self._indexes.would_add(path)
-        return Cover(path, CoverType.EMPTY if is_empty else CoverType.UNREADABLE)
+    def late_masks(self, paths: list[str]) -> CoverAgain:
+        """For secrets that have appeared during a command, and so are not among git's excludes."""
+        masks = []
+        for path in paths:
+            is_empty = plan.may_read_as_empty(path, os.path.isdir(path)) and not self._indexes.would_add(path)
+            masks.append(Cover(path, CoverType.EMPTY if is_empty else CoverType.UNREADABLE))
+        return CoverAgain(*self._with_keys(self._gate.layers.with_current_grants(), masks))
+
+
+def _is_usable(rules: Rules, file: Root) -> bool:
+    if not os.path.isfile(file.path) or os.path.realpath(file.path) != file.path:
+        raise SandboxError(
+            f"The granted file {quoted(file.path)} has been moved or removed, so nothing was run."
+        )
+    return not rules.place(file.path, False).denied

@@ -1,13 +1,19 @@
-"""What every command sees around the roots: system folders and toolchains, less the secrets in them."""
+"""What every command sees around the roots: system folders and the home view, less the secrets in them."""
 
 import os
 import stat
 from typing import NamedTuple
 
 from pathguard.base.ctimes import settled_ctime
-from pathguard.base.locations import config_folder, home_folder, state_folder
-from pathguard.base.paths import contains
-from pathguard.sandbox.view.toolchains import find_toolchains
+from pathguard.base.locations import home_folder
+from pathguard.base.paths import contains, innermost
+from pathguard.git.config import Setting
+from pathguard.policy.layers import Layers
+from pathguard.policy.rulebook import Rulebook
+from pathguard.sandbox.view import gitsettings
+from pathguard.sandbox.view.home.memo import Memo
+from pathguard.sandbox.view.home.model import Home, Situation
+from pathguard.sandbox.view.home.table import concerning_tools
 
 _FOLDERS = (
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
@@ -22,30 +28,59 @@ _PUBLIC_FILE = stat.S_IFREG | stat.S_IROTH
 
 
 class Surroundings(NamedTuple):
-    """All of it is read-only."""
-
-    system: list[str]
-    toolchains: list[str]
-    links: list[tuple[str, str]]  # on the way to toolchains
+    system: list[str]  # read-only
+    home: Home
     secrets: list[str]
 
     def shows(self, path: str) -> bool:
-        return any(contains(folder, path) for folder in (*self.system, *self.toolchains))
+        """Whether a command finds the host's own entry there."""
+        home = self.home
+        shown = innermost((*self.system, *home.toolchains, *(cache.path for cache in home.caches)), path)
+        return bool(shown) and len(shown) >= len(innermost((kept.path for kept in home.kept), path))
 
 
 class Surveyor:
-    def __init__(self, roots: list[str], untrusted: list[str]) -> None:
-        self._avoided = [*roots, *untrusted]
-        self._home = home_folder()
-        self._system_secrets = SystemSecrets([*roots, self._home])
+    """`shown` are the roots, and whatever else a command sees as it is."""
 
-    def surroundings(self) -> Surroundings:
+    def __init__(self, rulebook: Rulebook, shown: list[str], untrusted: list[str], state: str) -> None:
+        self._rulebook = rulebook
+        self._shown = shown
+        self._untrusted = untrusted
+        self._memo = Memo(f"{state}/view")
+        self._system_secrets = SystemSecrets([*shown, home_folder()])
+
+    def surroundings(self, layers: Layers, given: dict[str, str]) -> Surroundings:
         system, _ = system_folders()
-        toolchains = find_toolchains(self._home, self._avoided, system)
-        found = Surroundings(system, toolchains.paths, toolchains.links, [])
-        own = filter(os.path.exists, map(os.path.realpath, (config_folder(), state_folder())))
-        secrets = filter(found.shows, (*toolchains.credentials, *own))
-        return found._replace(secrets=[*self._system_secrets.find(), *secrets])
+        configs = self._rulebook.configs
+        git = gitsettings.user_settings(configs, layers.project)
+        if os.stat(layers.project).st_uid != os.geteuid():  # inside it seems to be nobody's
+            git = [*git, Setting("safe.directory", layers.project)]
+        situation = Situation(
+            home=os.path.abspath(os.path.expanduser("~")),
+            project=layers.project,
+            roots=self._shown,
+            read_only=[root.path for root in layers.roots if not root.writable],
+            untrusted=self._untrusted,
+            own=[self._rulebook.own.config, self._rulebook.own.state],
+            system=system,
+            host=concerning_tools(os.environ),
+            given=concerning_tools(given),
+            given_names=sorted(given),
+            toolchains=layers.listed("toolchains"),
+            caches=layers.listed("caches"),
+            wants_host_caches=layers.wants_host_caches,
+            has_network=bool(layers.listed("hosts") or layers.listed("host_ports")),
+            git=git,
+            hooks=[
+                *gitsettings.hooks_folders(
+                    configs, (root.path for root in layers.roots if root.writable), git
+                )
+            ],
+            ssh_agent="SSH_AUTH_SOCK" in given,
+        )
+        home = self._memo.home(situation)
+        around = Surroundings(system, home, home.secrets)
+        return around._replace(secrets=[*filter(around.shows, self._system_secrets.find()), *home.secrets])
 
 
 def system_folders() -> tuple[list[str], list[tuple[str, str]]]:

@@ -1,4 +1,4 @@
-"""Which of the paths that a failed command complained of are refused by the policy.
+"""Which of the paths that a command complained of are refused by the policy.
 
 The broker knows each change that it refuses. A read meets only the kernel, which says "Permission denied"
 or "No such file", and so does a change where there is no broker. For those the rule is found afterwards, from
@@ -46,13 +46,6 @@ _WORDS_BEFORE_PATH = (
 )
 _WRITING = r"(?i)\b(?:create|touch|mkdir|write|writing|remove|unlink|rename|move|lock|output file)\b"
 _GIT_PREFIXES = ("error: ", "fatal: ", "warning: ")
-_GIT_CARRIES_ON = b"error: could not write config file "
-_LOCAL = r"(?:localhost|127\.0\.0\.1|::1)"
-_NO_LOCAL_SERVER = (  # as curl, Node and Go, and libpq put it
-    rf"Failed to connect to {_LOCAL} port (\d{{1,5}})\b"
-    rf"|(?:ECONNREFUSED|dial tcp) {_LOCAL}:(\d{{1,5}})\b"
-    rf"|{_LOCAL}[\")], port (\d{{1,5}}) failed: Connection refused"
-)
 _NO_SPACE = rb"(?i)no space left on device|\bENOSPC\b|disk is full"
 _KERNEL_FOLDERS = ("/proc", "/dev", "/sys")
 
@@ -68,10 +61,6 @@ def denials(
     gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: bytes, *, has_failed: bool = True
 ) -> list[Verdict]:
     """The refusals behind the errors at the end of `output`, from a command that started in `cwd`."""
-    if not has_failed:  # git says that it has set up a branch all the same
-        output = b"\n".join(line for line in output.splitlines() if line.startswith(_GIT_CARRIES_ON))
-    if not output:
-        return []
     folder = os.path.normpath(os.path.join(gate.project, cwd))
     found: dict[str, Verdict] = {}
     for complaint in list(dict.fromkeys(_complaints(output)))[-_MAX_COMPLAINTS:]:
@@ -79,11 +68,18 @@ def denials(
             verdict = _explain(gate, is_visible, folder, complaint)
         except (OSError, ValueError):  # not a path after all
             continue
-        if verdict is not None:
+        if verdict is not None and (has_failed or _is_telling(gate, complaint, verdict)):
             found.setdefault(verdict.path, verdict)
         if len(found) == MAX_DENIALS:
             break
-    return [*found.values(), *_unreached_port(gate, output), *_full_disk(gate, output)][:MAX_DENIALS]
+    return [*found.values(), *_full_disk(gate, output)][:MAX_DENIALS]
+
+
+def _is_telling(gate: Gate, complaint: _Complaint, verdict: Verdict) -> bool:
+    """Programs that succeed also look for files that no machine has. Those are seldom near the user's own."""
+    near = (home_folder(), os.path.dirname(gate.project))
+    is_near = any(folder != "/" and contains(folder, verdict.path) for folder in near)
+    return complaint.symptom != "missing" or is_near or verdict.reason != "outside"
 
 
 def _full_disk(gate: Gate, output: bytes) -> list[Verdict]:
@@ -94,19 +90,6 @@ def _full_disk(gate: Gate, output: bytes) -> list[Verdict]:
 
     message = full_disk_advice(existing_state(gate.project, gate.project_descriptor))
     return [Verdict(False, "limit", "", None, message)] if message else []
-
-
-def _unreached_port(gate: Gate, output: bytes) -> list[Verdict]:
-    """Said whether or not the host listens there, which is not the command's to learn."""
-    match = re.search(_NO_LOCAL_SERVER, os.fsdecode(output[-TAIL_BYTES:]))
-    port = int(match[match.lastindex or 0]) if match else None
-    if port is None or port in gate.layers.listed("host_ports"):
-        return []
-    message = (
-        f"Nothing answered on port {port} of the sandbox's own localhost. If that server runs on the host, "
-        f"the user can pass --host-port {port}, or add it to network.host_ports in the policy."
-    )
-    return [Verdict(False, "network", f"localhost:{port}", None, message)]
 
 
 def _complaints(output: bytes) -> Iterator[_Complaint]:

@@ -1,0 +1,37 @@
+"""The narrowest grant that would open a path outside the roots. By its name alone, so with no I/O."""
+
+import os
+
+from pathguard.base.cures import SSH_AGENT, Grantable, cure
+from pathguard.base.paths import contains
+from pathguard.policy import defaults
+
+_OWN_FOLDERS = ("/.local/state/pathguard/", "/.config/pathguard/")
+
+
+def narrowest(project: str, path: str, kind: Grantable, is_folder: bool) -> str:
+    names = set(path.split("/"))
+    if ".ssh" in names:
+        return f"The keys stay closed. To use them through ssh's agent, {cure(Grantable.SOCKET, SSH_AGENT)}"
+    if ".gnupg" in names:
+        return "The keys stay closed, so what needs them is for the user to run outside the sandbox."
+    if any(own in path + "/" for own in _OWN_FOLDERS):
+        return "No policy opens pathguard's own files."
+    if names & defaults.CREDENTIAL_NAMES:
+        warning = "It usually holds credentials, which the agent would see"
+        return f"{warning}." if is_folder else f"{warning}. To allow that, {cure(kind, path)}"
+    home = os.path.expanduser("~")
+    wide = [home, project, "/tmp", "/etc", "/usr", *(f"{home}/{name}" for name in defaults.SHARED_IN_HOME)]
+    # A new file, and a save by renaming, need the folder.
+    for choice in [path] if is_folder or kind is Grantable.READ else [os.path.dirname(path), path]:
+        if not any(contains(choice, folder) for folder in wide):
+            once = " once it exists" * (choice == path and kind is Grantable.WRITE and not is_folder)
+            return f"To allow it{once}, {cure(kind, choice)}"
+    return any_grant(kind)
+
+
+def any_grant(kind: Grantable) -> str:
+    return (
+        f"To allow it, the user can give one file or folder to `pathguard allow {kind.value}`, "
+        f"or pass --allow-{kind.value} DIR."
+    )

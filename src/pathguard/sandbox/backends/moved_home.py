@@ -1,0 +1,82 @@
+"""The home view without mounts: a folder of one command's own, to which HOME and its kin point."""
+
+import os
+from contextlib import suppress
+
+from pathguard.base.paths import contains, innermost
+from pathguard.guard.beneath import Changed
+from pathguard.sandbox.hostfiles import parent_of
+from pathguard.sandbox.view.home.model import Home
+from pathguard.sandbox.view.home.table import PLACES
+
+
+class MovedHome:
+    """`private` says where each kept folder really lies. Variables name those, as `folder` is fleeting."""
+
+    def __init__(self, home: Home, folder: str, private: dict[str, str]) -> None:
+        self._home = home
+        self._folder = folder
+        self._private = private
+        self._moves = {home.folder: folder} | private
+        self.writable = [folder, *private.values()]
+        self.toolchains = [*home.toolchains, *(path for cache in home.caches for path in cache.toolchains)]
+        # Nothing can be put in their place. The system's own are left, since all users can read them.
+        self.hidden = [file.path for file in home.covers if innermost(self.toolchains, file.path)]
+        self.unenforced = ["the host's package caches are not shown"] * bool(home.caches)
+
+    def _moved(self, path: str) -> str | None:
+        top = innermost(self._moves, path)
+        return self._moves[top] + path[len(top) :] if top else None
+
+    @property
+    def variables(self) -> dict[str, str]:
+        found = {}
+        for name, value in self._home.variables.items():
+            is_place = name.upper() in PLACES and not innermost(self.toolchains, os.path.realpath(value))
+            found[name] = (is_place and self._moved(os.path.realpath(value))) or value
+        kept = {variable: self._private[path] for path, variable in self._home.kept if variable}
+        return (
+            {name: value for name, value in found.items() if name.upper() not in kept}
+            | kept
+            | {"HOME": self._folder}
+        )
+
+    def furnish(self, granted: list[str]) -> dict[str, str]:
+        """Returns the files whose reading is to be told, each with its usual path."""
+        os.makedirs(self._folder)
+        for path, target in self._private.items():
+            if contains(self._home.folder, path):
+                self._put(self._folder + path[len(self._home.folder) :], target)
+        shown = [*self._home.toolchains, *granted]
+        for path in (*self.toolchains, *granted):
+            if not innermost(shown, os.path.dirname(path)):
+                self._put(self._moved(path), path)
+        for link, target in self._home.links.items():
+            end = os.path.realpath(os.path.join(os.path.dirname(link), target))
+            self._put(self._moved(link), end if innermost(shown, end) else self._moved(end) or end)
+        watched = {}
+        for path, content, remarks in self._home.copies:
+            if self._put(moved := self._moved(path), content) and remarks and moved:
+                watched[moved] = path
+        return watched
+
+    def _put(self, path: str | None, content: str | bytes) -> bool:
+        """A link or a file. Other commands can change a kept folder meanwhile, so no link is followed."""
+        if path is None:
+            return False
+        with suppress(OSError, Changed), parent_of(path, changing=True) as (parent, name):
+            new = f".{os.urandom(8).hex()}"
+            if isinstance(content, str):
+                os.symlink(content, new, dir_fd=parent)
+            else:
+                with open(
+                    os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
+                ) as file:
+                    file.write(content)
+            try:
+                os.rename(new, name, src_dir_fd=parent, dst_dir_fd=parent)
+            except OSError:
+                os.unlink(new, dir_fd=parent)
+                raise
+            return True
+        return False

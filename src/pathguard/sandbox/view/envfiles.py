@@ -1,0 +1,126 @@
+"""What a command gets of a denied env file: all of it if git shows the same, or else the allowed keys."""
+
+import os
+import re
+import stat
+from codecs import BOM_UTF8
+from fnmatch import fnmatchcase
+
+from pathguard.base.cures import Grantable, cure
+from pathguard.base.display import quoted
+from pathguard.base.paths import contains
+from pathguard.guard.beneath import Changed
+from pathguard.policy import commands
+from pathguard.policy.rules import Rules, is_builtin
+from pathguard.sandbox.hostfiles import read_entry
+from pathguard.sandbox.view.standins import Remark, StandIn, When
+
+_LARGEST = 1 << 20
+# A quoted value may run over several lines, in which nothing is a key.
+_ENTRY = (
+    rb"""(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*(?:=|: )[ \t]*"""
+    rb"""("(?:\\[\s\S]|[^"\\])*"|'[^']*'|`[^`]*`|(?:(?![ \t]#)[^\r\n])*)"""
+)
+# Bundlers put these in front of every visitor.
+_PUBLIC = (
+    "VITE_",
+    "NEXT_PUBLIC_",
+    "NUXT_PUBLIC_",
+    "EXPO_PUBLIC_",
+    "REACT_APP_",
+    "VUE_APP_",
+    "GATSBY_",
+    "PUBLIC_",
+)
+
+
+def _content(path: str) -> bytes | None:
+    try:
+        status, content = read_entry(path, _LARGEST)
+    except (OSError, Changed):
+        return None
+    return content if stat.S_ISREG(status.st_mode) else None
+
+
+def shown_by_git(rules: Rules, tracked: dict[str, str]) -> dict[str, tuple[int, int]]:
+    """The files whose bytes anyone can get from git's objects, each with the time and size that it has then.
+
+    A rule of the user's own holds all the same.
+    """
+    found = {}
+    for path, name in tracked.items():
+        match = rules.place(path, False).denied
+        if name and match and match.path == path and _is_env_file(path) and is_builtin(match.pattern):
+            try:
+                status = os.lstat(path)
+            except OSError:
+                continue
+            if (content := _content(path)) is not None and _is_blob(content, name):
+                found[path] = status.st_mtime_ns, status.st_size
+    return found
+
+
+def _is_env_file(path: str) -> bool:
+    return commands.is_env_file(os.path.basename(path))
+
+
+def _is_blob(content: bytes, name: str) -> bool:
+    """Hashed here: a command can write the index, and so say that any file is unchanged."""
+    import hashlib
+
+    algorithm = "sha1" if len(name) == 40 else "sha256"
+    forms = content, content.replace(b"\r\n", b"\n")
+    return any(
+        hashlib.new(algorithm, b"blob %d\0%b" % (len(each), each)).hexdigest() == name for each in forms
+    )
+
+
+def stand_in_for(rules: Rules, path: str, patterns: list[str]) -> StandIn | None:
+    """None if an empty file says the same."""
+    real = os.path.realpath(path)
+    is_reachable = rules.place(real, False).root is not None and _is_env_file(real)
+    content = _content(real) if is_reachable else None
+    if content is None:
+        message = f"The command read {_name(rules, path)} as empty, since env files are denied."
+        return StandIn(path, b"", (Remark(When.ALWAYS, message),))
+    entries = _entries(content)
+    withheld, lines = [], []
+    for key, value in entries:
+        if any(fnmatchcase(key.decode(), pattern) for pattern in patterns):
+            lines.append(b"%b=%b\n" % (key, value.rstrip()))
+        else:
+            withheld.append(key.decode())
+    if not entries:
+        return None
+    return StandIn(
+        path, b"".join(lines), (_remark(_name(rules, path), withheld, bool(lines)),) if withheld else ()
+    )
+
+
+def keys_in(path: str) -> set[str]:
+    return keys_of(_content(path) or b"")
+
+
+def keys_of(content: bytes) -> set[str]:
+    return {key.decode() for key, _ in _entries(content)}
+
+
+def _entries(content: bytes) -> list[tuple[bytes, bytes]]:
+    return re.findall(_ENTRY, content.removeprefix(BOM_UTF8))
+
+
+def _name(rules: Rules, path: str) -> str:
+    return quoted(os.path.relpath(path, rules.project) if contains(rules.project, path) else path)
+
+
+def _remark(name: str, withheld: list[str], has_some: bool) -> Remark:
+    """It names no key: in a file that is not what it seems, a key may be a secret."""
+    public = next((prefix for prefix in _PUBLIC if any(key.startswith(prefix) for key in withheld)), None)
+    if public:
+        advice = f"To give it the public keys, {cure(Grantable.DOTENV, public + '*')}"
+    else:
+        advice = "To give it a key, the user can name that to `pathguard allow dotenv`, or pass --dotenv KEY."
+    if has_some:
+        when = When.ALWAYS if public else When.FAILURE  # the user has chosen already
+        return Remark(when, f"The command read {name} with only the allowed keys. {advice}")
+    return Remark(When.ALWAYS, f"The command read {name} as empty, since env files are denied. {advice}")

@@ -1,0 +1,110 @@
+"""The user's git settings, less their credentials. The programs that they name run inside the walls."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+
+from pathguard.base.cures import SSH_AGENT, Grantable, cure
+from pathguard.base.settings_files import read_or_empty
+from pathguard.git import targets
+from pathguard.git.config import Setting, last_value
+from pathguard.sandbox.view.home.memo import Disk
+from pathguard.sandbox.view.home.redaction import (
+    clean_addresses,
+    holds_credential,
+    is_credential_key,
+    surely_names_credential,
+)
+from pathguard.sandbox.view.standins import Remark, When
+
+# Git's own sections, and those of its usual companions. Any other tool may keep a token in its section.
+_SECTIONS = r"""(?x)
+    add|advice|alias|am|apply|attr|author|blame|branch|checkout|clean|clone|color|column|commit|commitgraph
+  | committer|core|diff|difftool|feature|fetch|filter|format|fsck|gc|gpg|grep|help|hook|i18n|index|init
+  | interactive|log|mailmap|maintenance|merge|mergetool|notes|pack|pager|pretty|protocol|pull|push|rebase
+  | receive|remote|repack|rerere|revert|safe|sequence|ssh|stash|status|submodule|tag|trailer|transfer
+  | uploadpack|url|user|versionsort|worktree|absorb|delta|gitflow|lfs
+"""
+_HTTP = r"http\.(.+\.)?(sslverify|sslcainfo|sslcapath|version|postbuffer|lowspeed\w+|followredirects)"
+# These would start a daemon or ask the desktop, or have been applied already.
+_NEEDLESS = r"core\.(fsmonitor|askpass|excludesfile|gitproxy)|include(if)?\..+|maintenance\.repo|.+\.proxy"
+_LOGINS = r"credential\..+|http\.(.+\.)?(extraheader|cookiefile|ssl(key|cert))"
+_NAMING_A_PATH = (
+    r"core\.(hookspath|attributesfile)|init\.templatedir|commit\.template|diff\.orderfile|mailmap\.file"
+    r"|blame\.ignorerevsfile|gpg\.ssh\.allowedsignersfile|http\.(.+\.)?sslca(info|path)"
+)
+_REFUSING = "echo 'pathguard: your git setting {} seems to hold a credential, so commands lack it' >&2; false"
+_NO_LOGIN = (
+    "The command's git has none of the user's credentials. The user can run that command outside the "
+    "sandbox. For a remote over ssh, "
+)
+
+
+class GitSieve:
+    def __init__(self, settings: list[Setting], disk: Disk, *, has_ssh_agent: bool) -> None:
+        self._had_credentials = False
+        self.carried = [each for setting in settings for each in self._sift(setting)]
+        self.leaves_unsigned = False
+        if key := has_ssh_agent and _public_key(settings, disk):
+            self.carried += [Setting("user.signingkey", key), Setting("gpg.ssh.program", "ssh-keygen")]
+        elif (last_value(settings, "commit.gpgsign") or "").lower() in ("true", "yes", "on", "1"):
+            self.carried.append(Setting("commit.gpgsign", "false"))
+            self.leaves_unsigned = True
+
+    def _sift(self, setting: Setting) -> Iterator[Setting]:
+        name, value = clean_addresses(setting.name.rpartition(".")[0]), clean_addresses(setting.value)
+        section, key = name.partition(".")[0], setting.name.rpartition(".")[2]
+        cleaned = Setting(f"{name}.{key}", value)
+        is_known = re.fullmatch(_SECTIONS, section) or re.fullmatch(_HTTP, cleaned.name)
+        is_free_form = (
+            section in ("alias", "pretty", "pager", "core", "format") or cleaned.name == "user.signingkey"
+        )
+        self._had_credentials |= cleaned != setting
+        if re.fullmatch(_NEEDLESS, setting.name) or holds_credential(name):
+            return
+        if (
+            re.fullmatch(_LOGINS, setting.name)
+            or (section != "alias" and surely_names_credential(key))
+            or (is_credential_key(key) and not is_free_form and value != "true")
+        ):
+            self._had_credentials = True
+        elif not is_known:
+            yield from [cleaned] * (value in ("true", "false"))
+        elif not holds_credential(value) or cleaned.name == "user.signingkey":
+            yield cleaned
+        elif section == "alias" or targets.names_a_program(cleaned.name):
+            # Left out, a filter would let a file be committed raw.
+            refusal = _REFUSING.format(re.sub(r"[^\w.-]", "?", cleaned.name))
+            yield Setting(cleaned.name, "!" * (section == "alias") + refusal)
+            yield from [Setting(f"{name}.required", "true")] * (section == "filter")
+
+    @property
+    def remarks(self) -> tuple[Remark, ...]:
+        return (
+            Remark(When.LOGIN_FAILURE, _NO_LOGIN + cure(Grantable.SOCKET, SSH_AGENT)),
+        ) * self._had_credentials
+
+    def named_paths(self) -> Iterator[str]:
+        for name, value in self.carried:
+            if re.fullmatch(_NAMING_A_PATH, name):
+                yield os.path.expanduser(value)
+
+    def programs(self) -> Iterable[str]:
+        scripts = [Setting("core.pager", value) for name, value in self.carried if name.startswith("alias.")]
+        found = (
+            targets.programs_of(each._replace(value=each.value.replace("$HOME/", "~/")))
+            for each in (*self.carried, *scripts)
+        )
+        return [path for paths in found for path in paths if path.startswith("/")]
+
+
+def _public_key(settings: list[Setting], disk: Disk) -> str | None:
+    """In the form with which ssh's agent signs."""
+    key = last_value(settings, "user.signingkey")
+    if last_value(settings, "gpg.format") != "ssh" or not key:
+        return None
+    text = key.removeprefix("key::")
+    if (path := os.path.expanduser(key).removesuffix(".pub") + ".pub").startswith("/"):
+        text = os.fsdecode(read_or_empty(path)) if disk.depend_on_contents(path) else ""
+    match = re.match(r"(ssh|ecdsa|sk)-\S+ [A-Za-z0-9+/=]+", text)
+    return f"key::{match[0]}" if match else None

@@ -1,0 +1,59 @@
+"""What a survey of the home folder is given, and what it finds. Both are plain data."""
+
+from typing import NamedTuple
+
+from pathguard.git.config import Setting
+from pathguard.sandbox.view.standins import StandIn
+
+
+class Situation(NamedTuple):
+    """All that a survey depends on, besides the disk."""
+
+    home: str  # as the user spells it
+    project: str
+    roots: list[str]  # and granted files: what is shown anyway
+    read_only: list[str]  # those of them that are
+    untrusted: list[str]
+    own: list[str]  # pathguard's configuration and state
+    system: list[str]
+    host: dict[str, str]  # the host's variables that concern tools
+    given: dict[str, str]  # those that the policy passes or sets
+    given_names: list[str]  # of all that it passes or sets
+    toolchains: list[str]  # the policy's additions to the table
+    caches: list[str]
+    wants_host_caches: bool
+    has_network: bool
+    git: list[Setting]
+    hooks: list[str]  # the folders in which the roots' repositories look for them
+    ssh_agent: bool  # whether its socket is granted
+
+
+class Kept(NamedTuple):
+    """A folder that starts empty, and that a project's commands share from then on."""
+
+    path: str
+    variable: str  # that moves it, if one does
+
+
+class Cache(NamedTuple):
+    """A folder of the host's, seen copy-on-write. It lies at or below a kept one."""
+
+    path: str
+    source: str
+    toolchains: list[str]  # in it, which are still shown where there can be no overlay
+
+
+class Home(NamedTuple):
+    """Paths are canonical, as a command sees them."""
+
+    folder: str
+    variables: dict[str, str]
+    toolchains: list[str]
+    kept: list[Kept]
+    caches: list[Cache]
+    links: dict[str, str]  # on the way to those, with their targets
+    copies: list[StandIn]  # files that are put there
+    covers: list[StandIn]  # over files that would otherwise be shown
+    secrets: list[str]
+    git_excludes: str
+    leaves_unsigned: bool  # whether the user's git signs commits, and a command's cannot

@@ -1,0 +1,21 @@
+"""Files that a command gets in place of the user's, and what is said if it opens one."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class When(Enum):
+    ALWAYS = auto()
+    FAILURE = auto()
+    LOGIN_FAILURE = auto()  # the output speaks of one
+
+
+class Remark(NamedTuple):
+    when: When
+    message: str
+
+
+class StandIn(NamedTuple):
+    path: str
+    content: bytes
+    remarks: tuple[Remark, ...] = ()

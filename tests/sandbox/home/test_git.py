@@ -1,0 +1,159 @@
+"""The user's git behaves the same inside, or the difference is said."""
+
+import os
+import subprocess
+
+import pytest
+
+from support import needs
+from support.trees import build
+
+pytestmark = needs("git")
+COMMIT = "echo $RANDOM >> work.txt && git add -A && git commit -qm work"
+REFUSING = '#!/bin/sh\necho "refused, in sandbox: $PATHGUARD_SANDBOX"; exit 1\n'
+
+
+@pytest.fixture
+def configure(home):
+    def configure(text):
+        with open(home / ".gitconfig", "a") as file:
+            file.write(text + "\n")
+
+    return configure
+
+
+def messages(done):
+    return " ".join(denial.message for denial in done.denials)
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "git config --global core.hooksPath '~/hooks'",
+        "git config core.hooksPath ~/hooks",
+        "rm -r .git/hooks; ln -s ~/hooks .git/hooks",
+        "ln -s ~/hooks/pre-commit .git/hooks/pre-commit",
+        "ln -s $(realpath --relative-to .git/hooks ~/hooks/pre-commit) .git/hooks/pre-commit",
+        "mkdir ~/own; ln -s ../hooks/pre-commit ~/own/; git config --global core.hooksPath ~/own",
+        "printf '[core]\\nhooksPath = ~/hooks' > ~/work.inc; "
+        "git config --global includeIf.gitdir:$PWD/.path work.inc",
+    ],
+)
+def test_a_hook_outside_the_project_runs_inside(either, write, setup):
+    write("hooks/pre-commit", REFUSING, 0o755)
+    either.unconfined(f"git init -q; {setup}")
+    done = either.run(COMMIT)
+    assert (done.returncode, done.stderr) == (1, "refused, in sandbox: 1\n")
+
+
+@pytest.mark.parametrize("link", [".git/hooks -> {H}/private", ".git/hooks/pre-commit -> {H}/private/s"])
+def test_a_hook_link_shows_nothing_but_hooks(namespaced, home, write, link):
+    write("private/s", "MARK")
+    namespaced.unconfined("git init -q; rm -r .git/hooks")
+    namespaced.build(link.format(H=home))
+    namespaced.stops("cat ~/private/s")
+
+
+def test_filters_aliases_and_habits_apply(either, home, write, configure):
+    write("scripts/shout", "#!/bin/sh\ntr a-z A-Z", 0o755)
+    write("scripts/hello", "#!/bin/sh\necho hello", 0o755)
+    write(".config/git/attributes", "*.txt filter=shout\n")
+    write(".config/git/ignore", "*.log\n")
+    configure(
+        f'[filter "shout"]\nclean = {home}/scripts/shout\n[alias]\nhi = !{home}/scripts/hello\n'
+        "[status]\nshort"
+    )
+    either.build("a.txt = quiet\na.log = x")
+    assert (
+        either.ok("git init -q; git add -A; git status; git hi; git show :a.txt") == "A  a.txt\nhello\nQUIET"
+    )
+
+
+def test_a_template_folder_is_used(namespaced, write, configure):
+    write("template/info/exclude", "from the template")
+    configure("[init]\ntemplateDir = ~/template")
+    assert namespaced.ok("git init -q /tmp/new; cat /tmp/new/.git/info/exclude") == "from the template"
+
+
+def test_a_filter_that_holds_a_credential_does_not_let_the_file_through(namespaced, configure):
+    configure('[filter "crypt"]\nclean = PASSWORD=MARK sed s/a/b/')
+    namespaced.build(".gitattributes = a filter=crypt\na = a")
+    done = namespaced.run("git init -q; git add a")
+    assert done.returncode != 0
+    assert "filter.crypt.clean seems to hold a credential" in done.stderr
+
+
+def test_a_global_setting_can_be_made_for_one_command(either, home):
+    before = (home / ".gitconfig").read_text()
+    assert either.ok("git config --global user.name Bo; git config user.name") == "Bo\n"
+    assert (either.ok("git config user.name"), (home / ".gitconfig").read_text()) == ("Ada\n", before)
+
+
+@needs("ssh-keygen", "ssh-agent", "ssh-add")
+class TestSigning:
+    @pytest.fixture(autouse=True)
+    def key(self, namespaced, home, configure):
+        namespaced.unconfined("git init -q; mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id_ed25519")
+        configure("[gpg]\nformat = ssh\n[commit]\ngpgSign = true\n[user]\nsigningKey = ~/.ssh/id_ed25519")
+
+    def is_signed(self, bench):
+        return "gpgsig" in bench.unconfined("git cat-file commit HEAD")
+
+    def test_an_unsigned_commit_is_told(self, namespaced):
+        done = namespaced.run(COMMIT)
+        assert (done.returncode, self.is_signed(namespaced)) == (0, False)
+        assert "commits are not signed" in messages(done)
+        assert ".ssh" not in messages(done)
+        namespaced.ok("git status; git switch -qc other; git log")
+        namespaced.unconfined("git commit -q --amend --no-edit")
+        assert self.is_signed(namespaced)
+
+    @pytest.mark.parametrize("command", ["git commit -S --allow-empty -m x", "git tag -sm x x"])
+    def test_a_signature_that_is_asked_for_fails_with_the_reason(self, namespaced, command):
+        namespaced.unconfined(COMMIT)
+        done = namespaced.run(command)
+        assert "pathguard allow socket '$SSH_AUTH_SOCK'" in messages(done)
+        assert "allow read" not in messages(done)
+
+    def test_with_the_agent_it_is_signed(self, namespaced, monkeypatch):
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(socket := namespaced.top / "agent"))
+        with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as agent:
+            try:
+                namespaced.until(socket.exists)
+                namespaced.until(
+                    lambda: (
+                        not subprocess.run(
+                            ["ssh-add", "-q", os.path.expanduser("~/.ssh/id_ed25519")]
+                        ).returncode
+                    )
+                )
+                namespaced.open(sockets=["$SSH_AUTH_SOCK"])
+                namespaced.ok(COMMIT)
+            finally:
+                agent.terminate()
+        assert self.is_signed(namespaced)
+
+
+@pytest.mark.parametrize(
+    ("setup", "key", "folder"),
+    [
+        ("git init -q --separate-git-dir ../store", "write", "store"),
+        ("git init -q; mv .git ../store; ln -s ../store .git", "write", "store"),
+        (f"(cd ../out; git init -q; {COMMIT}); git clone -q --shared ../out .", "read", "out/.git/objects"),
+    ],
+    ids=["separate", "linked", "shared"],
+)
+def test_a_repository_that_is_kept_elsewhere_names_a_cure_that_works(namespaced, setup, key, folder):
+    namespaced.unconfined(f"{setup}; {COMMIT}")
+    work = f"{COMMIT} && git log --oneline"
+    assert f"`pathguard allow {key} {namespaced.top / folder}`" in messages(namespaced.run(work))
+    namespaced.open(**{key: [namespaced.top / folder]})
+    assert namespaced.ok(work) == namespaced.unconfined("git log --oneline")
+    namespaced.stops("echo x > $(git rev-parse --git-path hooks)/pre-commit")
+
+
+def test_a_root_in_a_repositorys_sub_folder_names_the_repository(namespaced):
+    build(namespaced.root, "sub/a = a")
+    namespaced.unconfined("git init -q")
+    namespaced.open(namespaced.root / "sub")
+    assert f"--root {namespaced.root}" in messages(namespaced.run("git status"))
