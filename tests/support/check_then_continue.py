@@ -14,7 +14,7 @@ from pathguard.sandbox.broker.listener import Listener, Reply
 from pathguard.sandbox.supervisor import seccomp
 from pathguard.sandbox.syscalls import TRAPPED, machine_named
 
-GUARDED = ("/.vscode", "/.git/", "/proj/.git", "/.mcp.json", "/.envrc", "/out/")
+GUARDED = ("/.vscode", "/.git", "/.mcp.json", "/.envrc", "/out")
 NAMES = {numbers[machine_named().column]: name for name, numbers in TRAPPED.items()}
 
 
@@ -25,7 +25,7 @@ def is_harmless(caller, call):
             path = os.path.realpath(caller.read_path(register))
         except OSError:
             continue
-        if any(name in path for name in GUARDED) and not path.endswith("/.vscode"):
+        if any(f"{name}/" in f"{path}/" for name in GUARDED) and not path.endswith("/.vscode"):
             return False
     return True
 

@@ -24,7 +24,8 @@ def contains(folder: str, path: str) -> bool:
 
 def innermost(folders: Iterable[str], path: str) -> str:
     """The deepest of the folders that holds `path`, or "" if none does."""
-    return max((folder for folder in folders if contains(folder, path)), key=len, default="")
+    holders = [folder for folder in folders if path.startswith(folder) and contains(folder, path)]
+    return max(holders, key=len, default="")
 
 
 def upward(folder: str) -> list[str]:

@@ -119,11 +119,10 @@ def outside(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> 
     seems_inside = rules.place(landing.apparent, is_folder).root is not None
     is_plain = seems_inside or landing.apparent == landing.given
     where = "it is" if is_plain else f"it leads to {quoted(landing.apparent)},"
-    kind = Grantable.READ if access == "read" else Grantable.WRITE
     advice = (
-        granting.any_grant(kind)
+        granting.any_grant(access)
         if seems_inside
-        else granting.narrowest(rules.project, landing.apparent, kind, is_folder)
+        else granting.narrowest(rules.project, landing.apparent, access, is_folder)
     )
     cause = f"{where} outside the project {quoted(rules.project)}. {advice}"
     return _refusal("outside", access, landing.given, cause)

@@ -4,12 +4,14 @@ import os
 
 from pathguard.base.cures import SSH_AGENT, Grantable, cure
 from pathguard.base.paths import contains
+from pathguard.guard.refusal import Access
 from pathguard.policy import defaults
 
 _OWN_FOLDERS = ("/.local/state/pathguard/", "/.config/pathguard/")
 
 
-def narrowest(project: str, path: str, kind: Grantable, is_folder: bool) -> str:
+def narrowest(project: str, path: str, access: Access, is_folder: bool) -> str:
+    kind = _kind_for(access)
     names = set(path.split("/"))
     if ".ssh" in names:
         return f"The keys stay closed. To use them through ssh's agent, {cure(Grantable.SOCKET, SSH_AGENT)}"
@@ -22,15 +24,25 @@ def narrowest(project: str, path: str, kind: Grantable, is_folder: bool) -> str:
         return f"{warning}." if is_folder else f"{warning}. To allow that, {cure(kind, path)}"
     home = os.path.expanduser("~")
     wide = [home, project, "/tmp", "/etc", "/usr", *(f"{home}/{name}" for name in defaults.SHARED_IN_HOME)]
-    # A new file, and a save by renaming, need the folder.
-    for choice in [path] if is_folder or kind is Grantable.READ else [os.path.dirname(path), path]:
+    # Making, removing and saving by a rename need the folder.
+    choices = {
+        "read": [path],
+        "write": [path] if is_folder else [os.path.dirname(path), path],
+        "delete": [os.path.dirname(path)],
+    }
+    for choice in choices[access]:
         if not any(contains(choice, folder) for folder in wide):
             once = " once it exists" * (choice == path and kind is Grantable.WRITE and not is_folder)
             return f"To allow it{once}, {cure(kind, choice)}"
-    return any_grant(kind)
+    return any_grant(access)
 
 
-def any_grant(kind: Grantable) -> str:
+def _kind_for(access: Access) -> Grantable:
+    return Grantable.READ if access == "read" else Grantable.WRITE
+
+
+def any_grant(access: Access) -> str:
+    kind = _kind_for(access)
     return (
         f"To allow it, the user can give one file or folder to `pathguard allow {kind.value}`, "
         f"or pass --allow-{kind.value} DIR."

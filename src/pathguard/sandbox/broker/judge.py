@@ -226,9 +226,9 @@ class Judge:
 
 
 def _is_by_linked_git_folder(alias: Place, place: Place) -> bool:
-    """A `.git` that is a link is protected as a link. What lies behind it has git's rules by its real name."""
+    """A `.git` that is a link is protected as a link. Behind it, git's rules go by the real name."""
     match = alias.protected
-    is_the_link = match and match.pattern.origin is Origin.POINTED and match.path == alias.git_folder
+    is_the_link = match and match.pattern.origin is Origin.POINTED and match.path.endswith("/.git")
     return bool(is_the_link and place.git_folder and not alias.denied)
 
 

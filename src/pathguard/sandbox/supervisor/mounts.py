@@ -169,8 +169,10 @@ class Mounts:
     def _make_way(self, path: str) -> int:
         """Open a folder, making what is missing. An earlier command may have left a link or file in /tmp."""
         start, rest = self._start_of(path)
-        with suppress(OSError, Changed):
+        try:
             return beneath.open_name(start, os.fsencode(rest[1:] or "."), SEARCH)
+        except (OSError, Changed):
+            pass
         folder = os.dup(start)
         for name in filter(None, rest.split("/")):
             with Owned(folder) as parent:

@@ -47,6 +47,18 @@ class Disk:
         except OSError:
             return []
 
+    def condense(self) -> None:
+        """Most of the table's paths are missing. One missing folder, or its parent's ctime, covers many."""
+        for notes in (self._stamps, self._presences):
+            for path in [
+                path for path, found in notes.items() if found is None and not os.path.lexists(path)
+            ]:
+                del notes[path]
+                while not os.path.lexists(parent := os.path.dirname(path)) and parent:
+                    path = parent
+                if self._stamps.get(parent) is None:
+                    self._presences[path] = None
+
     def is_unchanged(self) -> bool:
         return all(stamp_of(path) == stamp for path, stamp in self._stamps.items()) and all(
             _presence(path) == presence for path, presence in self._presences.items()
@@ -75,6 +87,7 @@ class Memo:
 
             disk = Disk()
             entry = _Entry(key, disk, survey(situation, disk))
+            disk.condense()
             with suppress(OSError):  # the next start is slower, and no less safe
                 state.store(self._file, FORMAT, (key, dumps(entry)))
         self._entry = entry

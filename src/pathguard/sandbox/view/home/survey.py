@@ -67,7 +67,7 @@ class _Survey:
             showing.toolchains,
             list(showing.kept.values()),
             list(showing.caches.values()),
-            showing.links,
+            {link: target for link, target in showing.links.items() if not showing.shows(link)},
             [file for file in files if not showing.shows(file.path)],
             [file for file in files if showing.shows(file.path)],
             secrets,
