@@ -23,7 +23,8 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # rustc names these folders for the time, and at random.
 RUSTC_SESSION = re.compile(r"(?<=/)s-[0-9a-z]{10}-[0-9a-z]+")
 # Not anchored, since a notice can follow a tool's unfinished line.
-NOTICE = re.compile(r"pathguard: .*")
+# Those about the machine or the journal explain no difference.
+NOTICE = re.compile(r"pathguard: (?!not enforced here|this command removed|the journal).*")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Comparison:
     job: str
     tried: Outcome
     unconfined: Outcome
+    follows_explained: bool = False  # then an earlier job left the two sides different trees, and said so
 
     @property
     def differences(self) -> list[str]:
@@ -34,7 +35,7 @@ class Comparison:
     def verdict(self) -> str:
         if not self.differences:
             return "same"
-        return "explained" if self.tried.notices else "silent"
+        return "explained" if self.tried.notices or self.follows_explained else "silent"
 
     @property
     def noisy(self) -> bool:

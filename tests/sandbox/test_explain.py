@@ -50,6 +50,7 @@ def explain(top):
         ("Error: EROFS: read-only file system, open 'locked/f'", "protected", "locked/f"),
         ("open /srv/go.mod: no such file or directory", "outside", "/srv/go.mod"),
         ("a.c:1:10: \x1b[31mfatal error: \x1b[m/srv/a.h: No such file or directory\r", "outside", "/srv/a.h"),
+        ("\t/srv/go/src/a.test/b (from $GOPATH)", "outside", "/srv/go/src/a.test/b"),
         ("cat: vault/x: No such file or directory", "denied", "vault/x"),
         ("cat: link: No such file or directory", "outside", "../out/s.txt"),
     ],

@@ -22,7 +22,7 @@ from pathguard.git import layout
 from pathguard.git.layout import Part
 from pathguard.policy import defaults
 from pathguard.policy.patterns import Origin
-from pathguard.policy.rules import Match, Place
+from pathguard.policy.rules import Match, Place, is_builtin
 
 
 class Kind(Enum):
@@ -162,6 +162,12 @@ def must_stay_readable(place: Place, kind: Kind) -> bool:
     if place.git_folder:
         return kind in _SKELETON or layout.BULK.isdisjoint(names_in_git(place))
     return place.rules.is_work_tree(place.path)
+
+
+def is_regenerated(place: Place) -> bool:
+    """Husky writes these anew at each `npm install`, nearly always with the same bytes."""
+    match = protection_of(place)
+    return bool(match and is_builtin(match.pattern) and os.path.dirname(place.path).endswith("/.husky/_"))
 
 
 def is_env_file(name: str) -> bool:

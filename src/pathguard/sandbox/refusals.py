@@ -92,7 +92,7 @@ def outside(change: Change, rules: Rules, landing: Landing) -> Verdict:
 
 def set_aside(place: Place, kept: str, refusal: str | None, is_gits: bool) -> Verdict:
     name = quoted(_name(place))
-    if is_gits:
+    if is_gits and not commands.is_regenerated(place):
         message = (
             f"WARNING: {name} is protected, so git could not update it. The old file stays, and `git status` "
             f"shows it as modified, so do not commit it by mistake. Git's version was set aside as "
@@ -115,7 +115,7 @@ def not_kept(place: Place, refusal: str | None, error: OSError) -> Verdict:
 
 def kept_from_git(place: Place) -> Verdict:
     message = (
-        f"WARNING: {quoted(_name(place))} is protected, so git could not remove it. It stays as it was, so "
+        f"WARNING: {quoted(_name(place))} is protected, so it could not be removed. It stays as it was, so "
         "do not commit it by mistake. If it should go, the user can remove it outside the sandbox."
     )
     return Caution(False, "protected", place.path, _rule(place), message)

@@ -139,6 +139,13 @@ def test_a_variable_that_moves_a_cache_is_honoured(namespaced, monkeypatch, poli
     namespaced.stops('cat "$CARGO_HOME/credentials.toml"')
 
 
+def test_a_login_in_a_moved_cache_is_masked(namespaced, home, monkeypatch):
+    build(home, ".gem/credentials = MARK\n.gem/gems/a = 1")
+    monkeypatch.setenv("GEM_HOME", f"{home}/.gem")
+    assert namespaced.ok("cat ~/.gem/gems/a") == "1"
+    namespaced.stops("cat ~/.gem/credentials")
+
+
 def test_a_variable_that_the_policy_sets_is_honoured(either):
     either.open(set={"CARGO_HOME": str(either.root / "cargo")})
     either.ok("mkdir $CARGO_HOME")

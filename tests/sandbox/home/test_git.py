@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support import needs
-from support.trees import build
+from support.trees import build, snapshot
 
 pytestmark = needs("git")
 COMMIT = "echo $RANDOM >> work.txt && git add -A && git commit -qm work"
@@ -67,6 +67,12 @@ def test_filters_aliases_and_habits_apply(either, home, write, configure):
     assert (
         either.ok("git init -q; git add -A; git status; git hi; git show :a.txt") == "A  a.txt\nhello\nQUIET"
     )
+
+
+def test_other_files_apply_where_the_users_own_is_granted(namespaced, home, write):
+    write(".config/git/config", "[alias]\nhi = !echo hello")
+    namespaced.open(read=[home / ".gitconfig"])
+    assert namespaced.ok("git hi; git config user.name") == "hello\nAda\n"
 
 
 def test_a_template_folder_is_used(namespaced, write, configure):
@@ -157,3 +163,29 @@ def test_a_root_in_a_repositorys_sub_folder_names_the_repository(namespaced):
     namespaced.unconfined("git init -q")
     namespaced.open(namespaced.root / "sub")
     assert f"--root {namespaced.root}" in messages(namespaced.run("git status"))
+
+
+class TestHusky:
+    """Its `prepare` script, which each `npm install` runs, does just this."""
+
+    PREPARE = (
+        "git config core.hooksPath .husky/_; rm -f .husky/_/husky.sh; mkdir -p .husky/_; "
+        "cp helper .husky/_/h; echo {} > .husky/_/pre-commit; echo old > .husky/_/husky.sh"
+    )
+
+    @pytest.fixture(autouse=True)
+    def installed(self, either):
+        either.unconfined(f"git init -q; echo h > helper; {self.PREPARE.format('same')}")
+
+    def test_writing_the_same_again_is_no_change(self, either):
+        before = snapshot(either.root / ".husky")
+        either.ok(f"set -e; {self.PREPARE.format('same')}")
+        assert (snapshot(either.root / ".husky"), either.set_aside()) == (before, {})
+
+    @pytest.mark.parametrize("change", [PREPARE.format("evil"), "rm .husky/_/h", "echo evil >> .husky/_/h"])
+    def test_anything_else_never_reaches_the_host(self, either, change):
+        before = snapshot(either.root / ".husky")
+        assert [denial.reason for denial in either.run(change).denials] == ["protected"]
+        assert snapshot(either.root / ".husky") == before
+        either.unconfined(change)
+        assert snapshot(either.root / ".husky") != before

@@ -411,3 +411,11 @@ def test_no_credential_is_stored(namespaced, home, write, monkeypatch):
     (view,) = home.glob(".local/state/pathguard/projects/*/view")
     assert b"kept.test" in view.read_bytes()
     assert b"MARK" not in view.read_bytes()
+
+
+def test_a_copy_goes_with_the_users_file(either, write):
+    """An empty `config` that stayed behind would win over `config.toml`."""
+    old = write(".cargo/config", "[build]\njobs = 1\n")
+    assert "jobs = 1" in either.ok("cat ${CARGO_HOME:-~/.cargo}/config")
+    old.rename(old.with_name("config.toml"))
+    assert "jobs = 1" in either.ok("cd ${CARGO_HOME:-~/.cargo}; test ! -e config && cat config.toml")

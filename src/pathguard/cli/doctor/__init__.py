@@ -53,7 +53,8 @@ def run(options: Namespace) -> int:
         state.print_report(total)
         for found in hard_links:
             print(paint("Hard links", "yellow"), f"in {printable(found.folder)}: {found.files},", end=" ")
-            print(f"such as {printable(found.example)}.\n  A write to one lands outside too. {found.cure}\n")
+            print(f"such as {printable(found.example)}.\n  ", end="")
+            print(f"Without the broker, a write to one lands outside too. {found.cure}\n")
         for line in advice:
             print(paint("Advice:", "yellow"), line, end="\n\n")
         print(f"The best backend that works here is {chosen}." if chosen else "No backend works here.")

@@ -1,4 +1,4 @@
-"""Hard links in the roots, through which a command's write would land outside."""
+"""Hard links in the roots, through which a command's write would land outside if there were no broker."""
 
 import os
 import stat

@@ -67,7 +67,7 @@ class LandlockBackend(NamedTuple):
                 hidden=[*around.secrets, *home.hidden, *set(plan.secrets).difference(exposed)],
                 opens_network=gateway.is_wanted,
                 devices=plan.granted.devices,
-                watched=home.furnish(files),
+                watched=home.furnish(files, f"{self.state}/home/copies"),
             )
             outskirts = Outskirts([*private, "/dev", "/proc"], [], has_mounts=False)
             yield Walls(order, outskirts, variables, None, unenforced)

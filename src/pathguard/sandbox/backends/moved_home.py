@@ -3,11 +3,14 @@
 import os
 from contextlib import suppress
 
+from pathguard.base import state
 from pathguard.base.paths import contains, innermost
 from pathguard.guard.beneath import Changed
 from pathguard.sandbox.hostfiles import parent_of
 from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.home.table import PLACES
+
+_FORMAT = 1
 
 
 class MovedHome:
@@ -41,8 +44,11 @@ class MovedHome:
             | {"HOME": self._folder}
         )
 
-    def furnish(self, granted: list[str]) -> dict[str, str]:
-        """Returns the files whose reading is to be told, each with its usual path."""
+    def furnish(self, granted: list[str], record: str) -> dict[str, str]:
+        """Returns the files whose reading is to be told, each with its usual path.
+
+        `record` lists the copies in the folders that last, so that each goes when the user's file does.
+        """
         os.makedirs(self._folder)
         for path, target in self._private.items():
             if contains(self._home.folder, path):
@@ -54,6 +60,12 @@ class MovedHome:
         for link, target in self._home.links.items():
             end = os.path.realpath(os.path.join(os.path.dirname(link), target))
             self._put(self._moved(link), end if innermost(shown, end) else self._moved(end) or end)
+        lasting = [self._moved(path) for path, _, _ in self._home.copies if innermost(self._private, path)]
+        if (earlier := state.load(record, _FORMAT) or []) != lasting and isinstance(earlier, list):
+            for path in set(earlier).difference(lasting):
+                with suppress(OSError, Changed), parent_of(path) as (parent, name):
+                    os.unlink(name, dir_fd=parent)
+            state.store(record, _FORMAT, lasting)
         watched = {}
         for path, content, remarks in self._home.copies:
             if self._put(moved := self._moved(path), content) and remarks and moved:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
+from pathguard.base.links import trail
 from pathguard.base.paths import contains, innermost
 from pathguard.sandbox.backends import Walls, private_folders
 from pathguard.sandbox.network.gateway import Gateway
@@ -23,6 +24,7 @@ from pathguard.sandbox.view.environment import GIT_CONFIG
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.system import system_folders
 
+_RESOLV_CONF = "/etc/resolv.conf"
 # Where drivers describe their devices.
 _DEVICE_FOLDERS = ("/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/module")
 _WRITABLE = (MountType.WRITABLE, MountType.TMPFS, MountType.CACHE)
@@ -55,7 +57,7 @@ class NamespacesBackend(NamedTuple):
             file for file in home.covers if file.path not in around.secrets and not plan.holds(file.path)
         ]
         covers += [Cover(file.path, CoverType.STAND_IN) for file in shown] + plan.covers
-        if os.path.isfile(resolver := os.path.realpath("/etc/resolv.conf")) and around.shows(resolver):
+        if os.path.isfile(resolver := os.path.realpath(_RESOLV_CONF)) and around.shows(resolver):
             covers.append(Cover(resolver, CoverType.STAND_IN))
         order = MountPlan(
             mounts,
@@ -102,13 +104,14 @@ class NamespacesBackend(NamedTuple):
             *(Mount(cache.path, MountType.CACHE, cache.source) for cache in home.caches),
         ]
         described = filter(os.path.isdir, _DEVICE_FOLDERS if granted.devices else ())
+        links = plan.links | {link: os.readlink(link) for link in trail(_RESOLV_CONF)[:-1]}
         root_type = MountType.READ_ONLY if plan.has_broker else MountType.LOCKABLE
         mounts = [
             *(mount for mount in own if not plan.holds(mount.path)),
             *(Mount(path, MountType.SCAFFOLD) for path in _scaffolds(plan, [home.folder, *private])),
             *(
                 Mount(path, MountType.SYMLINK, target)
-                for path, target in plan.links.items()
+                for path, target in links.items()
                 if not _is_shown(plan, path)
             ),
             *(Mount(path, MountType.READ_ONLY, path) for path in (*home.toolchains, *described)),

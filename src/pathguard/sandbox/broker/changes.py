@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pathguard.base.linux import AT_FDCWD, checked, libc
 from pathguard.guard.beneath import LIST, Changed, Owned, failure, open_name
 from pathguard.guard.resolve import Follow
-from pathguard.policy.commands import Change, Kind, Outcome
+from pathguard.policy.commands import Change, Kind, Outcome, is_regenerated
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling
@@ -96,11 +96,22 @@ class Changes:
             return self._bench.leave_to_the_kernel(Change.CREATE if is_new else Change.WRITE, target)
         if flags & os.O_CREAT and target.landing and target.landing.slash_reached:
             raise failure(errno.EISDIR)
+        if flags & (
+            _EXCLUSIVE | os.O_APPEND | os.O_ACCMODE
+        ) == os.O_CREAT | os.O_WRONLY and self._is_regenerated(target):
+            self._aside.crossed.add(target.path)
         if flags & os.O_CREAT and (not target.mode or target.path in self._aside.crossed):
             return Opened(self._create(target, flags, mode), flags)
         if is_exclusive:
             raise failure(errno.EEXIST)
         return self._open_existing(self._bench.existing(target), flags)
+
+    def _is_regenerated(self, target: Target) -> bool:
+        return (
+            stat.S_ISREG(target.mode)
+            and "/_/" in target.path
+            and is_regenerated(self._judge.classify(target, False)[1])
+        )
 
     def _create(self, target: Target, flags: int, mode: int) -> int:
         ruling = self._judge.permit(Change.CREATE, target)
@@ -291,7 +302,8 @@ class Changes:
         try:
             ruling = self._judge.permit(Change.REMOVE, target)
         except Refusal:
-            if self._judge.classify(target, False)[0] is not Kind.PROTECTED or not self._caller.is_git():
+            kind, place = self._judge.classify(target, False)
+            if kind is not Kind.PROTECTED or not self._judge.may_cross(place):
                 raise
             # If this failed, git would stop halfway through a checkout, with nothing to abort.
             self._aside.crossed.add(target.path)

@@ -131,7 +131,11 @@ class Judge:
         folder = os.path.dirname(place.path)
         if not commands.protection_of(self.live.rules.place(folder, True)):
             return True
-        return self.made.has(self._names.at(folder)) or self._caller.is_git()
+        return self.made.has(self._names.at(folder)) or self.may_cross(place)
+
+    def may_cross(self, place: Place) -> bool:
+        """Whether the command goes on as if it had replaced a protected file, which stays as it is."""
+        return commands.is_regenerated(place) or self._caller.is_git()
 
     def original_of(self, target: Target, place: Place, tops: Container[str] | None = None) -> Target | None:
         """The project's own protected file that a nested one is the same as, as in a new worktree.

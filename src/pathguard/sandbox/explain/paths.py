@@ -97,6 +97,7 @@ def _complaints(output: bytes) -> Iterator[_Complaint]:
     error = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _SYMPTOMS.items()), re.IGNORECASE)
     for line in text.splitlines():
         line = re.sub(r"can't cd to (.*)", r"\1: No such file", line.strip())  # dash gives no cause
+        line = re.sub(r"^(/.*) \(from \$GOPATH\)$", r"\1: No such file", line)
         match = error.search(line) if len(line) <= _LONGEST_LINE else None
         if match is None or (match[0].lower() == "not found" and not re.match(r"\S+: \d+: ", line)):
             continue

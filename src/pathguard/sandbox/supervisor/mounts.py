@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from pathguard.base.linux import AT_EMPTY_PATH, AT_RECURSIVE, STATX_ATTR_MOUNT_ROOT, statx, syscall
 from pathguard.base.paths import innermost
+from pathguard.base.state import digest
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Changed, Owned
 from pathguard.sandbox.protocol import OWN_FOLDER, Cover, CoverType, Mount, MountType
@@ -213,23 +214,30 @@ class Mounts:
     def add_stand_ins(self, files: Iterable[StandIn]) -> None:
         """For covers to use."""
         for path, content, remarks in files:
-            self._stand_ins[path] = name = f"stand-in {os.urandom(4).hex()}"
+            name = digest(path)  # the same for every command, since they share the links
+            if self._stand_ins.get(path):
+                os.unlink(name, dir_fd=self._own_writable)
+            self._stand_ins[path] = name
             _write(self._own_writable, name, content, 0o444)
             if remarks:
                 self._watch(self._own_writable, name, path)
 
     def add_copy(self, file: StandIn) -> None:
-        """The command may change its own copy. In a folder that lasts, it gets a read-only mount."""
+        """The command may change its own copy. A folder that lasts gets only a link, which leads nowhere
+        once the user has removed the file."""
         folder, _, name = file.path.rpartition("/")
         with Owned(self._make_way(folder)) as way:
-            if os.fstat(way).st_dev in self._own_disks and not beneath.lstat_entry(way, name):
+            status = beneath.lstat_entry(way, name)
+            if os.fstat(way).st_dev in self._own_disks and not status:
                 _write(way, name, file.content, 0o600)
                 if file.remarks:
                     self._watch(way, name, file.path)
                 return
+            if status and not stat.S_ISLNK(status.st_mode):
+                with suppress(FileNotFoundError):
+                    _put_away(way, name)
         self.add_stand_ins([file])
-        with Owned(self._stand_in(file.path)) as tree:
-            self._add(tree, file.path)
+        self.add_link(file.path, f"{OWN_FOLDER}/{self._stand_ins[file.path]}")
 
     def _stand_in(self, path: str) -> int:
         with Owned(os.open(self._stand_ins[path], os.O_PATH, dir_fd=self._own)) as file:

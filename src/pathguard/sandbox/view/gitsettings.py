@@ -13,26 +13,28 @@ from pathguard.git.config import Configs, Setting, as_text, last_value, settings
 from pathguard.git.index import work_tree_of
 from pathguard.policy import globs
 from pathguard.sandbox.view.environment import GIT_CONFIG
+from pathguard.sandbox.view.home.model import Home
 
 _EXCLUDES = "gitexcludes"
 
 
-class Excludes(NamedTuple):
-    lines: list[str]
+class SystemConfig(NamedTuple):
+    settings: bytes
+    excludes: list[str]
 
     def files(self, folder: str) -> dict[str, bytes]:
-        """A system-level config and its excludes, to be put in `folder`."""
-        config = as_text([Setting("core.excludesFile", f"{folder}/{_EXCLUDES}")])
-        return {GIT_CONFIG: config, _EXCLUDES: os.fsencode("\n".join(self.lines) + "\n")}
+        """To be put in `folder`."""
+        config = self.settings + as_text([Setting("core.excludesFile", f"{folder}/{_EXCLUDES}")])
+        return {GIT_CONFIG: config, _EXCLUDES: os.fsencode("\n".join(self.excludes) + "\n")}
 
 
-def excludes_for(own: str, masked: Iterable[str]) -> Excludes:
+def system_config(home: Home, masked: Iterable[str]) -> SystemConfig:
     """With the `masked` names among the excludes, `git add -A` passes over them."""
-    lines = [own]
+    lines = [home.git_excludes]
     for path in masked:
         if work_tree := work_tree_of(os.path.dirname(path)):
             lines.append(re.sub(r"[\r\n]", "?", globs.escape(path[len(work_tree.rstrip("/")) :])))
-    return Excludes(lines)
+    return SystemConfig(home.git_system, lines)
 
 
 def user_settings(configs: Configs, project: str) -> list[Setting]:

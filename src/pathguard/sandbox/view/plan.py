@@ -13,7 +13,7 @@ from pathguard.policy.layers import Root
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import Cover, CoverType
-from pathguard.sandbox.view.gitsettings import Excludes
+from pathguard.sandbox.view.gitsettings import SystemConfig
 from pathguard.sandbox.view.granted import Granted
 from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, kind_at
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     writable: list[str]  # the folders in which changes are allowed
     secrets: list[str]  # the denied names in the tops
     covers: list[Cover]  # outermost first
-    git: Excludes
+    git: SystemConfig
     has_broker: bool  # then the tops are read-only, and no cover is a lock
     files: list[Root]  # granted one by one, outside the tops
     granted: Granted

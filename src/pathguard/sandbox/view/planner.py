@@ -16,7 +16,7 @@ from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import Cover, CoverAgain, CoverType
 from pathguard.sandbox.view import envfiles, plan
 from pathguard.sandbox.view.environment import given_by
-from pathguard.sandbox.view.gitsettings import excludes_for, outside_git_folder
+from pathguard.sandbox.view.gitsettings import outside_git_folder, system_config
 from pathguard.sandbox.view.granted import granted_by, links_to
 from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.standins import StandIn
@@ -80,7 +80,7 @@ class Planner:
             writable,
             secrets,
             plan.in_order(masks if has_broker else locks + masks),
-            excludes_for(around.home.git_excludes, (path for path, _ in masks)),
+            system_config(around.home, (path for path, _ in masks)),
             has_broker,
             files,
             granted,

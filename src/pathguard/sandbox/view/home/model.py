@@ -55,5 +55,6 @@ class Home(NamedTuple):
     copies: list[StandIn]  # files that are put there
     covers: list[StandIn]  # over files that would otherwise be shown
     secrets: list[str]
+    git_system: bytes  # git's settings, where a root shows the user's own file in the copy's place
     git_excludes: str
     leaves_unsigned: bool  # whether the user's git signs commits, and a command's cannot

@@ -26,6 +26,7 @@ class Showing:
         self.links: dict[str, str] = {}
         self.kept: dict[str, Kept] = {}
         self.caches: dict[str, Cache] = {}
+        self.moved_caches: list[Cache] = []  # the table cannot say what else these hold
         self.toolchains: list[str] = []
 
     def real(self, path: str) -> str | None:
@@ -66,6 +67,7 @@ class Showing:
         if is_safe and not innermost(self.caches, path):
             self.caches = {other: each for other, each in self.caches.items() if not contains(path, other)}
             self.caches[path] = Cache(path, source, [])
+            self.moved_caches += [self.caches[path]] * is_moved
 
     def add_toolchains(self, candidates: Iterable[str]) -> list[str]:
         """Returns all that are shown, also those that lie in another."""

@@ -22,6 +22,7 @@ from pathguard.sandbox.view.standins import StandIn
 
 _SPARE_HOME = "/run/home"
 _SPARE_CACHES = "/var/cache/pathguard"
+_GIT_SETTINGS, _GITS_SYSTEM_SETTINGS = "~/.gitconfig", "/etc/gitconfig"
 _PNPM_SETTINGS = "$XDG_CONFIG_HOME/pnpm/rc"
 
 
@@ -71,6 +72,7 @@ class _Survey:
             [file for file in files if not showing.shows(file.path)],
             [file for file in files if showing.shows(file.path)],
             secrets,
+            b"" if self._place_for(self._inside.of(_GIT_SETTINGS) or "") else as_text(git.carried),
             self._git_excludes(),
             git.leaves_unsigned,
         )
@@ -138,7 +140,9 @@ class _Survey:
             for template in kind.paths:
                 for source, inside in self._pairs(template):
                     self._copy(source, inside, kind)
-        self._put("~/.gitconfig", StandIn("", as_text(git.carried), git.remarks))
+        self._put(_GIT_SETTINGS, StandIn("", as_text(git.carried), git.remarks))
+        if git.remarks and self._disk.exists(_GITS_SYSTEM_SETTINGS):  # what applies of it is in that copy
+            self._put(_GITS_SYSTEM_SETTINGS, StandIn("", b""))
         # pnpm would try a hard link from the project, and on failing pick another store than outside.
         if self._disk.exists(f"{self._situation.project}/package.json"):
             self._put(_PNPM_SETTINGS, StandIn("", os.fsencode(f"store-dir={self._pnpm_store}\n")))
@@ -237,6 +241,8 @@ class _Survey:
                 self._copy(path, path, kind)
             elif path not in self._files:
                 secrets.append(path)
+        for inside, source, _ in self._showing.moved_caches:
+            secrets += (inside + path[len(source) :] for path in credentials_in(self._disk, source))
         for template in (template for tool in self._tools for template in tool.hidden):
             secrets += (
                 os.path.realpath(inside) for path, inside in self._pairs(template) if self._disk.exists(path)
