@@ -31,7 +31,7 @@ USUAL = (
     "Yarn",
     "Cargo",
     "Go",
-    "Maven",
+    "Java",
 )
 SETTINGS = {
     ".gitconfig": "[user]\nname = A\nemail = a@example.com\n[alias]\nst = status\n",

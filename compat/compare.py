@@ -54,8 +54,10 @@ def compare(work: Workspace, project: projects.Project, control: bool) -> list[r
     # First, so that it gains nothing from what the unconfined side leaves outside the home, as in /tmp.
     tried = jobs.run_side(work, project, *(("control", []) if control else ("sandboxed", pathguard)))
     unconfined = jobs.run_side(work, project, "unconfined", [])
-    comparisons = [report.Comparison(project, job, tried[job], unconfined[job]) for job in unconfined]
-    for each in comparisons:
+    comparisons: list[report.Comparison] = []
+    for job in unconfined:
+        follows = any(each.verdict == "explained" for each in comparisons)
+        comparisons.append(each := report.Comparison(project, job, tried[job], unconfined[job], follows))
         if each.flaw:
             raise WorkError(f"{each.flaw}: see {work.logs(project)}")
     return comparisons

@@ -17,10 +17,12 @@ from pathguard.policy import grants, values
 from pathguard.policy.grants import Grant
 from pathguard.policy.layers import Layer, Layers, canonical_project, gather
 from pathguard.policy.pointers import OwnFiles
+from pathguard.sandbox.view.environment import NEVER_PASSED, PROXY_VARIABLES
 from pathguard.sandbox.view.granted import danger_of, locate
 
 _RECENT_REFUSALS = 200
 _MOST_OFFERS = 9
+_SYSTEM_FOLDERS = ("/etc/", "/usr/", "/opt/")
 _AT_ONCE = "Running commands have that too."
 _WHEN = dict.fromkeys((Grantable.HOST, Grantable.PORT, Grantable.PUBLISH), _AT_ONCE) | dict.fromkeys(
     (Grantable.READ, Grantable.WRITE), "A running `pathguard serve` must be restarted for that."
@@ -79,6 +81,8 @@ def _objections(layers: Layers, grant: Grant) -> str | None:
         return danger_of(locate(value, layers.project, writable, is_socket=kind is Grantable.SOCKET)[1])
     if both := set(layers.listed("host_ports")).intersection(layers.listed("publish")):
         raise PolicyError(f"port {min(both)} cannot be both published and a host port")
+    if kind is Grantable.ENV and (value in NEVER_PASSED or value.lower() in PROXY_VARIABLES):
+        raise PolicyError(f"{value} is never passed, since commands have their own")
     if kind is Grantable.ENV and "=" not in value and "*" not in value and value not in os.environ:
         return f"{printable(value)} is not set here. To give it a value, add =VALUE"
     if not resolved:
@@ -94,7 +98,16 @@ def _objections(layers: Layers, grant: Grant) -> str | None:
         raise PolicyError(
             f"{quoted(resolved)} is in the project already. `pathguard check` tells what refuses it"
         )
-    return f"{quoted(resolved)} holds your whole home folder" if contains(resolved, home_folder()) else None
+    if contains(resolved, home_folder()):
+        return f"{quoted(resolved)} holds your whole home folder"
+    is_run = (
+        resolved.startswith((f"{home_folder()}/.", *_SYSTEM_FOLDERS)) or resolved + "/" in _SYSTEM_FOLDERS
+    )
+    return (
+        f"what is written to {quoted(resolved)} may later run outside the sandbox"
+        if is_run and kind is Grantable.WRITE
+        else None
+    )
 
 
 def _remove(project: str, unwanted: list[Grant]) -> None:

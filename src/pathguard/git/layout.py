@@ -49,7 +49,8 @@ _SPECIAL_FILES = {
 }
 _DATA_FILES = r"""(?x)
     [A-Z][A-Z_]+ | (next-|shared)?index([-._].*)? | packed-refs(\.new)? | shallow(_\w+)? | description
-  | locked | head-name | gc\.(pid|log) | gitk\.cache | fast_import_crash_\d+ | .+\.(lock|patch|diff)
+  | git-interpret-trailers-\w+ | locked | head-name | gc\.(pid|log) | gitk\.cache | fast_import_crash_\d+
+  | .+\.(lock|patch|diff)
   | [.#].+ | .+~ | \d+    # what an editor keeps beside a commit message
 """
 _DATA_FOLDERS = BULK | {

@@ -41,10 +41,8 @@ def test_what_lies_beside_a_cache_is_not_shown(namespaced, cached):
     assert namespaced.ok("cat ~/.cache/huggingface/hub/m") == "m"
 
 
-@pytest.mark.parametrize(
-    "secret", [".cache/ms-playwright/mcp-chrome/Cookies", "go/pkg/mod/cache/vcs/1a/config"]
-)
-def test_logins_in_a_cache_are_masked(namespaced, cached, secret):
+def test_a_browsers_profile_in_a_cache_is_masked(namespaced, cached):
+    secret = ".cache/ms-playwright/mcp-chrome/Cookies"
     namespaced.ok("true")
     build(cached, f"{secret} = MARK")
     namespaced.stops(f"cat ~/{secret}")
@@ -156,6 +154,7 @@ def test_a_variable_that_the_policy_sets_is_honoured(either):
     ("file", "text"),
     [
         (".npmrc", "cache=~/elsewhere"),
+        (".cargo/config.toml", "build.target-dir = '{}/elsewhere/_cacache'"),
         (".config/pip/pip.conf", "[global]\ncache-dir = {}/elsewhere/_cacache"),
         (".config/go/env", "GOMODCACHE={}/elsewhere/_cacache"),
         (
@@ -284,3 +283,7 @@ class TestHardLinks:
 
     def test_links_within_the_project_stay_links(self, either):
         assert either.ok("echo 1 > a; ln a b; echo 2 >> b; cat a") == "1\n2\n"
+
+    def test_a_hard_link_to_a_toolchains_symbolic_link_is_one_too(self, namespaced, home):
+        build(home, ".pyenv/font -> /usr/none")
+        assert namespaced.ok("ln -P ~/.pyenv/font font; readlink font") == "/usr/none\n"

@@ -75,6 +75,32 @@ def test_other_files_apply_where_the_users_own_is_granted(namespaced, home, writ
     assert namespaced.ok("git hi; git config user.name") == "hello\nAda\n"
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("alias.a", "log --author=Jane --patch --sort=-authordate HEAD"),
+        ("alias.a", "format-patch origin/main"),
+        ("alias.a", "diff 4b825dc642cb6eb9a060e54bf8d69288fbee4904"),
+        ("alias.a", "!f(){ echo https://a.test/${1#origin/}/pulls?expand=1; }; f"),
+        ("alias.token", '!curl -H "Authorization: $TOKEN" https://x:$TOKEN@a.test'),
+        ("filter.nb.clean", "nbstripout --extra-keys metadata.authors metadata.kernelspec"),
+        ("url.ssh://git@a.test/.insteadof", "https://git@a.test/"),
+        ("trailer.co.key", "Co-authored-by"),
+        ("color.status.header", "bold"),
+        ("secrets.patterns", "(AWS|aws)_SECRET=[A-Z]{40}"),
+        ("other.switch", "yes"),
+    ],
+)
+def test_an_ordinary_setting_is_not_taken_for_a_credential(namespaced, name, value):
+    namespaced.unconfined(["git", "config", "--global", name, value])
+    assert namespaced.ok(["git", "config", name]) == f"{value}\n"
+
+
+def test_a_commit_with_a_trailer(either):
+    either.ok("git init -q; git commit -q --allow-empty -m x --trailer a:b")
+    assert "a: b" in either.unconfined("git log")
+
+
 def test_a_template_folder_is_used(namespaced, write, configure):
     write("template/info/exclude", "from the template")
     configure("[init]\ntemplateDir = ~/template")

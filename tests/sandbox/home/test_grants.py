@@ -234,6 +234,10 @@ class TestValues:
         assert "`pathguard allow env DB_URL`" in messages(namespaced.run(failing))
 
 
+def test_sudo_is_explained(namespaced):
+    assert "cannot use sudo" in messages(namespaced.run("echo 'sudo: no valid sudoers sources'; false"))
+
+
 @needs("unshare")
 def test_an_account_that_no_file_lists_has_its_name(namespaced):
     program = namespaced.host_program("""
@@ -258,6 +262,11 @@ class TestRootInAnothersProject:
         assert (either.root / "d/e/a").read_text() == "1\n2\n"
         either.stops("echo > .git/hooks/pre-commit")
         either.stops(f"echo > {either.top}/out/s.txt")
+
+    def test_a_secret_in_a_closed_folder_stays_masked(self, namespaced):
+        namespaced.unconfined("mkdir -p d/e; echo MARK > d/e/.env; chown -R 1234:1234 .; chmod 700 d")
+        namespaced.ok("true")
+        namespaced.stops("chmod 755 d; grep MARK d/e/.env")
 
     def test_a_closed_folder_is_explained(self, namespaced):
         namespaced.unconfined("chown 1234:1234 .; chmod 700 .")

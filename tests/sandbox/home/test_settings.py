@@ -22,7 +22,7 @@ ADDRESSES = [
     "https://user:a/MARK@kept.test/a",
     "https://kept.test/a?token=MARK",
     "https://kept.test/a#MARK",
-    "https://kept.test/t/MARK/a",
+    "https://kept.test/t/ab-0123-4567-89ab-MARK/a",
     f"https://kept.test/{SHAPED}/a",
     "sparse+https://user:MARK@kept.test/a",
     "https://kept.test/a,https://user:MARK@other.test/",
@@ -171,6 +171,9 @@ c = -c http.extraHeader=MARK fetch
 d = push {url}
 e = "!curl -u me:MARK x"
 f = "!deploy {shaped}"
+g = "!curl -u MARK: x"
+h = "!openssl enc -k MARK"
+i = "!curl https://a.test/?a=1&api_key=MARK"
 [core]
 sshCommand = sshpass -p MARK ssh
 [filter "x"]
@@ -202,7 +205,8 @@ FILES = {
     ".config/.bunfig.toml": BUNFIG,
     ".cargo/config.toml": CARGO,
     ".cargo/config": CARGO,
-    ".config/go/env": "GOPROXY={url}\nGOAUTH=echo MARK\nGOFLAGS=-ldflags=-X=main.token=MARK\n#MARK",
+    ".config/go/env": "GOPROXY={url},u:MARK@other.test\nGOAUTH=echo MARK\n"
+    "GOFLAGS=-ldflags=-X=main.token=MARK\n#MARK",
     ".m2/settings.xml": MAVEN,
     ".m2/toolchains.xml": "<toolchains><toolchain><type>kept.test</type><password>MARK</password>"
     "</toolchain></toolchains>",
@@ -261,7 +265,7 @@ def test_variables_come_without_their_credentials(either, monkeypatch):
         "UV_INDEX_OWN_USERNAME",
         "UV_PUBLISH_TOKEN",
         "npm_config__authToken",
-        "PIP_ANY",
+        "PIP_PW",
     ]
     secret += [
         "CARGO_REGISTRY_TOKEN",
@@ -295,6 +299,11 @@ def test_variables_come_without_their_credentials(either, monkeypatch):
         "ssh://git@code.test:2222/a.git",
         "file:///opt/wheels@2",
         "git@code.test:a/b.git",
+        "https://git@code.test/",
+        "https://registry.test/api/pypi/pypi-internal-virtual/simple",
+        "https://registry.test/repository/npm_group_all_internal/",
+        "https://registry.test/t/team/npm/",
+        "npm:prettier@3.1.0",
     ],
 )
 def test_a_plain_address_is_left_alone(address):
@@ -354,12 +363,12 @@ def test_files_as_people_save_them(namespaced, write, name):
 
 
 def test_a_key_that_is_left_out_is_named_and_the_cure_works(namespaced, write):
-    file = write(".npmrc", "made-up=text\nfund=false\n")
+    file = write(".npmrc", "made-up=Some text\nfund=false\n")
     (notice,) = namespaced.run("cat ~/.npmrc").denials
-    assert "without 'made-up'" in notice.message
+    assert "of 'made-up'" in notice.message
     assert f"`pathguard allow read {file}`" in notice.message
     namespaced.open(read=[file])
-    assert namespaced.ok("cat ~/.npmrc") == "made-up=text\nfund=false\n"
+    assert namespaced.ok("cat ~/.npmrc") == "made-up=Some text\nfund=false\n"
 
 
 def test_missing_credentials_are_mentioned_only_when_a_login_fails(namespaced, write):
@@ -419,3 +428,80 @@ def test_a_copy_goes_with_the_users_file(either, write):
     assert "jobs = 1" in either.ok("cat ${CARGO_HOME:-~/.cargo}/config")
     old.rename(old.with_name("config.toml"))
     assert "jobs = 1" in either.ok("cd ${CARGO_HOME:-~/.cargo}; test ! -e config && cat config.toml")
+
+
+@pytest.mark.parametrize(
+    ("name", "outside", "inside"),
+    [
+        (
+            "JAVA_TOOL_OPTIONS",
+            "-Duser.timezone=UTC -Dx.trustStorePassword=MARK -ea",
+            "-Duser.timezone=UTC -ea",
+        ),
+        ("MAVEN_ARGS", "-q --token MARK -o", "-q -o"),
+        ("GOPROXY", "u:MARK@proxy.test,direct", "proxy.test,direct"),
+        ("GOFLAGS", f"-tags=a -ldflags=-X=main.commit={'1a' * 20}", None),
+        ("MAVEN_OPTS", "-Xmx1g  --module-path /x", None),
+        ("UV_NO_BINARY_PACKAGE", "numpy", None),
+        ("PIP_USER", "1", None),
+        ("npm_config_arch", "arm64", None),
+    ],
+)
+def test_only_the_credential_goes_from_a_variable(namespaced, monkeypatch, name, outside, inside):
+    monkeypatch.setenv(name, outside)
+    assert namespaced.ok(["printenv", name]) == f"{inside or outside}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".npmrc", "audit-level=high\ninit-author-name=A. L.\n"),
+        (".config/pip/pip.conf", "[install]\nuser = yes\n\n"),
+        (
+            ".cargo/config.toml",
+            '[alias]\ni = "install --path ."\n\n[build]\nrustflags = ["--ld-path=/bin/mold"]\n',
+        ),
+    ],
+)
+def test_ordinary_settings_come_through_without_a_word(namespaced, write, name, text):
+    write(name, text)
+    assert namespaced.ok(f"cat ~/{name}") == text
+
+
+def test_an_address_whose_path_is_cut_is_told(namespaced, write):
+    write(".npmrc", f"registry=https://a.test/{SHAPED}/")
+    assert "'registry'" in namespaced.run("cat ~/.npmrc").denials[0].message
+
+
+def test_logins_in_each_installation_of_a_toolchain(namespaced, home):
+    npmrc, pip = "_authToken=MARK", "[global]\nindex-url = https://u:MARK@a.test"
+    planted = {
+        ".local/share/mise/installs/node/20/etc/npmrc": npmrc,
+        ".asdf/installs/nodejs/20/etc/npmrc": npmrc,
+        ".local/share/fnm/node-versions/v20/installation/etc/npmrc": npmrc,
+        ".volta/tools/image/node/20/etc/npmrc": npmrc,
+        ".pyenv/versions/3.12/pip.conf": pip,
+        ".conda/envs/a/.condarc": "channels: ['https://u:MARK@a.test']",
+        ".conda/envs/a/conda-meta/state": '{"env_vars": {"A": "MARK"}}',
+        ".virtualenvs/a/pip.conf": pip,
+        ".virtualenvs/a/pyvenv.cfg": "",
+        ".virtualenvs/a/bin/postactivate": "export A=MARK",
+        ".cache/pre-commit/repo1/.git/config": "[remote]\nurl = https://u:MARK@a.test/a",
+        "go/pkg/mod/cache/vcs/1a/config": "[remote]\nurl = https://u:MARK@a.test/a",
+    }
+    for name, text in planted.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(text)
+    done = namespaced.run(["cat", *(home / name for name in planted)])
+    assert (done.returncode, "MARK" in done.stdout, done.stdout.count("https://a.test")) == (0, False, 5)
+    assert "without the variables that it sets" in done.denials[0].message
+
+
+@pytest.mark.parametrize(("name", "path"), [("NPM_CONFIG_USERCONFIG", ".cache"), ("CARGO_HOME", ".npmrc")])
+def test_a_variable_that_names_the_wrong_kind_of_thing_stops_nothing(
+    namespaced, home, write, monkeypatch, name, path
+):
+    write(".npmrc", "fund=false")
+    write(".cache/a", "")
+    monkeypatch.setenv(name, str(home / path))
+    namespaced.ok("true")

@@ -168,6 +168,7 @@ def test_a_value_is_never_shown(namespaced, allow):
         ("socket ../out", "is not a socket"),
         ("device ../out/s.txt", "is not a device"),
         ("env 'A B'", "not a variable's name"),
+        ("env HOME", "never passed"),
         ("env =x", "not a variable's name"),
         ("dotenv A=x", "not a variable's name"),
         ("--remove host a.test", "has no grant"),

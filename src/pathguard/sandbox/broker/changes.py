@@ -96,10 +96,9 @@ class Changes:
             return self._bench.leave_to_the_kernel(Change.CREATE if is_new else Change.WRITE, target)
         if flags & os.O_CREAT and target.landing and target.landing.slash_reached:
             raise failure(errno.EISDIR)
-        if flags & (
-            _EXCLUSIVE | os.O_APPEND | os.O_ACCMODE
-        ) == os.O_CREAT | os.O_WRONLY and self._is_regenerated(target):
+        if flags & (os.O_EXCL | os.O_APPEND | os.O_ACCMODE) == os.O_WRONLY and self._is_regenerated(target):
             self._aside.crossed.add(target.path)
+            return Opened(self._create(target, flags, stat.S_IMODE(target.mode)), flags)
         if flags & os.O_CREAT and (not target.mode or target.path in self._aside.crossed):
             return Opened(self._create(target, flags, mode), flags)
         if is_exclusive:

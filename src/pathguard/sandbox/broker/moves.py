@@ -171,6 +171,15 @@ class Moves:
         if not is_plain or new_kind is Kind.GIT_LOCK or _brings_a_hard_link(old, place, new_place):
             self._make_it_copy(place.rules.place(top, True), new_top)
 
+    def _linkable_link(self, old: Outside, new: Target) -> str | None:
+        """The text of a symbolic link that could be hard-linked outside the sandbox. Told EXDEV, a program
+        would copy what it leads to instead."""
+        if not (old.landing and stat.S_ISLNK(old.landing.mode)):
+            return None
+        status = self._bench.caller.lstat(old.path)
+        is_possible = status.st_dev == os.fstat(new.parent).st_dev and os.geteuid() in (0, status.st_uid)
+        return self._bench.caller.readlink(old.path) if is_possible else None
+
     def link(self, old_folder: int, old_path: str, new_folder: int, new_path: str, flags: int) -> Reply:
         if flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH):
             raise failure(errno.EINVAL)
@@ -187,6 +196,9 @@ class Moves:
         new = self._bench.resolve(new_folder, new_path, "never")
         if isinstance(new, Target):
             require_vacant(new)
+        if isinstance(old, Outside) and isinstance(new, Target) and (text := self._linkable_link(old, new)):
+            self._changes.make_link(text, new, self._judge.permit(Change.SYMLINK, new))
+            return Reply.DONE
         if isinstance(old, Outside) or isinstance(new, Outside):
             return self._across_the_edge(None, old, new)
         if stat.S_ISDIR(old.mode):

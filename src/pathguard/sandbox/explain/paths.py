@@ -140,6 +140,8 @@ def _explain(
     if place.git_folder and verdict.reason in ("protected", "outside") and not commands.protection_of(place):
         return _explain_in_git(place, complaint)
     if verdict.reason == "outside":
+        if contains(gate.rulebook.own.state, verdict.path) and complaint.symptom == "missing":
+            return None  # under Landlock, the command's own home and /tmp lie there
         return _explain_outside(verdict, complaint, is_visible)
     if complaint.symptom == "missing":
         # A name is hidden only by a denied folder above it. Any other is plainly not there.
@@ -179,7 +181,7 @@ def _explain_outside(
     if any(contains(folder, verdict.path) for folder in _KERNEL_FOLDERS):
         return None
     if is_visible(verdict.path):
-        return None if complaint.symptom == "missing" or complaint.access == "read" else verdict
+        return None if complaint.symptom in ("missing", "pinned") or complaint.access == "read" else verdict
     for folder, name in ((home_folder(), "home folder"), ("/tmp", "/tmp")):
         if folder != "/" and contains(folder, verdict.path):
             return _adding(verdict, f"Commands have their own {name}, without the user's files.")

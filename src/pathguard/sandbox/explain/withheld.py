@@ -45,7 +45,11 @@ def denials(gate: Gate, plan: Plan, listings: Listings, output: bytes, *, has_fa
         *_specials_in_roots(plan, listings, text, has_failed),
     ]
     if has_failed:
-        found += [*_specials_outside(gate, plan, lines), *_variables(plan, "\n".join(lines))]
+        found += [
+            *_specials_outside(gate, plan, lines),
+            *_privileges(text),
+            *_variables(plan, "\n".join(lines)),
+        ]
     return found
 
 
@@ -84,6 +88,12 @@ def _keys(plan: Plan, text: str) -> Iterator[Verdict]:
         yield _outside(
             "", f"Commands have none of the user's ssh keys. For ssh to use them through its agent, {agent}"
         )
+
+
+def _privileges(text: str) -> Iterator[Verdict]:
+    if re.search(r"(?m)^sudo: ", text):
+        advice = "Install into the project or the home folder, or leave that to the user."
+        yield _outside("", f"Commands cannot use sudo, and the system's folders are read-only. {advice}")
 
 
 def _specials_in_roots(plan: Plan, listings: Listings, text: str, has_failed: bool) -> Iterator[Verdict]:

@@ -259,6 +259,8 @@ class Mounts:
                     is_covered = statx(entry, "").attributes & STATX_ATTR_MOUNT_ROOT
                 if not is_covered:
                     self.cover([cover])
+            except PermissionError:
+                self.cover([cover])
             except (Changed, FileNotFoundError, NotADirectoryError):
                 pass  # gone again, and pathguard hears of whatever comes next
 
@@ -272,6 +274,9 @@ class Mounts:
                 if not tree or tree in self._caches or os.fstat(self._trees[tree]).st_dev in self._own_disks:
                     continue  # a secret that is out of sight already
                 raise Changed from None
+            except PermissionError:  # another owner's folder, which root's broker could still open up
+                self.cover([Cover(os.path.dirname(path), CoverType.UNREADABLE)])
+                continue
             with Owned(entry), Owned(self._cover_for(entry, path, kind)) as cover:
                 attach(cover, entry)
                 if path in self._trees:

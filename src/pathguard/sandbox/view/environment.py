@@ -21,7 +21,7 @@ BASE_VARIABLES = frozenset((
 GIT_CONFIG = "gitconfig"  # among the private settings
 PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 # A wide pattern must not bring back the names of what a command cannot see.
-_NEVER_PASSED = ("HOME", "TMPDIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
+NEVER_PASSED = ("HOME", "TMPDIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM")
 # No hard link can join a cache to the project, and these would warn of that.
 _COPY_INSTEAD_OF_LINKING = {"UV_LINK_MODE": "copy", "pnpm_config_package_import_method": "clone-or-copy"}
 # pnpm before version 11 reads npm's variables. npm warns of this one, so only pnpm's projects get it.
@@ -51,7 +51,7 @@ def given_by(layers: Layers) -> dict[str, str]:
         for name, value in (os.environ.items() if patterns else ())
         if any(fnmatchcase(name, pattern) for pattern in patterns)
         and name.lower() not in PROXY_VARIABLES
-        and name not in _NEVER_PASSED
+        and name not in NEVER_PASSED
     }
     return passed | dict(layers.listed("set"))
 

@@ -12,17 +12,17 @@ from pathguard.sandbox.view.home.memo import Disk
 from pathguard.sandbox.view.home.redaction import (
     clean_addresses,
     holds_credential,
-    is_credential_key,
     surely_names_credential,
 )
+from pathguard.sandbox.view.home.settings import is_switch
 from pathguard.sandbox.view.standins import Remark, When
 
 # Git's own sections, and those of its usual companions. Any other tool may keep a token in its section.
 _SECTIONS = r"""(?x)
     add|advice|alias|am|apply|attr|author|blame|branch|checkout|clean|clone|color|column|commit|commitgraph
   | committer|core|diff|difftool|feature|fetch|filter|format|fsck|gc|gpg|grep|help|hook|i18n|index|init
-  | interactive|log|mailmap|maintenance|merge|mergetool|notes|pack|pager|pretty|protocol|pull|push|rebase
-  | receive|remote|repack|rerere|revert|safe|sequence|ssh|stash|status|submodule|tag|trailer|transfer
+  | interactive|log|mailinfo|mailmap|maintenance|merge|mergetool|notes|pack|pager|pretty|protocol|pull|push
+  | rebase|receive|remote|repack|rerere|revert|safe|sequence|ssh|stash|status|submodule|tag|trailer|transfer
   | uploadpack|url|user|versionsort|worktree|absorb|delta|gitflow|lfs
 """
 _HTTP = r"http\.(.+\.)?(sslverify|sslcainfo|sslcapath|version|postbuffer|lowspeed\w+|followredirects)"
@@ -33,7 +33,10 @@ _NAMING_A_PATH = (
     r"core\.(hookspath|attributesfile)|init\.templatedir|commit\.template|diff\.orderfile|mailmap\.file"
     r"|blame\.ignorerevsfile|gpg\.ssh\.allowedsignersfile|http\.(.+\.)?sslca(info|path)"
 )
-_REFUSING = "echo 'pathguard: your git setting {} seems to hold a credential, so commands lack it' >&2; false"
+_REFUSING = (
+    "echo 'pathguard: the git setting {} seems to hold a credential, so commands lack it. "
+    "The user can move that to a variable.' >&2; false"
+)
 _NO_LOGIN = (
     "The command's git has none of the user's credentials. The user can run that command outside the "
     "sandbox. For a remote over ssh, "
@@ -52,27 +55,27 @@ class GitSieve:
             self.leaves_unsigned = True
 
     def _sift(self, setting: Setting) -> Iterator[Setting]:
-        name, value = clean_addresses(setting.name.rpartition(".")[0]), clean_addresses(setting.value)
-        section, key = name.partition(".")[0], setting.name.rpartition(".")[2]
-        cleaned = Setting(f"{name}.{key}", value)
-        is_known = re.fullmatch(_SECTIONS, section) or re.fullmatch(_HTTP, cleaned.name)
-        is_free_form = (
-            section in ("alias", "pretty", "pager", "core", "format") or cleaned.name == "user.signingkey"
-        )
+        section, key = setting.name.partition(".")[0], setting.name.rpartition(".")[2]
+        is_script = section == "alias" or targets.names_a_program(setting.name)
+        name = clean_addresses(setting.name.rpartition(".")[0])
+        cleaned = Setting(f"{name}.{key}", clean_addresses(setting.value, is_script=is_script))
         self._had_credentials |= cleaned != setting
         if re.fullmatch(_NEEDLESS, setting.name) or holds_credential(name):
             return
-        if (
-            re.fullmatch(_LOGINS, setting.name)
-            or (section != "alias" and surely_names_credential(key))
-            or (is_credential_key(key) and not is_free_form and value != "true")
-        ):
+        is_login = re.fullmatch(_LOGINS, setting.name) or (not is_script and surely_names_credential(key))
+        if is_login or (section == "url" and cleaned.value != setting.value):  # or it would match more
             self._had_credentials = True
-        elif not is_known:
-            yield from [cleaned] * (value in ("true", "false"))
-        elif not holds_credential(value) or cleaned.name == "user.signingkey":
+        elif (
+            section == "secrets"
+        ):  # what git-secrets' hook looks for: patterns, and not the secrets themselves
+            yield from [setting] * (key == "providers" or re.search(r"[\[|]", setting.value) is not None)
+        elif not (re.fullmatch(_SECTIONS, section) or re.fullmatch(_HTTP, cleaned.name)):
+            yield from [cleaned] * is_switch(cleaned.value)
+        elif cleaned.name == "user.signingkey" or not (
+            holds_credential(cleaned.value) or (is_script and cleaned != setting)
+        ):
             yield cleaned
-        elif section == "alias" or targets.names_a_program(cleaned.name):
+        elif is_script:
             # Left out, a filter would let a file be committed raw.
             refusal = _REFUSING.format(re.sub(r"[^\w.-]", "?", cleaned.name))
             yield Setting(cleaned.name, "!" * (section == "alias") + refusal)

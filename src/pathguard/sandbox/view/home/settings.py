@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from pathguard.base.cures import Grantable, allow_command
 from pathguard.base.display import quoted
@@ -11,6 +11,7 @@ from pathguard.base.settings_files import read_settings_file
 from pathguard.sandbox.view.home import formats
 from pathguard.sandbox.view.home.formats import Node, Table
 from pathguard.sandbox.view.home.redaction import (
+    REMOVED,
     clean_addresses,
     holds_credential,
     is_credential_key,
@@ -21,7 +22,7 @@ from pathguard.sandbox.view.standins import Remark, StandIn, When
 
 _SWITCH = r"(?i)true|false|yes|no|on|off|always|never|auto|[0-9]{0,4}"
 _REFERENCE = r"\$\{?(?:env\.)?(\w+)\??\}?"
-_PROXY = r"(.*[-.])?((no|https?-?)?prox(y|ies)|non-proxy-hosts)([-.].*)?"  # commands have pathguard's
+_PROXY = r"(.*[-.])?((no|https?-?)?prox(y|ies)|non-proxy-hosts)([-.].*)?"
 _MOST_NAMED = 5
 _EMPTY = {Format.XML: b"<settings/>\n"}
 
@@ -66,19 +67,25 @@ class Sieve:
             cleaned = clean_addresses(text)
             self.had_credentials |= cleaned != text
             if not holds_credential(cleaned):
+                self.left_out += [key] * (REMOVED in cleaned)
                 self.carried.append((key, cleaned.strip("\"'")))
                 return cleaned if isinstance(value, str) else value
-        elif re.fullmatch(f"{_PROXY}|{self._kind.needless}", key):
+        elif is_proxy_key(key) or re.fullmatch(self._kind.needless, key):
             return None
         elif (reference := re.fullmatch(_REFERENCE, bare)) and reference[1] in self._given:
             return value
-        elif is_credential_key(key) and bare.lower() not in ("true", "false"):
+        elif is_credential_key(key) and bare.lower() not in ("true", "false", "yes", "no", "0", "1"):
             self.had_credentials = True
             return None
-        elif re.fullmatch(_SWITCH, bare) and re.fullmatch(r"[a-z0-9.:/@-]+", key):
+        elif re.fullmatch(r"[a-z0-9.:/@-]+", key) and (is_switch(bare) or self._is_choice(key, bare)):
             return value
         self.left_out.append(key)
         return None
+
+    def _is_choice(self, key: str, value: str) -> bool:
+        """A plain word, for one of the tool's own keys. Where users make keys up, it could be a password."""
+        is_tools_own = self._kind.prefix and not key.startswith(("env.", "vars.", "bundle-"))
+        return bool(is_tools_own and re.fullmatch(r"[a-z]{1,10}(-[a-z]{1,10})?", value))
 
     def moves(self) -> dict[str, str]:
         return {self._kind.moves[key]: value for key, value in self.carried if key in self._kind.moves}
@@ -87,6 +94,15 @@ class Sieve:
         for key, value in self.carried:
             if re.fullmatch(self._kind.reads, key):
                 yield from paths_in(value)
+
+
+def is_switch(value: str) -> bool:
+    return re.fullmatch(_SWITCH, value) is not None
+
+
+def is_proxy_key(key: str) -> bool:
+    """Commands have pathguard's proxy, which goes through the user's."""
+    return re.fullmatch(_PROXY, key) is not None
 
 
 def normalised(name: str) -> str:
@@ -126,22 +142,8 @@ def _remarks(sieve: Sieve, name: str, whole: str) -> Iterator[Remark]:
     if keys := list(dict.fromkeys(sieve.left_out)):
         named = ", ".join(quoted(key) for key in keys[:_MOST_NAMED]) + " and more" * (len(keys) > _MOST_NAMED)
         yield Remark(
-            When.ALWAYS, f"The command got {name} without {named}, which could hold credentials. {cure}"
+            When.ALWAYS,
+            f"The command got {name} without all or part of {named}, which could hold credentials. {cure}",
         )
     elif sieve.had_credentials:
         yield Remark(When.LOGIN_FAILURE, f"The command got {name} without its credentials. {cure}")
-
-
-def variables_of(sieve: Sieve, kind: Settings, host: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Those that set one of the tool's keys. `sieve` comes from `for_variables`."""
-    for name, value in host.items():
-        if name.upper().startswith(kind.prefix):
-            key = name[len(kind.prefix) :].lower().replace("_", "-")
-            if isinstance(kept := sieve.sift(value, key), str):
-                yield name, kept
-
-
-def for_variables(kind: Settings) -> Sieve:
-    """A variable's name has `_` between levels too, so a wildcard there could take in a credential's."""
-    keys, reads = (each.replace(r"\.", "-") for each in (kind.keys, kind.reads))
-    return Sieve(kind._replace(keys=rf"(?!.*(token|pass|secret|user|key|auth))({keys})", reads=reads))

@@ -44,6 +44,15 @@ class Showing:
         shown = innermost((*self._situation.system, *self.toolchains, *self.caches), path)
         return bool(shown) and len(shown) >= len(innermost(self.kept, path))
 
+    def places_of(self, path: str) -> set[str]:
+        """Where a command finds this entry of the host's."""
+        moved = (
+            cache.path + path[len(cache.source) :]
+            for cache in self.caches.values()
+            if contains(cache.source, path)
+        )
+        return {*moved, *[path] * self.shows(path)}
+
     def keep(self, given: str, variable: str) -> None:
         self._disk.exists(given)
         path = self.real(given)

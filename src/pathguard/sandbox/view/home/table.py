@@ -1,7 +1,7 @@
 """What each tool keeps in the home folder.
 
-A path starts with `~`, with a variable, or with `^` for each folder above the project. Its last name may hold
-a `*`. A tool that is missing here can be added with the policy's `toolchains` and `caches`.
+A path starts with `~`, with a variable, or with `^` for each folder above the project. A name may hold a `*`.
+A tool that is missing here can be added with the policy's `toolchains` and `caches`.
 """
 
 from collections.abc import Mapping
@@ -42,6 +42,8 @@ class Tool(NamedTuple):
     kept: tuple[str, ...] = ()
     caches: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()  # in the caches
+    clones: tuple[str, ...] = ()  # git's settings there, in which an address may hold a login
+    environments: tuple[str, ...] = ()  # there or in the toolchains, each with settings of its own
     settings: tuple[Settings, ...] = ()
     variables: tuple[str, ...] = ()
 
@@ -102,7 +104,7 @@ PLACES = {
     "RBENV_ROOT": "~/.rbenv",
     "CCACHE_DIR": "$XDG_CACHE_HOME/ccache",
     "HF_HOME": "$XDG_CACHE_HOME/huggingface",
-    **dict.fromkeys(("CONDA_PREFIX", "VIRTUAL_ENV", "JAVA_HOME", "GOROOT"), ""),
+    **dict.fromkeys(("CONDA_PREFIX", "VIRTUAL_ENV", "JAVA_HOME", "GOROOT", "GOBIN", "CARGO_TARGET_DIR"), ""),
 }
 CERTIFICATE_VARIABLES = (
     "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
@@ -160,7 +162,8 @@ _UV = Settings(
     r"|find-links|(allow-)?insecure-host|cache-dir|resolution|prerelease|exclude-newer.*|fork-strategy|torch-backend"
     r"|python(-(preference|downloads|version|install-mirror))?|required-version|project-environment|add-bounds)",
     "UV_",
-    r"(pip\.)?(find-links|index(\.url)?|(default|extra)-index(-url)?|index-url)",
+    r"(pip\.)?(find-links|index(\.url)?|(default|extra)-index(-url)?|index-url)"
+    r"|(build-)?constraint|override",
     {"cache-dir": "UV_CACHE_DIR"},
     r"(pip\.)?(link-mode|keyring-provider)",
 )
@@ -222,6 +225,7 @@ TOOLS = {
         ),
         caches=("$PIP_CACHE_DIR", "$WORKON_HOME", "~/.virtualenvs", "$XDG_CACHE_HOME/pipenv"),
         settings=(_PIP, Settings(Format.VERSIONS, ("^/.python-version",))),
+        environments=("$WORKON_HOME/*", "~/.virtualenvs/*", "$PIPX_HOME/venvs/*", "~/.local/pipx/venvs/*"),
         variables=("PYENV_VERSION",),
     ),
     "uv": Tool(
@@ -232,6 +236,7 @@ TOOLS = {
     "Poetry": Tool(
         toolchains=("$POETRY_HOME/venv", "$POETRY_HOME/python"),
         caches=("$POETRY_CACHE_DIR", "$POETRY_VIRTUALENVS_PATH"),
+        environments=("$POETRY_CACHE_DIR/virtualenvs/*", "$POETRY_VIRTUALENVS_PATH/*"),
         settings=(
             Settings(
                 Format.TOML,
@@ -256,10 +261,13 @@ TOOLS = {
     "Hatch": Tool(caches=("$XDG_DATA_HOME/hatch/env", "$XDG_DATA_HOME/hatch/pythons")),
     "conda": Tool(
         toolchains=("$CONDA_PREFIX", "~/.conda/envs"),
+        environments=("~/.conda/envs/*",),
         settings=(_CONDA,),
         variables=("CONDA_DEFAULT_ENV", "CONDA_EXE"),
     ),
-    "pre-commit": Tool(caches=("$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/prek")),
+    "pre-commit": Tool(
+        caches=("$PRE_COMMIT_HOME", "$XDG_CACHE_HOME/prek"), clones=("$PRE_COMMIT_HOME/repo*/.git/config",)
+    ),
     "Node": Tool(
         toolchains=("$NVM_DIR", "$VOLTA_HOME", "$FNM_DIR"),
         kept=("$NPM_CONFIG_CACHE",),
@@ -318,7 +326,7 @@ TOOLS = {
     "Cargo": Tool(
         toolchains=("$RUSTUP_HOME", "$CARGO_HOME/bin"),
         kept=("$CARGO_HOME",),
-        caches=("$CARGO_HOME/registry", "$CARGO_HOME/git"),
+        caches=("$CARGO_HOME/registry", "$CARGO_HOME/git", "$CARGO_TARGET_DIR"),
         settings=(
             Settings(
                 Format.TOML,
@@ -327,7 +335,9 @@ TOOLS = {
                 r"|source\..+\.(replace-with|registry|directory|local-registry|git|branch|tag)|http\.cainfo"
                 r"|registries\..+\.(index|protocol)",
                 "CARGO_",
-                r"source\..+\.(directory|local-registry|registry)|registries\..+\.index|http\.cainfo",
+                r"source\..+\.(directory|local-registry|registry)|registries\..+\.index|http\.cainfo"
+                r"|patch\..+\.path",
+                {"build.target-dir": "CARGO_TARGET_DIR"},
             ),
         ),
         variables=("RUSTUP_TOOLCHAIN", "RUSTC_WRAPPER", "RUSTDOCFLAGS"),
@@ -335,8 +345,8 @@ TOOLS = {
     "Go": Tool(
         toolchains=("$GOROOT", "~/sdk"),
         kept=("$GOPATH",),
-        caches=("$GOMODCACHE", "$GOPATH/pkg/sumdb", "$GOCACHE"),
-        hidden=("$GOMODCACHE/cache/vcs/*/config",),  # each clone's address, which may hold a login
+        caches=("$GOMODCACHE", "$GOPATH/pkg/sumdb", "$GOCACHE", "$GOBIN"),
+        clones=("$GOMODCACHE/cache/vcs/*/config",),
         settings=(
             Settings(
                 Format.PROPERTIES,
@@ -344,16 +354,17 @@ TOOLS = {
                 r"go(proxy|private|no(proxy|sumdb|sumcheck)|sumdb|flags|toolchain|insecure|vcs|111module|experiment"
                 r"|debug|os|arch|amd64|path|modcache|cache|bin)|cgo-.+|cc|cxx",
                 reads="goproxy",
-                moves={name.lower(): name for name in ("GOPATH", "GOMODCACHE", "GOCACHE")},
+                moves={name.lower(): name for name in ("GOPATH", "GOMODCACHE", "GOCACHE", "GOBIN")},
             ),
         ),
         variables=(
             "GOPROXY", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOFLAGS", "GOTOOLCHAIN",
             "GOINSECURE", "GO111MODULE", "GOEXPERIMENT", "GOWORK", "CGO_CFLAGS", "CGO_LDFLAGS",
+            "GODEBUG", "GOAMD64", "GOARM", "GOMAXPROCS", "GOVCS",
         ),
     ),
-    "Maven": Tool(
-        toolchains=("$JAVA_HOME", "~/.sdkman/candidates", "~/.jdks"),
+    "Java": Tool(
+        toolchains=("$JAVA_HOME", "~/.sdkman/candidates", "~/.jdks", "~/.ant/lib"),
         kept=("$MAVEN_REPOSITORY", "$MAVEN_USER_HOME/wrapper"),
         caches=("$MAVEN_REPOSITORY", "$MAVEN_USER_HOME/wrapper", "~/.ivy2/cache", "$XDG_CACHE_HOME/coursier"),
         settings=(

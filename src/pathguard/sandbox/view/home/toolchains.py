@@ -4,9 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
-from pathguard.base.links import stays_out_of
+from pathguard.base.links import stays_out_of, trail
 from pathguard.base.paths import contains
 from pathguard.base.settings_files import read_or_empty
+from pathguard.git import layout
 from pathguard.policy import defaults
 from pathguard.sandbox.view.home.memo import Disk
 
@@ -65,6 +66,15 @@ class Programs:
         if not is_interpreter:
             yield from self._interpreter_of(real)
 
+    def hooks_in(self, folder: str) -> Iterator[str]:
+        """The one case in which a link in a root counts. The broker lets no command change it, and it shows
+        only a program that the host's git would run."""
+        hooks = [f"{folder}/{name}" for name in self._disk.names_in(folder) if name in layout.HOOKS]
+        hooks = list(filter(self._disk.is_program, hooks))
+        for path in (*[folder] * bool(hooks), *hooks):
+            if spelt := _past_roots(path, self._avoided):
+                yield from [spelt] if path == folder else self.program(spelt)
+
     def _installation(self, program: str) -> Iterator[str]:
         folder = os.path.dirname(program)
         prefix = os.path.dirname(folder) if folder.endswith("/bin") else folder
@@ -93,7 +103,11 @@ class Programs:
     def base_interpreter(self, environment: str) -> list[str]:
         """The program folders of the Python that a virtualenv was made from."""
         file = f"{environment}/pyvenv.cfg"
-        if not (self._disk.depend_on_contents(file) and stays_out_of(self._avoided, file)):
+        if not (
+            environment[:1] == "/"
+            and self._disk.depend_on_contents(file)
+            and stays_out_of(self._avoided, file)
+        ):
             return []
         match = re.search(r"(?m)^home\s*=\s*(/[^\n\0]*)/bin/?$", os.fsdecode(read_or_empty(file)))
         if match is None:
@@ -110,9 +124,12 @@ class Programs:
         return any(contains(os.path.realpath(folder), wide) for wide in self._too_wide)
 
 
-def credentials_in(disk: Disk, toolchain: str) -> Iterator[str]:
-    versions = f"{toolchain}/versions/node"
-    for top in (toolchain, *(f"{versions}/{name}" for name in disk.names_in(versions))):
-        for folder in (top, f"{top}/etc"):
-            names = defaults.CREDENTIAL_NAMES.intersection(disk.names_in(folder))
-            yield from (f"{os.path.realpath(folder)}/{name}" for name in sorted(names))
+def _past_roots(path: str, roots: list[str]) -> str | None:
+    """`path`, as it reads once the links in the roots have been followed."""
+    for link in trail(path)[:-1]:
+        if stays_out_of(roots, path):
+            break
+        if contains(link, path):
+            target = os.path.join(os.path.dirname(link), os.readlink(link))
+            path = os.path.normpath(target + path[len(link) :])
+    return path if stays_out_of(roots, path) else None
