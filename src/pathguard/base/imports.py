@@ -12,7 +12,7 @@ _LIBRARY = ("base", "git", "guard", "journal", "lines", "policy", "sandbox", "to
 LATE_IMPORTS = (
     "asyncio", "base64", "concurrent.futures", "ctypes", "difflib", "encodings.idna", "h11", "hashlib",
     "http", "idna", "ipaddress", "json", "resource", "shlex", "shutil", "socket", "struct", "subprocess",
-    "tempfile", "tomllib", "unicodedata", "urllib.parse", "sqlite3", "configparser", "html", "io",
+    "tempfile", "tomllib", "unicodedata", "urllib.parse", "sqlite3", "configparser", "html",
     "tomlkit", "xml.etree.ElementTree", "yaml",
 )  # fmt: skip
 

@@ -26,13 +26,14 @@ def test_a_key_that_a_command_fails_for_is_named(namespaced):
 def test_one_that_appears_while_a_command_runs_is_told_too(namespaced):
     namespaced.open(dotenv=["A"])
     process = namespaced.paused("until ! grep -q VITE .env; do sleep .01; done; cat .env")
-    (namespaced.root / ".env").write_text("A=1\nVITE_B=2\n")
+    (namespaced.root / "saved").write_text("A=1\nVITE_B=2\n")
+    (namespaced.root / "saved").rename(namespaced.root / ".env")
     done = namespaced.resume(process)
     assert done.stdout == "A=1\n"
     assert "VITE_*" in done.denials[0].message
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
 def test_chosen_keys_and_no_others(namespaced, ending):
     lines = [
         "\ufeffVITE_A=1 # was MARK",

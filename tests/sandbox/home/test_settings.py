@@ -46,7 +46,7 @@ npm_MARK0123456789abcdefghij
 _authToken=MARK
 """
 PIP = """[global]
-index-url = {url}
+index-url = {url}  # MARK
 extra-index-url =
     {url}
     {url}

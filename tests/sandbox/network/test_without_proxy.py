@@ -1,6 +1,10 @@
 """The wall's promises, for connections that go around the proxy's variables."""
 
+import json
+import os
+import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -191,13 +195,13 @@ class TestPublishedByThePolicy:
         port = echo("127.0.0.1").port
         namespaced.open(publish=[port])
         namespaced.ok("true")
-        done = namespaced.cli(
-            "run",
-            "--publish",
-            str(port),
-            "--publish-when-served",
-            "timeout",
-            "2",
-            *self.SERVER.format(port).split(),
+        payload = {"tool_name": "Bash", "tool_input": {"command": self.SERVER.format(port)}}
+        answer = namespaced.cli(
+            "hook", "claude", "--publish", str(port), input=json.dumps(payload), stdin=None
         )
-        assert f"Port {port} is not published" in done.stderr
+        line = json.loads(answer.stdout)["hookSpecificOutput"]["updatedInput"]["command"]
+        options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "start_new_session": True}
+        with subprocess.Popen(["bash", "-c", line], cwd=namespaced.root, **options) as command:
+            notice = command.stderr.readline()
+            os.killpg(command.pid, signal.SIGTERM)
+        assert f"Port {port} is not published".encode() in notice

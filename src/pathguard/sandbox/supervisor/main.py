@@ -117,7 +117,8 @@ class Supervisor:
     def _tell_news(self) -> None:
         if self._readings and (paths := [each.folder for each in self._readings.arrivals()]):
             self._channel.send(Read(paths))
-        if self._handshakes and (unanswered := self._handshakes.news()):
+        # While the command is frozen, so is pathguard, and other commands' news would fill the channel.
+        if self._handshakes and (unanswered := self._handshakes.news()) and not self._frozen:
             self._channel.send(unanswered)
 
     def _start(self, launch: Launch, stdio: list[int], terminal: int | None) -> Failed | None:

@@ -75,12 +75,12 @@ def _is_blob(content: bytes, name: str) -> bool:
     )
 
 
-def stand_in_for(rules: Rules, path: str, patterns: list[str]) -> StandIn | None:
-    """None if an empty file says the same."""
+def stand_in_for(rules: Rules, path: str, patterns: list[str], *, is_new: bool) -> StandIn | None:
+    """None if an empty file says the same. A new file may only be empty so far."""
     real = os.path.realpath(path)
     is_reachable = rules.place(real, False).root is not None and _is_env_file(real)
     content = _content(real) if is_reachable else None
-    if content is None:
+    if content is None or (is_new and not content):
         message = f"The command read {_name(rules, path)} as empty, since env files are denied."
         return StandIn(path, b"", (Remark(When.ALWAYS, message),))
     entries = _entries(content)
@@ -106,7 +106,7 @@ def keys_of(content: bytes) -> set[str]:
 
 
 def _entries(content: bytes) -> list[tuple[bytes, bytes]]:
-    return re.findall(_ENTRY, content.removeprefix(BOM_UTF8))
+    return re.findall(_ENTRY, b"\n".join(content.removeprefix(BOM_UTF8).splitlines()))
 
 
 def _name(rules: Rules, path: str) -> str:

@@ -91,12 +91,18 @@ class Planner:
         )
         return Planned(made, survey, listings)
 
-    def _with_keys(self, layers: Layers, masks: list[Cover]) -> tuple[list[Cover], list[StandIn]]:
+    def _with_keys(
+        self, layers: Layers, masks: list[Cover], *, are_new: bool = False
+    ) -> tuple[list[Cover], list[StandIn]]:
         """An env file that would read as empty gets the allowed keys, and its reading is told."""
         rules, patterns = self._gate.rulebook.for_reading, layers.listed("dotenv")
         empty = [path for path, kind in masks if kind is CoverType.EMPTY and not os.path.isdir(path)]
         nearest = sorted(empty, key=lambda path: path.count("/"))[:MOST_ENV_FILES]
-        files = {path: file for path in nearest if (file := envfiles.stand_in_for(rules, path, patterns))}
+        files = {
+            path: file
+            for path in nearest
+            if (file := envfiles.stand_in_for(rules, path, patterns, is_new=are_new))
+        }
         covers = [Cover(path, CoverType.STAND_IN if path in files else kind) for path, kind in masks]
         return covers, list(files.values())
 
@@ -124,7 +130,7 @@ class Planner:
         for path in paths:
             is_empty = plan.may_read_as_empty(path, os.path.isdir(path)) and not self._indexes.would_add(path)
             masks.append(Cover(path, CoverType.EMPTY if is_empty else CoverType.UNREADABLE))
-        return CoverAgain(*self._with_keys(self._gate.layers.with_current_grants(), masks))
+        return CoverAgain(*self._with_keys(self._gate.layers.with_current_grants(), masks, are_new=True))
 
 
 def _is_usable(rules: Rules, file: Root) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from io import BytesIO, StringIO, TextIOWrapper
 from typing import TYPE_CHECKING, NamedTuple
 
 from pathguard.sandbox.view.home.table import Format
@@ -27,7 +28,7 @@ class Malformed(ValueError):
 
 
 def parse(format: Format, data: bytes) -> Table:
-    text = data.decode("utf-8-sig", "surrogateescape")
+    text = TextIOWrapper(BytesIO(data), "utf-8-sig", "surrogateescape").read()
     if "\0" in text:
         raise Malformed
     try:
@@ -98,13 +99,12 @@ def _dump_lines(separator: str) -> Callable[[Table], str]:
 def _parse_ini(text: str) -> Table:
     from configparser import RawConfigParser
 
-    (parser := RawConfigParser()).read_string(text)
+    (parser := RawConfigParser(inline_comment_prefixes="#;")).read_string(text)
     return Table([(name, Table([*parser.items(name)], is_section=True)) for name in parser.sections()])
 
 
 def _dump_ini(tree: Table) -> str:
     from configparser import RawConfigParser
-    from io import StringIO
 
     (parser := RawConfigParser()).read_dict(
         {name: dict(each.entries) for name, each in tree.entries if isinstance(each, Table)}
