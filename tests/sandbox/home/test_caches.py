@@ -242,6 +242,13 @@ def test_without_overlays_caches_are_private_and_that_is_said(cached, after_moun
     assert "package caches are not shown, since no overlay can be mounted" in done.stderr
 
 
+@needs("unshare", "mount")
+def test_pnpms_store_on_the_projects_own_disk(namespaced, after_mounting):
+    build(namespaced.top, ".pnpm-store/a = 1")
+    assert after_mounting("true", "cat $pnpm_config_store_dir/a").returncode == 1
+    assert after_mounting("mount -t tmpfs x ~", "cat $pnpm_config_store_dir/a").stdout == "1"
+
+
 def test_landlock_keeps_private_caches_and_says_so(landlocked, cached):
     landlocked.ok("echo own > $CARGO_HOME/own; echo own > ~/.m2/repository/own")
     done = landlocked.run("cat $CARGO_HOME/own ~/.m2/repository/own")

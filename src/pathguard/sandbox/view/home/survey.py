@@ -2,7 +2,7 @@
 
 import os
 
-from pathguard.base.paths import contains, innermost
+from pathguard.base.paths import contains, innermost, upward
 from pathguard.sandbox.view.home import accounts, settings, table, variables
 from pathguard.sandbox.view.home.copies import Copies
 from pathguard.sandbox.view.home.git import GitSieve
@@ -94,9 +94,20 @@ class _Survey:
                 self._copies.add(source, inside, kind)
         if self._situation.has_network:
             self._copies.add_ssh()
-        # pnpm would try a hard link from the project, and on failing pick another store than outside.
+        self._pin_pnpms_store()
+
+    def _pin_pnpms_store(self) -> None:
+        """pnpm would try a hard link from the project, and on failing pick another store than outside.
+
+        Outside it does so for a project on another disk than the home, and keeps a store at that disk's top.
+        """
+        project = self._situation.project
+        stores = (f"{folder.rstrip('/')}/.pnpm-store" for folder in reversed(upward(project)[1:]))
+        for store in filter(self._disk.is_folder, stores) if self._disk.exists(self._showing.home) else ():
+            if os.stat(store).st_dev == os.stat(project).st_dev != os.stat(self._showing.home).st_dev:
+                self._paths.move("PNPM_CONFIG_STORE_DIR", store)
         store = self._variables["pnpm_config_store_dir"] = self._inside.of("$PNPM_CONFIG_STORE_DIR") or ""
-        if self._disk.exists(f"{self._situation.project}/package.json"):
+        if self._disk.exists(f"{project}/package.json"):
             self._copies.put("$XDG_CONFIG_HOME/pnpm/rc", StandIn("", os.fsencode(f"store-dir={store}\n")))
 
     def _add_caches(self) -> None:
