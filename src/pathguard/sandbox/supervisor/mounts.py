@@ -39,6 +39,7 @@ _MASKS = {
     (CoverType.EMPTY, True): ("empty folder", stat.S_IFDIR | 0o555),
     (CoverType.UNREADABLE, True): ("unreadable folder", stat.S_IFDIR | 0o444),
 }
+_FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
 
 
@@ -98,6 +99,18 @@ def _write(folder: int, name: str, content: bytes, mode: int) -> None:
 
 def _put_away(folder: int, name: str) -> None:
     os.rename(name, f"{name}.{os.urandom(4).hex()}", src_dir_fd=folder, dst_dir_fd=folder)
+
+
+def _enter(parent: int, name: str) -> int:
+    try:
+        return os.open(name, _FOLDER_ITSELF, dir_fd=parent)
+    except NotADirectoryError:
+        _put_away(parent, name)
+    except FileNotFoundError:
+        pass
+    with suppress(FileExistsError):
+        os.mkdir(name, 0o755, dir_fd=parent)
+    return beneath.open_entry(parent, name, SEARCH)
 
 
 class Mounts:
@@ -170,20 +183,13 @@ class Mounts:
     def _make_way(self, path: str) -> int:
         """Open a folder, making what is missing. An earlier command may have left a link or file in /tmp."""
         start, rest = self._start_of(path)
-        try:
-            return beneath.open_name(start, os.fsencode(rest[1:] or "."), SEARCH)
-        except (OSError, Changed):
-            pass
         folder = os.dup(start)
         for name in filter(None, rest.split("/")):
-            with Owned(folder) as parent:
-                status = beneath.lstat_entry(parent, name)
-                if status and not stat.S_ISDIR(status.st_mode):
-                    _put_away(parent, name)
-                if not status or not stat.S_ISDIR(status.st_mode):
-                    with suppress(FileExistsError):
-                        os.mkdir(name, 0o755, dir_fd=parent)
-                folder = beneath.open_entry(parent, name, SEARCH)
+            parent = folder
+            try:
+                folder = _enter(parent, name)
+            finally:
+                os.close(parent)
         return folder
 
     def _start_of(self, path: str) -> tuple[int, str]:
