@@ -171,7 +171,9 @@ def test_a_full_state_disk_stops_the_change_and_the_rewind(kept):
         input="",
     )
     assert done.stdout == "removing: 1\nrewinding: 2\n", done
-    assert "rm: cannot remove 'large': No space left on device" in done.stderr
+    # rm writes its line in pieces, and pathguard's notice can fall between them.
+    assert "cannot remove 'large'" in done.stderr
+    assert "could not keep its earlier state: No space left on device" in done.stderr
     assert "Nothing was rewound" in done.stderr
     assert {name: content for name, (_, content) in kept.tree().items()} == {
         ".": None,
