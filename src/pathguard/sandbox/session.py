@@ -258,7 +258,7 @@ class Session:
         elif isinstance(message, Read):
             self._explainer.note_read(message.paths)
         elif isinstance(message, Unanswered):
-            self._explainer.unanswered = message.ports
+            self._explainer.note_unanswered(message.ports)
         return message
 
     def _hear_broker(self, broker: Channel) -> Message:

@@ -25,6 +25,7 @@ _FAILED_LOGINS = (
     b"username",
     b"no matching dist",
 )
+_LATEST_LINES = 5  # of a terminal's output: an error, and the prompt that follows it
 
 
 class Explainer:
@@ -48,7 +49,8 @@ class Explainer:
         self._remarks: dict[str, tuple[Remark, ...]] = {}
         self._held: list[tuple[When, Verdict]] = []
         self._seen = 0  # bytes of the terminal's output
-        self.unanswered: dict[int, str] = {}
+        self._latest = b""
+        self._unanswered: dict[int, str] = {}
         home = planned.plan.surroundings.home
         self.expect([*home.copies, *home.covers, *planned.plan.env_files])
 
@@ -63,6 +65,11 @@ class Explainer:
                     self._report(warning)
                 else:
                     self._held.append((when, warning))
+        self._explain_again()
+
+    def note_unanswered(self, ports: dict[int, str]) -> None:
+        self._unanswered = ports
+        self._explain_again()
 
     def follow(self, terminal: Pump) -> None:
         """An interactive shell lives on, so what it prints is explained as it comes."""
@@ -70,7 +77,13 @@ class Explainer:
         if count > self._seen:
             start = tail.rfind(b"\n", 0, max(0, len(tail) - (count - self._seen))) + 1
             self._seen = count
+            self._latest = b"".join(tail.splitlines(keepends=True)[-_LATEST_LINES:])
             self._explain(tail[start:], has_failed=False)
+
+    def _explain_again(self) -> None:
+        """The supervisor's word of a cause can come after the terminal has shown its effect."""
+        if self._latest:
+            self._explain(self._latest, has_failed=False)
 
     def finish(self, outputs: Sequence[Pump], *, has_failed: bool) -> None:
         self._explain(b"\n".join(output.progress.tail for output in outputs), has_failed=has_failed)
@@ -83,11 +96,11 @@ class Explainer:
             each for when, each in self._held if (has_failed if when is When.FAILURE else has_failed_login)
         ]
         resolver = self._gateway.resolver
-        was_refused = self.unanswered and (has_failed or b"refused" in lowered or b"connect" in lowered)
+        was_refused = self._unanswered and (has_failed or b"refused" in lowered or b"connect" in lowered)
         if was_refused or (resolver and resolver.refused) or b"unreachable" in lowered:
             from pathguard.sandbox.explain import network
 
-            found += network.denials(self._gateway, self.unanswered if was_refused else {}, output)
+            found += network.denials(self._gateway, self._unanswered if was_refused else {}, output)
         if is_troubled and output:
             from pathguard.sandbox.explain import paths, withheld
 
