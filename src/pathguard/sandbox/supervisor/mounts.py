@@ -39,14 +39,18 @@ _MASKS = {
     (CoverType.EMPTY, True): ("empty folder", stat.S_IFDIR | 0o555),
     (CoverType.UNREADABLE, True): ("unreadable folder", stat.S_IFDIR | 0o444),
 }
-_FOLDER_ITSELF = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+
+
+def open_folder(top: int, path: str) -> int:
+    """A descriptor for the folder at a canonical path."""
+    return beneath.open_name(top, os.fsencode(path[1:] or "."), SEARCH)
 
 
 def pin(top: int, path: str) -> int:
     """A descriptor for the very entry at a canonical path, even if that is a link."""
-    folder, _, name = path[1:].rpartition("/")
-    with Owned(beneath.open_name(top, os.fsencode(folder or "."), SEARCH)) as parent:
+    folder, _, name = path.rpartition("/")
+    with Owned(open_folder(top, folder)) as parent:
         return os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
 
 
@@ -103,7 +107,7 @@ def _put_away(folder: int, name: str) -> None:
 
 def _enter(parent: int, name: str) -> int:
     try:
-        return os.open(name, _FOLDER_ITSELF, dir_fd=parent)
+        return os.open(name, SEARCH | os.O_NOFOLLOW, dir_fd=parent)
     except NotADirectoryError:
         _put_away(parent, name)
     except FileNotFoundError:
@@ -185,11 +189,8 @@ class Mounts:
         start, rest = self._start_of(path)
         folder = os.dup(start)
         for name in filter(None, rest.split("/")):
-            parent = folder
-            try:
+            with Owned(folder) as parent:
                 folder = _enter(parent, name)
-            finally:
-                os.close(parent)
         return folder
 
     def _start_of(self, path: str) -> tuple[int, str]:

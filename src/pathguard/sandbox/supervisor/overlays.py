@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 
 from pathguard.base.paths import contains
 from pathguard.base.state import digest
-from pathguard.guard.beneath import LIST, SEARCH, Changed, Owned, open_name
+from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.protocol import Caches, Lent
 from pathguard.sandbox.supervisor import mounts
@@ -82,7 +82,7 @@ class Overlays:
             # It fails if something is mounted in the home, since an overlay would lay bare what that covers.
             with suppress(OSError, Changed), self._attached(home) as whole:
                 for source in in_home:
-                    with Owned(open_name(whole, os.fsencode(source[len(home) + 1 :]), SEARCH)) as folder:
+                    with Owned(mounts.open_folder(whole, source[len(home) :])) as folder:
                         self.trees[source] = mounts.clone(folder)
         for source in missing:
             try:
@@ -99,7 +99,7 @@ class Overlays:
             yield tree
 
     def _open(self, path: str) -> int:
-        return open_name(self._host, os.fsencode(path[1:] or "."), SEARCH)
+        return mounts.open_folder(self._host, path)
 
     def _make_upper(self, source: str) -> None:
         """What commands have downloaded before the host had this cache moves in."""
