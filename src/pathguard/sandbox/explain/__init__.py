@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Caution, Verdict
-from pathguard.sandbox.io.pump import Pump
+from pathguard.sandbox.io.pump import Progress, Pump
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.view.planner import Planned
 from pathguard.sandbox.view.standins import Remark, StandIn, When
@@ -48,8 +48,7 @@ class Explainer:
         self._report = report
         self._remarks: dict[str, tuple[Remark, ...]] = {}
         self._held: list[tuple[When, Verdict]] = []
-        self._seen = 0  # bytes of the terminal's output
-        self._latest = b""
+        self._seen = Progress(b"", 0)  # of the terminal's output
         self._unanswered: dict[int, str] = {}
         home = planned.plan.surroundings.home
         self.expect([*home.copies, *home.covers, *planned.plan.env_files])
@@ -73,17 +72,16 @@ class Explainer:
 
     def follow(self, terminal: Pump) -> None:
         """An interactive shell lives on, so what it prints is explained as it comes."""
-        tail, count = terminal.progress
-        if count > self._seen:
-            start = tail.rfind(b"\n", 0, max(0, len(tail) - (count - self._seen))) + 1
-            self._seen = count
-            self._latest = b"".join(tail.splitlines(keepends=True)[-_LATEST_LINES:])
+        before, self._seen = self._seen, terminal.progress
+        if new_bytes := self._seen.total - before.total:
+            tail = self._seen.tail
+            start = tail.rfind(b"\n", 0, max(0, len(tail) - new_bytes)) + 1
             self._explain(tail[start:], has_failed=False)
 
     def _explain_again(self) -> None:
         """The supervisor's word of a cause can come after the terminal has shown its effect."""
-        if self._latest:
-            self._explain(self._latest, has_failed=False)
+        if lines := self._seen.tail.splitlines(keepends=True):
+            self._explain(b"".join(lines[-_LATEST_LINES:]), has_failed=False)
 
     def finish(self, outputs: Sequence[Pump], *, has_failed: bool) -> None:
         self._explain(b"\n".join(output.progress.tail for output in outputs), has_failed=has_failed)
