@@ -97,18 +97,26 @@ class _Survey:
         self._pin_pnpms_store()
 
     def _pin_pnpms_store(self) -> None:
-        """pnpm would try a hard link from the project, and on failing pick another store than outside.
-
-        Outside it does so for a project on another disk than the home, and keeps a store at that disk's top.
-        """
-        project = self._situation.project
-        stores = (f"{folder.rstrip('/')}/.pnpm-store" for folder in reversed(upward(project)[1:]))
-        for store in filter(self._disk.is_folder, stores) if self._disk.exists(self._showing.home) else ():
-            if os.stat(store).st_dev == os.stat(project).st_dev != os.stat(self._showing.home).st_dev:
-                self._paths.move("PNPM_CONFIG_STORE_DIR", store)
+        """pnpm would try a hard link from the project, and on failing pick another store than outside."""
+        if on_own_disk := self._pnpms_store_on_the_projects_disk():
+            self._paths.move("PNPM_CONFIG_STORE_DIR", on_own_disk)
         store = self._variables["pnpm_config_store_dir"] = self._inside.of("$PNPM_CONFIG_STORE_DIR") or ""
-        if self._disk.exists(f"{project}/package.json"):
+        if self._disk.exists(f"{self._situation.project}/package.json"):
             self._copies.put("$XDG_CONFIG_HOME/pnpm/rc", StandIn("", os.fsencode(f"store-dir={store}\n")))
+
+    def _pnpms_store_on_the_projects_disk(self) -> str | None:
+        """For a project on another disk than the home, pnpm keeps a store at that disk's top."""
+        project, home = self._situation.project, self._showing.home
+        if not self._disk.exists(home):
+            return None
+        for folder in reversed(upward(project)[1:]):
+            store = os.path.join(folder, ".pnpm-store")
+            if (
+                self._disk.is_folder(store)
+                and os.stat(store).st_dev == os.stat(project).st_dev != os.stat(home).st_dev
+            ):
+                return store
+        return None
 
     def _add_caches(self) -> None:
         for template in (template for tool in self._tools for template in tool.kept):
