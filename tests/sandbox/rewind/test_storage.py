@@ -1,6 +1,7 @@
 """What is kept and where, what never is, and what goes when room is short."""
 
 import os
+import re
 import subprocess
 import tempfile
 
@@ -172,7 +173,8 @@ def test_a_full_state_disk_stops_the_change_and_the_rewind(kept):
     )
     assert done.stdout == "removing: 1\nrewinding: 2\n", done
     # rm writes its line in pieces, and pathguard's notice can fall between them.
-    assert "cannot remove 'large'" in done.stderr
+    without_notices = re.sub(r"pathguard: .*\n", "", done.stderr)
+    assert "rm: cannot remove 'large': No space left on device" in without_notices
     assert "could not keep its earlier state: No space left on device" in done.stderr
     assert "Nothing was rewound" in done.stderr
     assert {name: content for name, (_, content) in kept.tree().items()} == {
