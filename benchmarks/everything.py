@@ -47,7 +47,7 @@ TARGETS = {
         ("journal on", "journal off", "One line", None),
         ("rewind", "cp -a", "", 3),
     ],
-    "home": [("full home", "empty home", "", None)],
+    "home": [("full home", "empty home", "", 1.3)],
     "hook": [("hook", "bare Python", "", 3.5)],
     "scaling": [("ten times", "usual", "", None)],
 }
