@@ -34,7 +34,8 @@ def allow_command(kind: Grantable, value: object) -> str:
 def cure(kind: Grantable, value: object) -> str:
     """The end of a sentence: the lasting way, and the one for a single command."""
     flag = _FLAGS.get(kind, f"allow-{kind.value}")
-    return f"the user can run {allow_command(kind, value)}, or pass --{flag} {shell_word(str(value))}."
+    once = "--ssh-agent" if value == SSH_AGENT else f"--{flag} {shell_word(str(value))}"
+    return f"the user can run {allow_command(kind, value)}, or pass {once}."
 
 
 def cure_in(message: str) -> tuple[Grantable, str] | None:

@@ -79,10 +79,14 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
         ("--host-port", "PORT", "let commands reach this port on the host's loopback"),
         ("--publish", "PORT", "show this port of the sandbox on the host's loopback"),
         ("--dotenv", "PATTERN", "give commands these keys of the denied env files, such as 'VITE_*'"),
+        ("--secret", "NAME=HOSTS", "let commands use a variable at these hosts, without seeing its value"),
         ("--allow-socket", "PATH", "let commands connect to this socket of the host's"),
         ("--allow-device", "PATH", "let commands use this device, or this folder of devices"),
     ):
         group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
+    group.add_argument(
+        "--ssh-agent", action="store_true", help="let commands sign with the keys in ssh's agent"
+    )
     group.add_argument("--timeout", metavar="TIME", help="end a command after this long, such as 90 or 10m")
     group.add_argument(
         "--backend", choices=("namespaces", "landlock"), help="default: the first of these that works here"

@@ -7,7 +7,7 @@ from pathguard.base.display import notify, printable
 from pathguard.cli.output import as_written, paint, print_json, print_table
 from pathguard.cli.project import layers_of
 from pathguard.policy import defaults
-from pathguard.policy.model import TABLE_OF, settings
+from pathguard.policy.model import TABLE_OF, dotted, settings
 from pathguard.policy.rulebook import Rulebook
 from pathguard.policy.rules import OWN_FILES
 from pathguard.policy.values import items
@@ -24,7 +24,9 @@ def run(options: Namespace) -> int:
     for source, policy, _ in layers.every:
         for key, value in settings(policy).items():
             if key in entries:
-                entries[key] += [(str(item) if key == "set" else item, source) for item in items(value)]
+                entries[key] += [
+                    (str(item) if isinstance(item, tuple) else item, source) for item in items(value)
+                ]
     entries["deny"] += [(path, OWN_FILES) for path in (rulebook.own.config, rulebook.own.state)]
     rules = rulebook.for_changing()
     for path in (*rules.pointed.protected, *sorted(rules.pointed.git_folders)):
@@ -55,11 +57,11 @@ def run(options: Namespace) -> int:
     )
     for key, found in entries.items():
         if found:
-            print(paint(f"\n{TABLE_OF[key]}.{key}", "bold"))
+            print(paint(f"\n{dotted(key)}", "bold"))
         for source, group in groupby(found, key=lambda entry: entry[1]):
             print(f"  {paint(printable(source), 'dim')}")
             _print_wrapped([as_written(item) for item, _ in group])
-    if not (entries["hosts"] or entries["host_ports"]):
+    if not (layers.hosts or entries["host_ports"]):
         print(paint("\nnetwork", "bold"), "\n  closed")
     print("\nCommands can also read the system's folders, and your tools with their caches and settings.")
     return 0

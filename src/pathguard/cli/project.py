@@ -44,13 +44,25 @@ def flags_of(options: Namespace) -> list[str]:
     """The shared flags but --root, spelt so that another pathguard process anywhere gets the same policy."""
     paths = ("allow_read", "allow_write", "allow_socket", "allow_device")
     given = vars(options) | {key: _from_here(getattr(options, key)) for key in paths}
-    repeated = ("deny", "protect", *paths, "env", "dotenv", "allow_host", "host_port", "publish", "waive")
+    repeated = (
+        "deny",
+        "protect",
+        *paths,
+        "env",
+        "dotenv",
+        "allow_host",
+        "host_port",
+        "publish",
+        "waive",
+        "secret",
+    )
     pairs = [(key, value) for key in repeated for value in given[key]]
     pairs += [(key, given[key]) for key in ("timeout", "backend") if given[key]]
     flags = [f"--{key.replace('_', '-')}={value}" for key, value in pairs]
     switches = {
         "--read-only": options.read_only,
         "--no-broker": options.no_broker,
+        "--ssh-agent": options.ssh_agent,
         "--no-journal": not options.journal,
         "--publish-when-served": bool(options.publish),
     }
@@ -81,7 +93,18 @@ def _process_settings(options: Namespace) -> dict[str, object]:
         "broker": not options.no_broker,
         "hosts": options.allow_host,
         "host_ports": options.host_port,
+        "secrets": _secrets(options.secret),
+        "ssh_agent": options.ssh_agent,
     }
+
+
+def _secrets(flags: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, has_hosts, hosts in (flag.partition("=") for flag in flags):
+        if not has_hosts:  # not quoted, since it may be the secret itself
+            raise PolicyError("--secret takes a variable's name and its hosts, as in GITHUB_TOKEN=@github")
+        found.setdefault(name, []).extend(hosts.split(","))
+    return found
 
 
 def _from_here(folders: list[str]) -> list[str]:

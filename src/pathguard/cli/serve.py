@@ -34,6 +34,8 @@ def run(options: Namespace) -> int:
         "dotenv",
         "allow_socket",
         "allow_device",
+        "secret",
+        "ssh_agent",
     )
     if not options.shell and (given := next((name for name in for_commands if getattr(options, name)), None)):
         notify(f"--{given.replace('_', '-')} is about commands, so it needs --shell")

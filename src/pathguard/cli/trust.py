@@ -9,7 +9,7 @@ from pathguard.cli.project import root_of
 from pathguard.policy import trust
 from pathguard.policy.defaults import PROJECT_FILE
 from pathguard.policy.layers import Layer, canonical_project, gather, read_project_file
-from pathguard.policy.model import TABLE_OF
+from pathguard.policy.model import dotted
 
 
 def run(options: Namespace) -> int:
@@ -26,7 +26,7 @@ def run(options: Namespace) -> int:
     trust.grant(file.path, file.data, roots)
     rows = [
         [
-            f"{TABLE_OF[key]}.{key}",
+            dotted(key),
             as_written(entry),
             printable(f"-> {roots[entry]}" if entry in roots else ""),
         ]

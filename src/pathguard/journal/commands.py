@@ -13,6 +13,7 @@ from pathguard.journal import shelved
 from pathguard.journal.errors import JournalError
 from pathguard.sandbox.intents import uptime
 from pathguard.sandbox.protocol import Journaling
+from pathguard.sandbox.secrets.declared import value_of
 from pathguard.sandbox.view.environment import given_by
 
 if TYPE_CHECKING:
@@ -36,7 +37,11 @@ class CommandRecord:
         self._entry = 0
         self._has_ended = threading.Event()
         # A command line can spell out a variable's value, which the journal must not hold.
-        passed = given_by(ledger.gate.layers.with_current_grants()).values()
+        layers = ledger.gate.layers.with_current_grants()
+        passed = [
+            *given_by(layers).values(),
+            *(value_of(name, ledger.gate.rulebook.for_reading) for name in layers.secrets),
+        ]
         values = {value for value in map(str, (*assigned, *passed)) if len(value) >= _SHORTEST_SECRET}
         values |= {value.replace("'", "'\"'\"'") for value in values}  # as `shlex` quotes them
         self._secrets = sorted(values, key=len, reverse=True)

@@ -28,7 +28,7 @@ def parse(data: bytes, path: str) -> Policy:
 
 
 def _flatten(document: dict[str, object]) -> dict[str, object]:
-    found = {}
+    found: dict[str, object] = {}
     for table, keys in document.items():
         if table not in TABLES:
             if isinstance(keys, dict):
@@ -36,7 +36,7 @@ def _flatten(document: dict[str, object]) -> dict[str, object]:
             raise _unknown_key(table, "outside any table")
         if not isinstance(keys, dict):
             raise PolicyError(f"{quoted(table)} must be a table; write [{table}] on a line above its keys")
-        for key, value in keys.items():
+        for key, value in ({table: keys} if table in TABLE_OF else keys).items():
             if key not in TABLES[table]:
                 raise _unknown_key(key, f"in [{table}]")
             found[key] = value

@@ -10,6 +10,7 @@ from pathguard.base.display import quoted
 
 EVERY_PUBLIC_HOST = "*"
 DEFAULT_PORTS = (80, 443)
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 PRESETS = {
     "@pypi": ("pypi.org", "files.pythonhosted.org"),
     "@npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
@@ -31,6 +32,14 @@ class Endpoint(NamedTuple):
 
     def __str__(self) -> str:
         return f"{bracketed(self.host)}:{self.port}"
+
+    @property
+    def spellings(self) -> "list[Endpoint]":
+        """The loopback has three."""
+        return [
+            Endpoint(host, self.port)
+            for host in (LOOPBACK_NAMES if self.host in LOOPBACK_NAMES else [self.host])
+        ]
 
 
 class HostRule(NamedTuple):
@@ -105,6 +114,15 @@ def parse_endpoint(authority: str, default_port: int | None = None) -> Endpoint:
     if (port := port or default_port) is None:
         raise HostError("it has no port")
     return Endpoint(canonical_host(host), port)
+
+
+def endpoint_of(url: str) -> Endpoint | None:
+    """Where an http or https URL leads. `//host/path` is taken for https."""
+    match = re.match(r"(?i)(?:(?:\w+\+)?(https?):)?//(?:[^/?#]*@)?([^/?#\s]+)", url)
+    try:
+        return match and parse_endpoint(match[2], _URL_PORTS[(match[1] or "https").lower()])
+    except HostError:
+        return None
 
 
 def parse_rules(entries: Iterable[str]) -> list[HostRule]:

@@ -11,12 +11,12 @@ from pathguard.base.locations import config_file
 from pathguard.base.paths import upward
 from pathguard.base.settings_files import read_settings_file
 from pathguard.policy import defaults, files, grants, trust, values
-from pathguard.policy.model import TABLE_OF, Policy, from_settings, settings
+from pathguard.policy.model import Policy, dotted, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
 _WIDENING_KEYS = (
     "read", "write", "env", "set", "dotenv", "sockets", "devices", "toolchains", "caches", "broker",
-    "hosts", "host_ports", "publish",
+    "hosts", "host_ports", "publish", "ssh_agent", "secrets",
 )  # fmt: skip
 _PATTERN_KEYS = ("deny", "protect")
 
@@ -50,6 +50,18 @@ class Layers(NamedTuple):
 
     def listed(self, key: str) -> list[Any]:
         return [item for layer in self.stack for item in getattr(layer.policy, key)]
+
+    @property
+    def secrets(self) -> dict[str, list[str]]:
+        """Each name, with the hosts that any layer gives it."""
+        found: dict[str, list[str]] = {}
+        for name, hosts in self.listed("secrets"):
+            found.setdefault(name, []).extend(hosts)
+        return found
+
+    @property
+    def hosts(self) -> list[str]:
+        return [*self.listed("hosts"), *(host for rule in self.listed("secrets") for host in rule.hosts)]
 
     @property
     def wants_broker(self) -> bool:
@@ -154,7 +166,7 @@ def _user_layer() -> list[Layer]:
         for given in getattr(policy, key):
             # Relative to the project, a cloned repository could aim it anywhere with a link.
             if not os.path.isabs(os.path.expanduser(given)) and not (key == "sockets" and given[0] == "$"):
-                where = f"{printable(path)}: {TABLE_OF[key]}.{key}"
+                where = f"{printable(path)}: {dotted(key)}"
                 raise PolicyError(f"{where}: {quoted(given)} must start with / or ~/ in this file")
     return [Layer(path, policy)]
 
@@ -176,13 +188,11 @@ def _admit(file: ProjectFile, notices: list[str], *, is_above: bool) -> Layer:
 
 
 def spell(entries: dict[str, tuple[object, ...]]) -> str:
-    return "; ".join(
-        f"{TABLE_OF[key]}.{key} {', '.join(map(_word, found))}" for key, found in entries.items()
-    )
+    return "; ".join(f"{dotted(key)} {', '.join(map(_word, found))}" for key, found in entries.items())
 
 
 def _word(value: object) -> str:
-    return "false" if value is False else str(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _absolute_patterns(layers: Layers) -> list[str]:

@@ -34,11 +34,18 @@ TABLES: dict[str, dict[str, Callable[[object], object]]] = {
         "toolchains": values.full_paths,
         "caches": values.full_paths,
         "host_caches": values.flag,
+        "ssh_agent": values.flag,
     },
     "network": {"hosts": values.hosts, "host_ports": values.ports, "publish": values.ports},
+    "secrets": {"secrets": values.secret_rules},  # the whole table is the value
 }
 TABLE_OF = {key: table for table, keys in TABLES.items() for key in keys}
 _ON_BY_DEFAULT = ("broker", "host_caches")
+
+
+def dotted(key: str) -> str:
+    """A key with its table."""
+    return key if key in TABLES else f"{TABLE_OF[key]}.{key}"
 
 
 class Policy:
@@ -66,6 +73,8 @@ class Policy:
     hosts: tuple[str, ...]
     host_ports: tuple[int, ...]
     publish: tuple[int, ...]
+    ssh_agent: bool
+    secrets: tuple[values.SecretRule, ...]
 
     def __init__(
         self,
@@ -91,13 +100,15 @@ class Policy:
         caches: Folders = (),
         host_caches: bool = True,
         publish: int | Iterable[int] = (),
+        ssh_agent: bool = False,
+        secrets: Mapping[str, Strings] = MappingProxyType({}),
     ) -> None:
         given = locals()
         for key, table in TABLE_OF.items():
             try:
                 object.__setattr__(self, key, TABLES[table][key](given[key]))
             except ValueError as error:
-                raise PolicyError(f"{table}.{key}: {error}") from None
+                raise PolicyError(f"{dotted(key)}: {error}") from None
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Policy is immutable")

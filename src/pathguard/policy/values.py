@@ -91,6 +91,43 @@ def hosts(value: object) -> tuple[str, ...]:
     return tuple(re.sub(r"//[^/]*@", "//", entry) if "@" in entry[1:] else entry for entry in found)
 
 
+class SecretRule(NamedTuple):
+    name: str
+    hosts: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}={','.join(self.hosts)}"
+
+
+def secret_rules(value: object) -> tuple[SecretRule, ...]:
+    """No error quotes an entry, since people put the secret itself there by mistake."""
+    if isinstance(value, list | tuple) and all(isinstance(item, SecretRule) for item in value):
+        value = dict(value)
+    if not isinstance(value, Mapping):
+        raise ValueError('expected a table of names and their hosts, such as {GITHUB_TOKEN = ["@github"]}')
+    if not all(isinstance(name, str) and re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) for name in value):
+        raise ValueError("a secret is named by its variable, such as GITHUB_TOKEN")
+    return tuple(SecretRule(name, _hosts_for_secret(name, entries)) for name, entries in value.items())
+
+
+def _hosts_for_secret(name: str, entries: object) -> tuple[str, ...]:
+    from pathguard.policy.hosts import PRESETS, parse_rules
+
+    cure = f'Name the hosts that may get it, such as "api.example.com", or one of {", ".join(PRESETS)}'
+    try:
+        rules = parse_rules(found := hosts(entries))
+    except ValueError:
+        rules = []
+    if any(re.fullmatch(r"\*(\.[^.]+)?", rule.host) for rule in rules):
+        raise ValueError(
+            f"{name} cannot be for every host, since a command could then send it anywhere. {cure}"
+        )
+    # A token is a valid name too, but has neither a dot nor a port.
+    if not rules or not all(re.search(r"[.:@]|^localhost$", entry) for entry in found):
+        raise ValueError(f"{name} needs a list of hosts, and takes its value from the environment. {cure}")
+    return found
+
+
 def ports(value: object) -> tuple[int, ...]:
     found = []
     for item in items(value):

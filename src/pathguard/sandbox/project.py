@@ -117,6 +117,7 @@ def _reach(layers: Layers) -> object:
         "devices",
         "toolchains",
         "caches",
+        "secrets",
     )
     lists = [[item for policy in stack for item in getattr(policy, key)] for key in keys]
     above = [(folder, layer.policy.deny, layer.policy.protect) for folder, layer in layers.above.items()]

@@ -243,7 +243,7 @@ class Session:
         self._unmasked.difference_update(secrets)
         self._next_question = self._next_question if self._unmasked else None
         if self._running.can_mask:
-            order = self._project.planner.late_masks(secrets)
+            order = self._project.planner.late_masks(secrets, self._running.gateway.wallet)
             self._running.watcher.add(order.covers)
             self._explainer.expect(order.stand_ins)
             _send(self._running.helpers.supervisor, order)

@@ -14,6 +14,7 @@ from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.project import NO_BROKER, Project
 from pathguard.sandbox.protocol import Extra, Failed, Journaling, Launch, Limits, Problem, Serve, Started
+from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
 from pathguard.sandbox.view.inotify import Inotify
@@ -84,15 +85,16 @@ def _attempt(
     # First, so that the helpers make the namespaces while this process plans.
     helpers = project.launcher.start(backend.preparation(has_broker=why_no_broker is None))
     held.callback(helpers.close)
-    gateway = Gateway(
-        layers, request.publish, report, project.planner.untrusted, f"{project.state}/runs/{project.room}"
-    )
+    wallet, runs = Wallet(), f"{project.state}/runs/{project.room}"
+    gateway = Gateway(layers, request.publish, report, project.planner.untrusted, runs, wallet)
     held.callback(gateway.close)
     inotify = Inotify()
     held.callback(inotify.close)
     os.chmod(f"{project.state}/tmp", 0o700)  # an earlier command may have closed it
 
-    plan, survey, listings = planned = project.planner.plan(layers, inotify, has_broker=why_no_broker is None)
+    plan, survey, listings = planned = project.planner.plan(
+        layers, inotify, wallet, has_broker=why_no_broker is None, has_proxy=backend.has_proxy
+    )
     terminal = None if request.terminal is None else os.ttyname(request.terminal)
     walls = held.enter_context(backend.confine(plan, gateway, terminal, layers.limit("memory")))
     watcher = Watcher(inotify, survey, plan.tops, listings, walls.covers or [])
@@ -120,8 +122,15 @@ def _attempt(
     variables = (
         environment(layers.project, walls.variables, plan.given) | _spelt(request.cwd) | dict(request.env)
     )
+    overridden = set(map(str.upper, walls.trusting))
+    # The user's shell may have put a value in a word, and a pattern may pass it under another name.
+    variables = {
+        name: wallet.conceal(value) for name, value in variables.items() if name.upper() not in overridden
+    }
+    variables |= walls.trusting
+    argv = list(map(wallet.conceal, request.argv))
     limits = Limits(layers.limit("memory"), layers.limit("processes"), layers.limit("file_size"))
-    launch = Launch(request.argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
+    launch = Launch(argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
     try:
         if helpers.broker:
             helpers.broker.send(_order_for_broker(project, plan, walls, journaling))

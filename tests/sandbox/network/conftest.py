@@ -1,10 +1,15 @@
 """Loopback servers, and names that lead only to them."""
 
+import hashlib
+import io
+import json
 import os
 import socket
 import ssl
 import subprocess
+import tarfile
 import threading
+import zipfile
 from contextlib import ExitStack, suppress
 from http.server import SimpleHTTPRequestHandler
 
@@ -24,6 +29,7 @@ def names(monkeypatch):
         if host.endswith(".test"):
             asked.append(host)
             host = "127.0.0.2"
+        host = "127.0.0.1" if host == "localhost" else host
         if not (host.startswith("127.") and host.replace(".", "").isdecimal()):
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", (host, port or 0))]
@@ -114,6 +120,31 @@ def pages(tmp_path):
     (tmp_path / "pages").mkdir()
     (tmp_path / "pages/index.html").write_text("MARK")
     return tmp_path / "pages"
+
+
+@pytest.fixture
+def index(pages):
+    (pages / "tiny").mkdir()
+    with zipfile.ZipFile(pages / "tiny/tiny-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("tiny.py", "MARK")
+        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("tiny-1.dist-info/RECORD", "")
+
+
+@pytest.fixture
+def npm_package(pages):
+    def publish(url):
+        manifest = {"name": "tiny", "version": "1.0.0"}
+        with tarfile.open(pages / "tiny.tgz", "w:gz") as archive:
+            entry = tarfile.TarInfo("package/package.json")
+            entry.size = len(data := json.dumps(manifest).encode())
+            archive.addfile(entry, io.BytesIO(data))
+        digest = hashlib.sha1((pages / "tiny.tgz").read_bytes()).hexdigest()
+        version = manifest | {"dist": {"tarball": f"{url}/tiny.tgz", "shasum": digest}}
+        (pages / "tiny").write_text(json.dumps({"name": "tiny", "versions": {"1.0.0": version}}))
+
+    return publish
 
 
 @pytest.fixture

@@ -1,12 +1,7 @@
 """Real programs in the sandbox find the proxy, and are told why it refuses."""
 
-import hashlib
-import io
-import json
 import shutil
 import socket
-import tarfile
-import zipfile
 
 import pytest
 
@@ -58,16 +53,6 @@ def test_git_clone(namespaced, web, pages):
     assert allowed_only_by_rule(namespaced, web(), command) == "MARK"
 
 
-@pytest.fixture
-def index(pages):
-    (pages / "tiny").mkdir()
-    with zipfile.ZipFile(pages / "tiny/tiny-1-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("tiny.py", "MARK")
-        wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
-        wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-        wheel.writestr("tiny-1.dist-info/RECORD", "")
-
-
 @needs("/usr/bin/pip3")
 def test_pip_install(namespaced, web, index):
     command = (
@@ -86,15 +71,9 @@ def test_uv_install(namespaced, web, index, uv):
 
 
 @needs("npm")
-def test_npm_install(namespaced, web, pages):
-    server, manifest = web(), {"name": "tiny", "version": "1.0.0"}
-    with tarfile.open(pages / "tiny.tgz", "w:gz") as archive:
-        entry = tarfile.TarInfo("package/package.json")
-        entry.size = len(data := json.dumps(manifest).encode())
-        archive.addfile(entry, io.BytesIO(data))
-    digest = hashlib.sha1((pages / "tiny.tgz").read_bytes()).hexdigest()
-    version = manifest | {"dist": {"tarball": f"http://{server.rules[0]}/tiny.tgz", "shasum": digest}}
-    (pages / "tiny").write_text(json.dumps({"name": "tiny", "versions": {"1.0.0": version}}))
+def test_npm_install(namespaced, web, npm_package):
+    server = web()
+    npm_package(f"http://{server.rules[0]}")
     command = "npm install -s --no-audit --no-update-notifier --registry http://HOST/ tiny && ls node_modules"
     assert allowed_only_by_rule(namespaced, server, command) == "tiny\n"
 

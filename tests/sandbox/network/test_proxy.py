@@ -14,16 +14,15 @@ import pytest
 from pathguard.sandbox.network import connections, peer, tls
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import Started
+from pathguard.sandbox.secrets.wallet import Wallet
 from support.hellos import in_records, made_hello, real_hello
 
 
 class Proxy:
     def __init__(self, stack, hosts):
         self.denials, self._stack = [], stack
-        layers = SimpleNamespace(
-            listed={"hosts": hosts, "host_ports": [], "publish": []}.get, grants_file=None
-        )
-        self.gateway = Gateway(layers, (), self.denials.append, [], "")
+        layers = SimpleNamespace(hosts=hosts, listed={"host_ports": [], "publish": []}.get, grants_file=None)
+        self.gateway = Gateway(layers, (), self.denials.append, [], "", Wallet())
         self.gateway.prepare()
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self._address = listener.getsockname()

@@ -89,7 +89,7 @@ def test_git_over_ssh(namespaced, serve, daemon, pages, home, monkeypatch, key):
         daemon(agent := top / "agent", "ssh-agent", "-D", "-a", agent)
         monkeypatch.setenv("SSH_AUTH_SOCK", str(agent))
         namespaced.unconfined("ssh-add ../user && cp -p ../user.pub deploy && chmod 600 deploy")
-        grants = {"sockets": [str(agent)], "set": {"SSH_AUTH_SOCK": str(agent)}}
+        grants = {"ssh_agent": True}
     command = f'GIT_SSH_COMMAND="{SSH} -i deploy" git ls-remote ssh://git@NAME:PORT{pages}'
     expected = namespaced.unconfined(aimed(command, server, "127.0.0.2"))
     assert "refs/heads/main" in expected

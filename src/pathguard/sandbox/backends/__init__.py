@@ -1,7 +1,9 @@
 """The two ways to carry out a plan, behind one interface."""
 
 import os
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
+from types import MappingProxyType
 from typing import Literal, NamedTuple, Protocol
 
 from pathguard.base.state import digest
@@ -21,9 +23,15 @@ class Walls(NamedTuple):
     variables: dict[str, str]
     covers: list[Cover] | None  # None if this backend cannot cover a name
     unenforced: list[str]
+    trusting: Mapping[str, str] = MappingProxyType(
+        {}
+    )  # the variables that name certificates. These always win
 
 
 class Backend(Protocol):
+    @property
+    def has_proxy(self) -> bool: ...
+
     def preparation(self, *, has_broker: bool) -> Prepare: ...
 
     def confine(

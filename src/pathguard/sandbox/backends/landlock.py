@@ -23,6 +23,10 @@ class LandlockBackend(NamedTuple):
     waived: frozenset[str]
     why: str  # it is in use
 
+    @property
+    def has_proxy(self) -> bool:
+        return False
+
     def preparation(self, *, has_broker: bool) -> Prepare:
         return Prepare(None, "", has_broker)
 
@@ -33,7 +37,7 @@ class LandlockBackend(NamedTuple):
         import shutil
 
         exposed = [path for path in plan.secrets if any(contains(top, path) for top in plan.writable)]
-        self._require_enforceable(plan, exposed, gateway.is_wanted)
+        self._require_enforceable(plan, exposed, gateway)
         scratch = f"{self.state}/runs/{os.urandom(8).hex()}"
         around, tmp, settings = plan.surroundings, f"{self.state}/tmp", f"{scratch}/settings"
         home = MovedHome(around.home, f"{scratch}/home", private_folders(self.state, around.home))
@@ -74,7 +78,7 @@ class LandlockBackend(NamedTuple):
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _require_enforceable(self, plan: Plan, exposed: list[str], wants_network: bool) -> None:
+    def _require_enforceable(self, plan: Plan, exposed: list[str], gateway: Gateway) -> None:
         if landlock.abi() < landlock.MINIMUM_ABI:
             raise SandboxError(
                 f"No sandbox backend works here: {self.why}, and Landlock needs Linux 6.2 or later with "
@@ -93,12 +97,17 @@ class LandlockBackend(NamedTuple):
                 f"inside a root. It is in use since {self.why}. Nothing was run. Move it out of the project, "
                 "make bubblewrap work (see `pathguard doctor`), or accept this with --waive deny."
             )
-        if plan.granted.sockets:
+        if socket := next(iter(plan.granted.sockets), plan.granted.ssh_agent):
             raise SandboxError(
-                f"The Landlock backend cannot grant the socket {quoted(plan.granted.sockets[0])}. "
+                f"The Landlock backend cannot grant the socket {quoted(socket)}. "
                 f"It is in use since {self.why}. Nothing was run."
             )
-        if wants_network and "hosts" not in self.waived:
+        if gateway.wallet:
+            raise SandboxError(
+                f"Secrets and logins need the proxy, which the Landlock backend lacks. It is in use since "
+                f"{self.why}. Nothing was run. Make bubblewrap work (see `pathguard doctor`)."
+            )
+        if gateway.is_wanted and "hosts" not in self.waived:
             raise SandboxError(
                 "The policy allows some hosts or ports, and the Landlock backend can only close the network "
                 f"or open all of it. It is in use since {self.why}. Nothing was run. Make bubblewrap work "

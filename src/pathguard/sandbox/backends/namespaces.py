@@ -21,6 +21,7 @@ from pathguard.sandbox.protocol import (
     Prepare,
 )
 from pathguard.sandbox.view.environment import GIT_CONFIG
+from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.system import system_folders
 
@@ -34,6 +35,10 @@ class NamespacesBackend(NamedTuple):
     bubblewrap: str
     state: str
     register: str
+
+    @property
+    def has_proxy(self) -> bool:
+        return True
 
     def preparation(self, *, has_broker: bool) -> Prepare:
         """Empty namespaces with the system folders. The supervisor adds the options for the network."""
@@ -52,6 +57,14 @@ class NamespacesBackend(NamedTuple):
         around, home = plan.surroundings, plan.surroundings.home
         private = private_folders(self.state, home)
         mounts = self._mounts(plan, private, terminal, memory)
+        if plan.granted.ssh_agent:
+            mounts.append(
+                Mount(SSH_AGENT_INSIDE, MountType.SPECIAL, gateway.filter_ssh_agent(plan.granted.ssh_agent))
+            )
+        own_files, trusting = plan.git.files(OWN_FOLDER), {}
+        if wallet := gateway.wallet:
+            own_files |= wallet.roots.files(wallet.identity.certificate)
+            trusting = wallet.roots.variables(OWN_FOLDER)
         covers = [Cover(path, CoverType.UNREADABLE) for path in around.secrets]
         shown = [
             file for file in home.covers if file.path not in around.secrets and not plan.holds(file.path)
@@ -62,7 +75,7 @@ class NamespacesBackend(NamedTuple):
         order = MountPlan(
             mounts,
             self._caches(plan, private),
-            plan.git.files(OWN_FOLDER),
+            own_files,
             [file for file in home.copies if not plan.holds(file.path)],
             [*shown, *plan.env_files],
             resolver,
@@ -81,7 +94,9 @@ class NamespacesBackend(NamedTuple):
             | {"TMPDIR": "/tmp", "GIT_CONFIG_SYSTEM": f"{OWN_FOLDER}/{GIT_CONFIG}"}
         )
         unenforced = ["new protected names are reported, not prevented; new denied files are not masked"]
-        return nullcontext(Walls(order, outskirts, variables, covers, [] if plan.has_broker else unenforced))
+        return nullcontext(
+            Walls(order, outskirts, variables, covers, [] if plan.has_broker else unenforced, trusting)
+        )
 
     def _caches(self, plan: Plan, private: dict[str, str]) -> Caches:
         home, before = plan.surroundings.home, {}

@@ -80,7 +80,7 @@ def _repository(gate: Gate, plan: Plan, text: str) -> Iterator[Verdict]:
 
 
 def _keys(plan: Plan, text: str) -> Iterator[Verdict]:
-    agent = "" if "SSH_AUTH_SOCK" in plan.given else cure(Grantable.SOCKET, SSH_AGENT)
+    agent = "" if plan.granted.ssh_agent else cure(Grantable.SOCKET, SSH_AGENT)
     if re.search(_NO_SIGNATURE, text):
         advice = f" To sign with a key in ssh's agent, {agent}" * bool(agent)
         yield _outside("", f"Commands have no signing key. Git's --no-gpg-sign does without one.{advice}")

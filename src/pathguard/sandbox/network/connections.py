@@ -11,16 +11,19 @@ from contextlib import suppress
 from weakref import WeakSet
 
 from pathguard.base.programs import isolated_environment, isolated_python
-from pathguard.guard.refusal import Verdict
-from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint, parse_rules
+from pathguard.guard.refusal import Caution, Verdict
+from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, HostRule, parse_endpoint, parse_rules
+from pathguard.sandbox.network import ssh_agent
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
 from pathguard.sandbox.network.dns import Code
 from pathguard.sandbox.network.listening import MakeSocket
+from pathguard.sandbox.network.opener import Opener
 from pathguard.sandbox.network.proxy import ProxySession
 from pathguard.sandbox.network.relay import has_hung_up, relay
 from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.upstream import Upstreams
+from pathguard.sandbox.secrets.wallet import Wallet
 
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
@@ -32,10 +35,16 @@ _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
 class Connections:
     def __init__(
-        self, report: Callable[[Verdict], None], socket_inside: MakeSocket, stop: int, untrusted: list[str]
+        self,
+        report: Callable[[Verdict], None],
+        socket_inside: MakeSocket,
+        stop: int,
+        untrusted: list[str],
+        wallet: Wallet,
     ) -> None:
         self._dialer = Dialer(HostPolicy([]), Upstreams({}))
         self._report = report
+        self._opener = Opener(wallet)
         self._lend = socket_inside
         self._untrusted = untrusted
         self._stop = os.dup(stop)
@@ -94,10 +103,13 @@ class Connections:
         try:
             with client, suppress(OSError, EOFError):
                 self._track(client)
+                if route.way is Way.SSH_AGENT:
+                    ssh_agent.serve(client, route.host, self._report_once, self._track)
+                    return
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 if route.way in (Way.PROXY, Way.DIRECT):
                     direct = Endpoint(route.host, client.getsockname()[1]) if route.host else None
-                    ProxySession(client, self._dialer, self._report_once, self._track).serve(direct)
+                    self._proxy(client, self._dialer, direct)
                 elif route.way is Way.HOST_PORT:
                     self._reach_host(client)
                 else:
@@ -108,6 +120,9 @@ class Connections:
             with self._lock:
                 self._threads.discard(threading.current_thread())
 
+    def _proxy(self, client: socket.socket, dialer: Dialer, direct: Endpoint | None) -> None:
+        ProxySession(client, dialer, self._opener, self._report_once, self._track).serve(direct)
+
     def _track(self, line: socket.socket) -> None:
         with self._lock:
             self._sockets.add(line)
@@ -115,8 +130,10 @@ class Connections:
                 _shut(line)
 
     def _report_once(self, verdict: Verdict) -> None:
-        host, port = parse_endpoint(verdict.path)
-        key = host if port in DEFAULT_PORTS else (host, port)
+        key: object = verdict.message
+        if not isinstance(verdict, Caution):
+            host, port = parse_endpoint(verdict.path)
+            key = host if port in DEFAULT_PORTS else (host, port)
         with self._lock:
             if self._is_closed or key in self._reported or len(self._reported) >= _MOST_REPORTED:
                 return
@@ -139,7 +156,12 @@ class Connections:
         return socket.socket(fileno=self._lend(family, socket.SOCK_STREAM).detach())
 
     def _reach_host(self, client: socket.socket) -> None:
-        with self._connect(socket.socket, client.getsockname()[1]) as host:
+        local = Endpoint("localhost", client.getsockname()[1])
+        if self._opener.wallet.opens(local):
+            only_there = HostPolicy(HostRule(host, (port,)) for host, port in local.spellings)
+            self._proxy(client, Dialer(only_there, Upstreams({})), local)
+            return
+        with self._connect(socket.socket, local.port) as host:
             if not relay(client, host, stop=self._stop):
                 return
             if has_hung_up(client):

@@ -19,6 +19,10 @@ class Line(NamedTuple):
     socket: socket.socket
     upstream: Upstream | None
 
+    @property
+    def stays_on_this_machine(self) -> bool:
+        return self.upstream is None and _is_loopback(self.socket.getpeername()[0])
+
 
 def look_up(name: str) -> list[str]:
     answers = socket.getaddrinfo(name.encode(), None, type=socket.SOCK_STREAM)

@@ -8,13 +8,14 @@ first use.
 import os
 import threading
 import time
-from _socket import MSG_DONTWAIT, socket
+from _socket import AF_UNIX, MSG_DONTWAIT, socket
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from select import POLLIN, poll
 
 from pathguard.base.ctimes import stamp_of
 from pathguard.base.display import describe
+from pathguard.guard.beneath import SEARCH, Owned
 from pathguard.guard.refusal import Caution, Verdict
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.channel import Channel
@@ -24,6 +25,7 @@ from pathguard.sandbox.network.listening import Address
 from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.wants import Wants
 from pathguard.sandbox.protocol import SocketWanted, Started
+from pathguard.sandbox.secrets.wallet import Wallet
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,7 +50,9 @@ class Gateway:
         report: Callable[[Verdict], None],
         untrusted: list[str],
         claims: str,
+        wallet: Wallet,
     ) -> None:
+        self.wallet = wallet
         self.wants = Wants.of(layers)
         self.unenforced: list[str] = []
         self._layers = layers
@@ -64,6 +68,7 @@ class Gateway:
         self._inside: dict[Address, int] = {}
         self._published: dict[int, Publication] = {}
         self._grants: object = None
+        self._socket_file: str | None = None
         self._lending = threading.Lock()
         self._thread: threading.Thread | None = None
         self._connections: Connections | None = None
@@ -88,6 +93,25 @@ class Gateway:
         self._channels = Channel.pair()
         return {"no_proxy": _OWN_LOOPBACK, "NO_PROXY": _OWN_LOOPBACK}
 
+    def filter_ssh_agent(self, agent: str) -> str:
+        """Returns the socket to mount in the agent's place. Its name is needed only until then."""
+        folder, name = os.path.dirname(self._claims), f"ssh-agent-{os.urandom(8).hex()}"
+        listener = socket(AF_UNIX)
+        self._routes[listener.fileno()] = Route(Way.SSH_AGENT, agent)
+        try:
+            with Owned(os.open(folder, SEARCH)) as runs:
+                listener.bind(f"/proc/self/fd/{runs}/{name}")  # the whole path may be too long
+            self._socket_file = f"{folder}/{name}"
+            listener.listen(64)
+        finally:
+            listener.detach()
+        return self._socket_file
+
+    def _remove_socket_file(self) -> None:
+        if self._socket_file:
+            with suppress(FileNotFoundError):
+                os.unlink(self._socket_file)
+
     def _chain(self) -> "Upstreams":
         from pathguard.sandbox.network.upstream import Upstreams
 
@@ -111,6 +135,7 @@ class Gateway:
     def open(self, started: Started, descriptors: list[int]) -> None:
         """Serve the supervisor's listeners, which have queued connections since before the start."""
         proxy, questions, *others = descriptors
+        self._remove_socket_file()
         self._started, self._questions = started, socket(fileno=questions)
         self._inside = dict(zip(started.listening, others, strict=True))
         routes = self.wants.routes
@@ -155,7 +180,9 @@ class Gateway:
         if self._connections is None:
             from pathguard.sandbox.network.connections import Connections
 
-            self._connections = Connections(self._report, self._socket_inside, self._stop, self._untrusted)
+            self._connections = Connections(
+                self._report, self._socket_inside, self._stop, self._untrusted, self.wallet
+            )
             self._connections.allow(self.wants.hosts, self._upstreams)
         return self._connections
 
@@ -255,6 +282,7 @@ class Gateway:
         self._report(Caution(False, "network", "", None, message))
 
     def close(self) -> None:
+        self._remove_socket_file()
         if self._thread:
             os.eventfd_write(self._stop, 1)
             self._thread.join()

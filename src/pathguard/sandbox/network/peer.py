@@ -1,7 +1,8 @@
-"""One side of an HTTP/1.1 conversation: h11 on a blocking socket."""
+"""One side of an HTTP/1.1 conversation: h11 on a blocking stream."""
 
 import time
-from socket import SHUT_WR, socket
+from socket import SHUT_WR
+from typing import Protocol
 
 import h11
 
@@ -11,14 +12,29 @@ MAX_HEAD_BYTES = 64 * 1024
 _CHUNK = 256 * 1024
 
 
-def receive(line: socket, count: int, deadline: float) -> bytes:
+Headers = list[tuple[bytes, bytes]]
+
+
+class Stream(Protocol):
+    """A socket, or TLS over one."""
+
+    def recv(self, count: int, /) -> bytes: ...
+
+    def sendall(self, data: bytes, /) -> None: ...
+
+    def settimeout(self, seconds: float | None, /) -> None: ...
+
+    def shutdown(self, how: int, /) -> None: ...
+
+
+def receive(line: Stream, count: int, deadline: float) -> bytes:
     if (seconds := deadline - time.monotonic()) <= 0:
         raise TimeoutError("timed out")
     line.settimeout(seconds)
     return line.recv(count)
 
 
-def send_last(line: socket, data: bytes) -> None:
+def send_last(line: Stream, data: bytes) -> None:
     """Closing with bytes unread would reset the connection, and could take these with it."""
     deadline = time.monotonic() + 1
     try:
@@ -33,9 +49,9 @@ def send_last(line: socket, data: bytes) -> None:
 
 class Peer:
     def __init__(
-        self, line: socket, role: type[h11.CLIENT] | type[h11.SERVER], received: bytes = b""
+        self, line: Stream, role: type[h11.CLIENT] | type[h11.SERVER], received: bytes = b""
     ) -> None:
-        self.socket = line
+        self.stream = line
         self.http = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
         if received:
             self.http.receive_data(received)
@@ -44,17 +60,27 @@ class Peer:
         """The limit is on the whole event, so a peer cannot stretch it by trickling bytes."""
         deadline = time.monotonic() + seconds
         while (event := self.http.next_event()) is h11.NEED_DATA:
-            data = receive(self.socket, MAX_HEAD_BYTES // 4 if is_head else _CHUNK, deadline)
+            data = receive(self.stream, MAX_HEAD_BYTES // 4 if is_head else _CHUNK, deadline)
             if not data and self.http.their_state is h11.SEND_RESPONSE:
                 raise ConnectionResetError("it closed the connection")
             self.http.receive_data(data)
         return event
 
     def send(self, event: h11.Event, seconds: float) -> None:
-        self.socket.settimeout(seconds)
+        self.stream.settimeout(seconds)
         pieces = self.http.send_with_data_passthrough(event) or []
         if data := pieces[0] if len(pieces) == 1 else b"".join(pieces):
-            self.socket.sendall(data)
+            self.stream.sendall(data)
+
+    def invite_body(self) -> None:
+        if self.http.they_are_waiting_for_100_continue:
+            self.send(h11.InformationalResponse(status_code=100, headers=[]), IDLE_SECONDS)
+
+    def start_next_cycle(self) -> bool:
+        """Returns whether the connection can take another request."""
+        if is_done := self.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+            self.http.start_next_cycle()
+        return is_done
 
     @property
     def unread(self) -> bytes:

@@ -2,28 +2,28 @@
 
 import re
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from http import HTTPStatus
-from socket import SO_LINGER, SOL_SOCKET, socket
+from socket import SHUT_RDWR, SHUT_WR, SO_LINGER, SOL_SOCKET, socket
 
 import h11
 
 from pathguard.guard.refusal import Caution, Verdict
 from pathguard.policy.hosts import Endpoint, HostError, parse_endpoint
-from pathguard.sandbox.io.readiness import is_ready
-from pathguard.sandbox.network import peer
+from pathguard.sandbox.network import peer, websocket
 from pathguard.sandbox.network.decision import Refused
 from pathguard.sandbox.network.dialer import Dialer, Line
-from pathguard.sandbox.network.failure import Failure, unreachable, upstream_declined
+from pathguard.sandbox.network.exchange import Exchange
+from pathguard.sandbox.network.failure import Failure
+from pathguard.sandbox.network.forwarding import Forwarding
+from pathguard.sandbox.network.opener import Opener
+from pathguard.sandbox.network.origin import Origin, Unverified
 from pathguard.sandbox.network.peer import Peer
 from pathguard.sandbox.network.relay import relay
-from pathguard.sandbox.network.tunnel import Tunnel
-
-_HOP_BY_HOP = frozenset(
-    {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"expect"}
-)
-
-Headers = list[tuple[bytes, bytes]]
+from pathguard.sandbox.network.tunnel import Tunnel, through_upstream
+from pathguard.sandbox.secrets.wallet import Call, Desk
 
 
 class ProxySession:
@@ -33,15 +33,20 @@ class ProxySession:
         self,
         client: socket,
         dialer: Dialer,
+        opener: Opener,
         report: Callable[[Verdict], None],
         track: Callable[[socket], None],
     ) -> None:
+        self._socket = client
         self._client = Peer(client, h11.SERVER)
         self._dialer = dialer
+        self._opener = opener
+        self._wallet = opener.wallet
         self._report = report
         self._track = track
-        self._tunnel: Endpoint | None = None  # set when plain HTTP is spoken inside a tunnel
-        self._origin: tuple[Endpoint, Line, Peer] | None = None
+        self._tunnel: Endpoint | None = None  # set when the HTTP inside a tunnel is read
+        self._ends_tls = False
+        self._origin: Origin | None = None
         self._is_head_request = False
 
     def serve(self, direct: Endpoint | None = None) -> None:
@@ -50,6 +55,8 @@ class ProxySession:
             is_open = direct is None or self._serve_direct(direct)
             while is_open:
                 is_open = self._serve_request()
+            if self._ends_tls:
+                self._client.stream.shutdown(SHUT_WR)
         except Refused as refusal:
             self._report(refusal.verdict)
             self._answer(403, str(refusal))
@@ -79,7 +86,7 @@ class ProxySession:
         head = b"HTTP/1.1 %d %b\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n"
         head %= status, re.sub(rb"[^ -~]", b"?", reason), len(body)
         head += b"Connection: close\r\n\r\n"
-        peer.send_last(client.socket, head if self._is_head_request else head + body)
+        peer.send_last(client.stream, head if self._is_head_request else head + body)
 
     def _serve_request(self) -> bool:
         """Returns whether the connection can take another request, which is then judged anew."""
@@ -93,14 +100,24 @@ class ProxySession:
             raise Failure(400, "A request cannot have both Content-Length and Transfer-Encoding.")
         if request.method == b"CONNECT" and self._tunnel is None:
             return self._open_tunnel(parse_endpoint(request.target.decode("ascii")))
-        return self._forward(request, *self._destination(request))
+        endpoint, host, path = self._destination(request)
+        if desk := next((desk for desk in self._wallet.desks if desk.claims(endpoint, path)), None):
+            self._ask(desk, request, endpoint, path)
+        else:
+            self._forward(request, endpoint, host, path)
+        return self._client.start_next_cycle()
 
     def _destination(self, request: h11.Request) -> tuple[Endpoint, bytes, bytes]:
         """Where a request goes, and the Host and path to send."""
-        if self._tunnel and request.target.startswith(b"/"):
+        if self._tunnel and request.target.startswith(b"/") and request.method != b"CONNECT":
             host = dict(request.headers).get(b"host", str(self._tunnel).encode())
             named = parse_endpoint(host.decode("latin-1"), self._tunnel.port)
             self._dialer.policy.check_name(named._replace(port=self._tunnel.port))
+            # One address may serve many sites, and the server would hand the secret to the one that is named.
+            if self._wallet.opens(self._tunnel) and named not in self._tunnel.spellings:
+                raise Failure(
+                    421, f"This connection is to {self._tunnel}, which has a secret, so Host must name that."
+                )
             return self._tunnel, host, request.target
         url = re.fullmatch(rb"(?i)http://(?:[^/?#@]*@)?([^/?#@]*)([/?][^#]*)?", request.target)
         if url is None or self._tunnel:
@@ -113,116 +130,116 @@ class ProxySession:
     def _dial(self, endpoint: Endpoint, *, is_tunnel: bool) -> Line:
         self._drop_origin()
         line = self._dialer.dial(endpoint, is_tunnel=is_tunnel)
-        self._origin = endpoint, line, Peer(line.socket, h11.CLIENT)
         self._track(line.socket)
+        self._origin = Origin(endpoint, line, is_tunnel=is_tunnel)
         return line
 
     def _drop_origin(self) -> None:
         if self._origin:
-            self._origin[1].socket.close()
+            self._origin.socket.close()
             self._origin = None
 
-    def _forward(self, request: h11.Request, endpoint: Endpoint, host: bytes, path: bytes) -> bool:
-        is_reused = bool(
-            self._origin and self._origin[0] == endpoint and not _is_readable(self._origin[1].socket)
-        )
+    def _warn(self, endpoint: Endpoint, message: str) -> None:
+        self._report(Caution(False, "network", str(endpoint), None, message))
+
+    def _forward(self, request: h11.Request, endpoint: Endpoint, host: bytes, path: bytes) -> None:
+        is_reused = bool(self._origin and self._origin.endpoint == endpoint and self._origin.is_idle())
         if not is_reused:
-            self._dial(endpoint, is_tunnel=False)
-        assert self._origin
-        _, line, origin = self._origin
-        headers = [(b"Host", host), *_end_to_end(request.headers.raw_items(), also=b"host")]
-        if line.upstream:
-            if request.method.upper() == b"TRACE":  # its answer would show the upstream's credentials
-                raise Failure(405, "TRACE is not passed to an upstream proxy.")
-            path, headers = b"http://" + host + path, headers + line.upstream.headers
-        if self._client.http.they_are_waiting_for_100_continue:
-            self._client.send(h11.InformationalResponse(status_code=100, headers=[]), peer.IDLE_SECONDS)
-        self._send_request(h11.Request(method=request.method, target=path, headers=headers), origin)
-        self._return_response(is_reused)
-        client = self._client.http
-        if client.our_state is h11.SWITCHED_PROTOCOL:
-            relay(self._client.socket, origin.socket, outward=self._client.unread, inward=origin.unread)
-        if origin.http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE} and not origin.unread:
-            origin.http.start_next_cycle()
-        else:
-            self._drop_origin()
-        if client.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
-            return False
-        client.start_next_cycle()
-        return True
-
-    def _send_request(self, head: h11.Request, origin: Peer) -> None:
-        event: object = head
-        while isinstance(event, h11.Event):
+            line = self._dial(endpoint, is_tunnel=self._ends_tls)
+            if self._ends_tls:
+                through_upstream(endpoint, line)
+        origin, exchange = self._origin, None
+        assert origin
+        if self._ends_tls:
             try:
-                origin.send(
-                    h11.EndOfMessage() if isinstance(event, h11.EndOfMessage) else event, peer.IDLE_SECONDS
+                origin.secure(self._opener)
+            except Unverified as failure:
+                self._warn(endpoint, str(failure))
+                raise
+        if self._wallet.opens(endpoint):
+            exchange = Exchange(endpoint, self._wallet.secrets_for(endpoint), partial(self._warn, endpoint))
+        Forwarding(self._client, origin, exchange, is_reused=is_reused).run(request, host, path)
+        if self._client.http.our_state is h11.SWITCHED_PROTOCOL:
+            if exchange:
+                websocket.carry(
+                    self._client,
+                    origin.peer,
+                    exchange.scrubber(),
+                    partial(_hang_up, self._socket, origin.socket),
                 )
-            except OSError:
-                return  # a server may answer and close before it has read the body
-            if isinstance(event, h11.EndOfMessage):
-                return
-            event = self._client.next_event(peer.IDLE_SECONDS)
+            else:
+                relay(self._socket, origin.socket, outward=self._client.unread, inward=origin.peer.unread)
+        if origin.peer.unread or not origin.peer.start_next_cycle():
+            self._drop_origin()
 
-    def _return_response(self, is_reused: bool) -> None:
-        assert self._origin
-        endpoint, line, origin = self._origin
-        while True:
-            try:
-                event = origin.next_event(peer.IDLE_SECONDS)
-            except (OSError, h11.ProtocolError) as error:
-                if is_reused and isinstance(error, ConnectionError):
-                    raise  # the server dropped an idle connection: clients retry that, but not a 502
-                raise unreachable(endpoint, error, by_upstream=bool(line.upstream)) from None
-            if line.upstream and isinstance(event, h11.Response) and event.status_code == 407:
-                raise upstream_declined(endpoint, 407)  # no password of the command's could help
-            if isinstance(event, h11.Response | h11.InformationalResponse):
-                headers = _end_to_end(event.headers.raw_items())
-                event = type(event)(status_code=event.status_code, reason=event.reason, headers=headers)
-            elif isinstance(event, h11.EndOfMessage):
-                self._client.send(h11.EndOfMessage(), peer.IDLE_SECONDS)
-                return
-            elif not isinstance(event, h11.Data):
-                raise Failure(502, f"{endpoint} closed the connection without an answer.")
-            self._client.send(event, peer.IDLE_SECONDS)
-            if self._client.http.our_state is h11.SWITCHED_PROTOCOL:
-                return
+    def _ask(self, desk: Desk, request: h11.Request, endpoint: Endpoint, path: bytes) -> None:
+        def connect() -> socket:
+            """Not tracked: what a desk has begun must not be cut off because the command ends."""
+            line = self._dialer.dial(endpoint, is_tunnel=True)
+            with line.socket:
+                through_upstream(endpoint, line)
+                return line.socket.dup()
+
+        self._client.invite_body()
+        body = b""
+        while isinstance(event := self._client.next_event(peer.HEAD_SECONDS), h11.Data):
+            if len(body := body + event.data) > peer.MAX_HEAD_BYTES:
+                raise Failure(413, "The request is too large.")
+        status, json = desk.answer(
+            Call(endpoint, path, list(request.headers), body, connect, self._wallet.roots)
+        )
+        headers = [(b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(json))]
+        for event in (h11.Response(status_code=status, headers=headers), h11.Data(json), h11.EndOfMessage()):
+            self._client.send(event, peer.HEAD_SECONDS)
 
     def _open_tunnel(self, endpoint: Endpoint) -> bool:
         if not isinstance(self._client.next_event(peer.HEAD_SECONDS), h11.EndOfMessage):
             raise Failure(400, "CONNECT takes no body.")
         line = self._dial(endpoint, is_tunnel=True)
-        tunnel = Tunnel(endpoint, line, self._client.socket)
+        tunnel = Tunnel(endpoint, line, self._socket)
         established = h11.Response(status_code=200, reason=b"Connection established", headers=[])
         self._client.send(established, peer.HEAD_SECONDS)
-        return self._carry(tunnel, endpoint, line)
+        return self._carry(tunnel, endpoint)
 
     def _serve_direct(self, endpoint: Endpoint) -> bool:
         """Its protocol is unknown, so it is told of a failure as TCP would tell it, and the user in words."""
         try:
             line = self._dial(endpoint, is_tunnel=True)
-            tunnel = Tunnel(endpoint, line, self._client.socket)
+            tunnel = Tunnel(endpoint, line, self._socket)
         except (Refused, Failure) as error:
             warning = Caution(False, "network", str(endpoint), None, str(error))
             self._report(error.verdict if isinstance(error, Refused) else warning)
-            self._client.socket.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+            self._socket.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
             return False
-        return self._carry(tunnel, endpoint, line)
+        return self._carry(tunnel, endpoint)
 
-    def _carry(self, tunnel: Tunnel, endpoint: Endpoint, line: Line) -> bool:
-        if plain := tunnel.carry(self._client.unread, self._dialer.policy, self._report):
-            self._client, self._tunnel = Peer(self._client.socket, h11.SERVER, plain), endpoint
-            self._origin = endpoint, Line(line.socket, None), Peer(line.socket, h11.CLIENT)
-        return bool(plain)
+    def _carry(self, tunnel: Tunnel, endpoint: Endpoint) -> bool:
+        """Returns whether there are requests to read in it."""
+        has_secret = self._wallet.opens(endpoint)
+        opening = tunnel.carry(self._client.unread, self._dialer.policy, self._report, ends_tls=has_secret)
+        if opening is None:
+            return False
+        self._tunnel = endpoint
+        if not opening.is_tls:
+            self._client = Peer(self._socket, h11.SERVER, opening.data)
+            return True
+        secured = self._opener.toward_client(self._socket, endpoint, opening.data)
+        try:
+            secured.handshake()
+        except (ConnectionError, TimeoutError):
+            return False
+        except OSError:  # an alert
+            self._warn(
+                endpoint,
+                f"A program would not talk to {endpoint}, for which pathguard answers since it has a "
+                "secret. The program has to trust the certificates in $SSL_CERT_FILE, and speak HTTP/1.1.",
+            )
+            return False
+        self._client, self._ends_tls = Peer(secured, h11.SERVER), True
+        return True
 
 
-def _end_to_end(headers: Iterable[tuple[bytes, bytes]], also: bytes = b"") -> Headers:
-    kept = [
-        (name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP and name.lower() != also
-    ]
-    return kept + [(b"Connection", b"Upgrade")] * any(name.lower() == b"upgrade" for name, _ in kept)
-
-
-def _is_readable(line: socket) -> bool:
-    """An idle connection has something to read only once the server has closed it."""
-    return is_ready(line.fileno())
+def _hang_up(*lines: socket) -> None:
+    for line in lines:
+        with suppress(OSError):
+            line.shutdown(SHUT_RDWR)

@@ -9,8 +9,9 @@ class Way(Enum):
     DIRECT = auto()  # to one allowed host, for a program that ignores the proxy
     HOST_PORT = auto()  # from the sandbox's loopback to the host's
     PUBLISHED = auto()  # from the host's loopback to the sandbox's
+    SSH_AGENT = auto()
 
 
 class Route(NamedTuple):
     way: Way
-    host: str = ""  # that a direct one leads to
+    host: str = ""  # that a direct one leads to, or the socket of ssh's agent

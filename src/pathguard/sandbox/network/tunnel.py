@@ -5,6 +5,7 @@ import select
 import time
 from collections.abc import Callable
 from socket import socket
+from typing import NamedTuple
 
 import h11
 
@@ -21,15 +22,24 @@ _REQUEST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ \S+ HTTP/1\.")
 _STARTING_WITH_A_LENGTH = (3306, 27017)
 
 
+class Opening(NamedTuple):
+    """The first bytes of a client whose requests the proxy is to read."""
+
+    data: bytes
+    is_tls: bool
+
+
 class Tunnel:
     def __init__(self, endpoint: Endpoint, line: Line, client: socket) -> None:
         self._endpoint = endpoint
         self._server = line.socket
         self._client = client
-        self._inward = _through_upstream(endpoint, line) if line.upstream else b""
+        self._inward = through_upstream(endpoint, line)
 
-    def carry(self, outward: bytes, policy: HostPolicy, report: Callable[[Verdict], None]) -> bytes:
-        """Relay to the end. But if the client speaks plain HTTP, return its bytes for the proxy to judge."""
+    def carry(
+        self, outward: bytes, policy: HostPolicy, report: Callable[[Verdict], None], *, ends_tls: bool
+    ) -> Opening | None:
+        """Relay to the end, unless the client speaks plain HTTP, or TLS that is to be ended."""
         outward = outward or self._await_client()
         if self._may_be_tls(outward):
             try:
@@ -39,11 +49,13 @@ class Tunnel:
             except (Refused, tls.HelloError, HostError) as error:
                 report(error.verdict if isinstance(error, Refused) else self._malformed(error))
                 peer.send_last(self._client, tls.ACCESS_DENIED)
-                return b""
+                return None
+            if ends_tls:
+                return Opening(outward, is_tls=True)
         elif outward and (self._endpoint.port == 80 or _REQUEST_LINE.match(outward)):
-            return outward
+            return Opening(outward, is_tls=False)
         relay(self._client, self._server, outward=outward, inward=self._inward)
-        return b""
+        return None
 
     def _may_be_tls(self, first: bytes) -> bool:
         is_database = self._endpoint.port in _STARTING_WITH_A_LENGTH and first[1:2] not in (b"", b"\x03")
@@ -78,9 +90,10 @@ class Tunnel:
         return Verdict(False, "network", str(self._endpoint), None, message)
 
 
-def _through_upstream(endpoint: Endpoint, line: Line) -> bytes:
-    """Ask the user's proxy for the tunnel. Returns what has already come through it."""
-    assert line.upstream
+def through_upstream(endpoint: Endpoint, line: Line) -> bytes:
+    """Ask the user's proxy for the tunnel, if the line leads there. Returns what has already come through."""
+    if line.upstream is None:
+        return b""
     proxy, target = peer.Peer(line.socket, h11.CLIENT), str(endpoint).encode()
     headers = [(b"Host", target), *line.upstream.headers]
     try:

@@ -15,15 +15,13 @@ class Wants(NamedTuple):
 
     @classmethod
     def of(cls, layers: Layers) -> "Wants":
-        wants = cls(
-            layers.listed("hosts"), set(layers.listed("host_ports")), [], set(layers.listed("publish"))
-        )
+        wants = cls(layers.hosts, set(layers.listed("host_ports")), [], set(layers.listed("publish")))
         if wants.hosts:
-            from pathguard.policy.hosts import address_of, parse_rules
+            from pathguard.policy.hosts import LOOPBACK_NAMES, address_of, parse_rules
 
             for host, ports in parse_rules(wants.hosts):
                 # Clients go around the proxy for these, so that they find the command's own servers.
-                if host in ("localhost", "127.0.0.1", "::1"):
+                if host in LOOPBACK_NAMES:
                     wants.host_ports.update(ports)
                 elif (address := address_of(host)) and not (address.is_unspecified or address.is_multicast):
                     wants.addresses.extend((host, port) for port in ports)

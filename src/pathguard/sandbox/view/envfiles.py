@@ -5,6 +5,7 @@ import re
 import stat
 from codecs import BOM_UTF8
 from fnmatch import fnmatchcase
+from typing import Protocol
 
 from pathguard.base.cures import Grantable, cure
 from pathguard.base.display import quoted
@@ -32,6 +33,12 @@ _PUBLIC = (
     "GATSBY_",
     "PUBLIC_",
 )
+
+
+class Concealer(Protocol):
+    def in_env_file(self, name: str, value: str) -> str | None: ...
+
+    def conceal(self, text: str) -> str: ...
 
 
 def _content(path: str) -> bytes | None:
@@ -75,26 +82,40 @@ def _is_blob(content: bytes, name: str) -> bool:
     )
 
 
-def stand_in_for(rules: Rules, path: str, patterns: list[str], *, is_new: bool) -> StandIn | None:
-    """None if an empty file says the same. A new file may only be empty so far."""
+def _reachable_content(rules: Rules, path: str) -> bytes | None:
     real = os.path.realpath(path)
-    is_reachable = rules.place(real, False).root is not None and _is_env_file(real)
-    content = _content(real) if is_reachable else None
+    return _content(real) if rules.place(real, False).root is not None and _is_env_file(real) else None
+
+
+def value_in(rules: Rules, path: str, name: str) -> str:
+    return _unquoted(dict(_entries(_reachable_content(rules, path) or b"")).get(name.encode(), b""))
+
+
+def _unquoted(value: bytes) -> str:
+    return re.sub(r"""(?s)^(["'`])(.*)\1$""", r"\2", os.fsdecode(value).strip()).strip()
+
+
+def stand_in_for(
+    rules: Rules, path: str, patterns: list[str], secrets: Concealer, *, is_new: bool
+) -> StandIn | None:
+    """None if an empty file says the same. A new file may only be empty so far."""
+    content = _reachable_content(rules, path)
     if content is None or (is_new and not content):
         message = f"The command read {_name(rules, path)} as empty, since env files are denied."
         return StandIn(path, b"", (Remark(When.ALWAYS, message),))
     entries = _entries(content)
     withheld, lines = [], []
     for key, value in entries:
-        if any(fnmatchcase(key.decode(), pattern) for pattern in patterns):
+        if (stand_in := secrets.in_env_file(key.decode(), _unquoted(value))) is not None:
+            lines.append(b"%b=%b\n" % (key, stand_in.encode()))
+        elif any(fnmatchcase(key.decode(), pattern) for pattern in patterns):
             lines.append(b"%b=%b\n" % (key, value.rstrip()))
         else:
             withheld.append(key.decode())
     if not entries:
         return None
-    return StandIn(
-        path, b"".join(lines), (_remark(_name(rules, path), withheld, bool(lines)),) if withheld else ()
-    )
+    shown = os.fsencode(secrets.conceal(os.fsdecode(b"".join(lines))))
+    return StandIn(path, shown, (_remark(_name(rules, path), withheld, bool(lines)),) if withheld else ())
 
 
 def keys_in(path: str) -> set[str]:

@@ -28,13 +28,13 @@ class SystemConfig(NamedTuple):
         return {GIT_CONFIG: config, _EXCLUDES: os.fsencode("\n".join(self.excludes) + "\n")}
 
 
-def system_config(home: Home, masked: Iterable[str]) -> SystemConfig:
+def system_config(home: Home, masked: Iterable[str], logins: Iterable[Setting]) -> SystemConfig:
     """With the `masked` names among the excludes, `git add -A` passes over them."""
     lines = [home.git_excludes]
     for path in masked:
         if work_tree := work_tree_of(os.path.dirname(path)):
             lines.append(re.sub(r"[\r\n]", "?", globs.escape(path[len(work_tree.rstrip("/")) :])))
-    return SystemConfig(home.git_system, lines)
+    return SystemConfig(home.git_system + as_text(logins), lines)
 
 
 def user_settings(configs: Configs, project: str) -> list[Setting]:

@@ -5,12 +5,14 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from pathguard.base.cures import SSH_AGENT
 from pathguard.base.display import printable, quoted
 from pathguard.base.links import trail
 from pathguard.base.paths import contains
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.errors import SandboxError
 
+SSH_AGENT_INSIDE = "/run/ssh-agent"
 # Whoever talks to one of these can run programs on the host, type into them, or export keys.
 _WAYS_OUT = (
     "docker", "podman", "containerd", "crio", "lxd", "incus", "libvirt", "snapd", "systemd", "dbus", "/bus",
@@ -19,7 +21,6 @@ _WAYS_OUT = (
 _RAW_DEVICES = ("/dev/mem", "/dev/port", "/dev/uinput", "/dev/input", "/dev/tty", "/dev/pts", "/dev/console")
 # The variables that say where a socket is, which are passed along with it.
 _SOCKET_VARIABLES = (
-    "SSH_AUTH_SOCK",
     "DOCKER_HOST",
     "CONTAINER_HOST",
     "DBUS_SESSION_BUS_ADDRESS",
@@ -33,6 +34,7 @@ class Granted(NamedTuple):
     spellings: list[str]
     variables: dict[str, str]
     warnings: list[str]
+    ssh_agent: str | None = None  # the user's socket, which a command reaches only through a filter
 
 
 class Unusable(ValueError):
@@ -44,7 +46,8 @@ def locate(given: str, project: str, untrusted: list[str], *, is_socket: bool) -
     kind = "socket" if is_socket else "device"
     variable, slash, rest = given[1:].partition("/") if is_socket and given[0] == "$" else ("", "", "")
     if variable and not os.environ.get(variable):
-        raise Unusable(f"the socket {quoted(given)} is unknown, since that variable is not set")
+        advice = ". Start ssh-agent, and give it a key with ssh-add" * (given == SSH_AGENT)
+        raise Unusable(f"the socket {quoted(given)} is unknown, since that variable is not set{advice}")
     spelt = os.environ[variable] + slash + rest if variable else os.path.expanduser(given)
     *links, path = trail(spelt := os.path.join(project, spelt.removeprefix("unix://")))
     if any(contains(folder, link) for folder in untrusted for link in links):
@@ -75,9 +78,10 @@ def danger_of(path: str) -> str | None:
 
 def granted_by(layers: Layers, untrusted: list[str]) -> Granted:
     """What a flag names must be there. What a file names may come and go, as with a server that is off."""
-    found = Granted([], [], [], {}, [])
+    found, ssh_agent = Granted([], [], [], {}, []), None
     for layer in layers.stack:
-        for paths, entries in ((found.sockets, layer.policy.sockets), (found.devices, layer.policy.devices)):
+        sockets = (*layer.policy.sockets, *[SSH_AGENT] * layer.policy.ssh_agent)
+        for paths, entries in ((found.sockets, sockets), (found.devices, layer.policy.devices)):
             for given in entries:
                 try:
                     spelt, path = locate(given, layers.project, untrusted, is_socket=paths is found.sockets)
@@ -85,6 +89,12 @@ def granted_by(layers: Layers, untrusted: list[str]) -> Granted:
                     if layer is layers.caller:
                         raise SandboxError(f"Nothing was run, since {error}.") from None
                     found.warnings.append(f"a grant from {printable(layer.source)} is left out: {error}")
+                    continue
+                if paths is found.sockets and path == os.path.realpath(
+                    os.environ.get("SSH_AUTH_SOCK") or "/"
+                ):
+                    found.variables["SSH_AUTH_SOCK"] = SSH_AGENT_INSIDE
+                    ssh_agent = path
                     continue
                 paths += [path] * (path not in paths)
                 found.spellings.append(spelt)
@@ -94,7 +104,7 @@ def granted_by(layers: Layers, untrusted: list[str]) -> Granted:
         if os.path.realpath(spelt) in found.sockets:
             found.variables[name] = os.environ[name]
             found.spellings.append(spelt)
-    return found
+    return found._replace(ssh_agent=ssh_agent)
 
 
 def links_to(shown: list[str], spellings: Iterable[str], home: str) -> dict[str, str]:

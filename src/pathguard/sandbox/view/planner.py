@@ -14,10 +14,13 @@ from pathguard.policy.layers import Layers, Root
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import Cover, CoverAgain, CoverType
+from pathguard.sandbox.secrets.declared import Declared
+from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view import envfiles, plan
 from pathguard.sandbox.view.environment import given_by
 from pathguard.sandbox.view.gitsettings import outside_git_folder, system_config
 from pathguard.sandbox.view.granted import granted_by, links_to
+from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, Survey, kind_at, nested_folders
@@ -53,8 +56,10 @@ class Planner:
         shown = [*roots, *(file.path for file in layers.files)]
         self._surveyor = Surveyor(gate.rulebook, shown, self.untrusted, state)
 
-    def plan(self, layers: Layers, inotify: Inotify, *, has_broker: bool) -> Planned:
-        """`layers` are the gate's, with today's grants."""
+    def plan(
+        self, layers: Layers, inotify: Inotify, wallet: Wallet, *, has_broker: bool, has_proxy: bool
+    ) -> Planned:
+        """`layers` are the gate's, with today's grants. The secrets that it finds go into `wallet`."""
         survey, tops, listings = self._survey(inotify, has_broker)
         rules, granted = survey.rules, granted_by(layers, self.untrusted)
         secrets, found = plan.secrets_in(rules, listings), listings.found()
@@ -63,14 +68,23 @@ class Planner:
         )
         committed = envfiles.shown_by_git(rules, tracked)
         secrets = [path for path in secrets if path not in committed]
-        masks, env_files = self._with_keys(layers, plan.masks_for(secrets, listings, tracked, granted))
+        declared = Declared(layers, wallet)
+        stand_ins = declared.variables(rules)
+        masks, env_files = self._with_keys(
+            layers, declared, plan.masks_for(secrets, listings, tracked, granted)
+        )
         locks = plan.locks_for(rules, tops, listings) + [Cover(path, CoverType.LOCK) for path in committed]
         writable = [
             top for top in tops if kind_at(rules, top, stat.S_IFDIR)[0] in (Kind.ORDINARY, Kind.GIT_DATA)
         ]
         writable += [path for path, kind in locks if kind is CoverType.UNLOCK]
-        given = granted.variables | given_by(layers)
+        given = given_by(layers) | granted.variables | stand_ins
         around = self._surveyor.surroundings(layers, given)
+        wallet.root_files = around.home.root_files
+        if has_proxy and (layers.hosts or layers.listed("host_ports")) and _may_have_logins(around.home):
+            from pathguard.sandbox.secrets.registries import with_stand_ins
+
+            around = around._replace(home=with_stand_ins(around.home, layers, list(given), wallet))
         files = [file for file in layers.files if not innermost(tops, file.path) and _is_usable(rules, file)]
         shown = [*tops, *(file.path for file in files), *granted.sockets, *granted.devices]
         spellings = [*layers.spellings, *granted.spellings]
@@ -80,7 +94,7 @@ class Planner:
             writable,
             secrets,
             plan.in_order(masks if has_broker else locks + masks),
-            system_config(around.home, (path for path, _ in masks)),
+            system_config(around.home, (path for path, _ in masks), declared.git_settings()),
             has_broker,
             files,
             granted,
@@ -92,7 +106,7 @@ class Planner:
         return Planned(made, survey, listings)
 
     def _with_keys(
-        self, layers: Layers, masks: list[Cover], *, are_new: bool = False
+        self, layers: Layers, declared: Declared, masks: list[Cover], *, are_new: bool = False
     ) -> tuple[list[Cover], list[StandIn]]:
         """An env file that would read as empty gets the allowed keys, and its reading is told."""
         rules, patterns = self._gate.rulebook.for_reading, layers.listed("dotenv")
@@ -101,7 +115,7 @@ class Planner:
         files = {
             path: file
             for path in nearest
-            if (file := envfiles.stand_in_for(rules, path, patterns, is_new=are_new))
+            if (file := envfiles.stand_in_for(rules, path, patterns, declared, is_new=are_new))
         }
         covers = [Cover(path, CoverType.STAND_IN if path in files else kind) for path, kind in masks]
         return covers, list(files.values())
@@ -124,13 +138,19 @@ class Planner:
             if survey.is_worth_storing:
                 listings.store(self._file)
 
-    def late_masks(self, paths: list[str]) -> CoverAgain:
+    def late_masks(self, paths: list[str], wallet: Wallet) -> CoverAgain:
         """For secrets that have appeared during a command, and so are not among git's excludes."""
         masks = []
         for path in paths:
             is_empty = plan.may_read_as_empty(path, os.path.isdir(path)) and not self._indexes.would_add(path)
             masks.append(Cover(path, CoverType.EMPTY if is_empty else CoverType.UNREADABLE))
-        return CoverAgain(*self._with_keys(self._gate.layers.with_current_grants(), masks, are_new=True))
+        layers = self._gate.layers.with_current_grants()
+        return CoverAgain(*self._with_keys(layers, Declared(layers, wallet), masks, are_new=True))
+
+
+def _may_have_logins(home: Home) -> bool:
+    cleaned = (name for name, value in home.variables.items() if os.environ.get(name, value) != value)
+    return bool(home.with_logins) or any("@" in os.environ[name] for name in cleaned)
 
 
 def _is_usable(rules: Rules, file: Root) -> bool:

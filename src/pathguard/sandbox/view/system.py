@@ -11,6 +11,7 @@ from pathguard.git.config import Setting
 from pathguard.policy.layers import Layers
 from pathguard.policy.rulebook import Rulebook
 from pathguard.sandbox.view import gitsettings
+from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.home.memo import Memo
 from pathguard.sandbox.view.home.model import Home, Situation
 from pathguard.sandbox.view.home.table import concerning_tools
@@ -69,14 +70,14 @@ class Surveyor:
             toolchains=layers.listed("toolchains"),
             caches=layers.listed("caches"),
             wants_host_caches=layers.wants_host_caches,
-            has_network=bool(layers.listed("hosts") or layers.listed("host_ports")),
+            has_network=bool(layers.hosts or layers.listed("host_ports")),
             git=git,
             hooks=[
                 *gitsettings.hooks_folders(
                     configs, (root.path for root in layers.roots if root.writable), git
                 )
             ],
-            ssh_agent="SSH_AUTH_SOCK" in given,
+            ssh_agent=given.get("SSH_AUTH_SOCK") == SSH_AGENT_INSIDE,
         )
         home = self._memo.home(situation)
         around = Surroundings(system, home, home.secrets)

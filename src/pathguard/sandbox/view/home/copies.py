@@ -9,7 +9,7 @@ from pathguard.git.config import as_text, last_value
 from pathguard.sandbox.view.home import accounts, settings, table
 from pathguard.sandbox.view.home.git import GitSieve
 from pathguard.sandbox.view.home.memo import Disk
-from pathguard.sandbox.view.home.model import Situation
+from pathguard.sandbox.view.home.model import Sifted, Situation
 from pathguard.sandbox.view.home.places import Paths
 from pathguard.sandbox.view.home.showing import Showing
 from pathguard.sandbox.view.standins import StandIn
@@ -24,6 +24,7 @@ class Copies:
         self._paths = paths
         self._showing = showing
         self.files: dict[str, StandIn] = {}
+        self.with_logins: dict[str, Sifted] = {}
         self.named_paths: list[str] = []
 
     def add(self, source: str, inside: str, kind: table.Settings) -> None:
@@ -34,6 +35,9 @@ class Copies:
         ):
             sieve = settings.Sieve(kind, self._situation.given_names)
             self.files[path] = settings.copy_of(source, path, sieve, kind.format)
+            if sieve.had_credentials or sieve.left_out:
+                storable = kind._replace(moves=dict(kind.moves))
+                self.with_logins[path] = Sifted(source, storable, len(self.files[path].content))
             self.named_paths += sieve.named_paths()
             for variable, value in sieve.moves().items():
                 self._paths.move(variable, settings.expand(value))

@@ -38,8 +38,8 @@ _REFUSING = (
     "The user can move that to a variable.' >&2; false"
 )
 _NO_LOGIN = (
-    "The command's git has none of the user's credentials. The user can run that command outside the "
-    "sandbox. For a remote over ssh, "
+    "The command's git has none of the user's credentials. For a remote over HTTPS, the user can pass a "
+    "token as in --secret GITHUB_TOKEN=@github. For one over ssh, "
 )
 
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from pathguard.git.config import Setting
+from pathguard.sandbox.view.home.table import Settings
 from pathguard.sandbox.view.standins import StandIn
 
 
@@ -25,7 +26,7 @@ class Situation(NamedTuple):
     has_network: bool
     git: list[Setting]
     hooks: list[str]  # the folders in which the roots' repositories look for them
-    ssh_agent: bool  # whether its socket is granted
+    ssh_agent: bool  # whether commands may use it
 
 
 class Kept(NamedTuple):
@@ -43,6 +44,14 @@ class Cache(NamedTuple):
     toolchains: list[str]  # in it, which are still shown where there can be no overlay
 
 
+class Sifted(NamedTuple):
+    """A settings file from whose copy a login may have been taken."""
+
+    source: str
+    kind: Settings
+    size: int  # of its part of the copy, which is the last
+
+
 class Home(NamedTuple):
     """Paths are canonical, as a command sees them."""
 
@@ -58,3 +67,5 @@ class Home(NamedTuple):
     git_system: bytes  # git's settings, where a root shows the user's own file in the copy's place
     git_excludes: str
     leaves_unsigned: bool  # whether the user's git signs commits, and a command's cannot
+    with_logins: dict[str, Sifted]  # by the copy's path
+    root_files: list[str]  # where the user's settings name certificate authorities

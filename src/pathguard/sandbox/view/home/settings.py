@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from pathguard.base.cures import Grantable, allow_command
 from pathguard.base.display import quoted
@@ -25,6 +25,10 @@ _REFERENCE = r"\$\{?(?:env\.)?(\w+)\??\}?"
 _PROXY = r"(.*[-.])?((no|https?-?)?prox(y|ies)|non-proxy-hosts)([-.].*)?"
 _MOST_NAMED = 5
 _EMPTY = {Format.XML: b"<settings/>\n"}
+
+
+class Concealed(str):
+    """A value in which each credential is a stand-in."""
 
 
 class Sieve:
@@ -62,6 +66,8 @@ class Sieve:
 
     def _sift_value(self, value: str | float, key: str) -> str | float | None:
         text = str(value)
+        if isinstance(value, Concealed):
+            return text
         bare = text.strip("\"'")
         if re.fullmatch(self._kind.keys, key) and not surely_names_credential(key):
             cleaned = clean_addresses(text)
@@ -119,14 +125,20 @@ def expand(path: str) -> str:
     return os.path.expanduser(re.sub(r"^\$(HOME|\{(env\.)?HOME\}|\{user\.home\})", "~", path))
 
 
-def copy_of(source: str, path: str, sieve: Sieve, format: Format) -> StandIn:
+def copy_of(
+    source: str,
+    path: str,
+    sieve: Sieve,
+    format: Format,
+    conceal: Callable[[Table], Table] = lambda tree: tree,
+) -> StandIn:
     """What a command gets at `path`, in place of the file `source`."""
     name, whole = quoted(source), allow_command(Grantable.READ, source)
     try:
         if format is Format.SCRIPT:
             cause = f"is a script, and could hold credentials. To show it, the user can run {whole}."
         else:
-            tree = sieve.sift(formats.parse(format, read_settings_file(source) or b""))
+            tree = sieve.sift(conceal(formats.parse(format, read_settings_file(source) or b"")))
             assert isinstance(tree, Table)
             return StandIn(path, formats.dump(format, tree), tuple(_remarks(sieve, name, whole)))
     except PolicyError as error:
@@ -146,4 +158,5 @@ def _remarks(sieve: Sieve, name: str, whole: str) -> Iterator[Remark]:
             f"The command got {name} without all or part of {named}, which could hold credentials. {cure}",
         )
     elif sieve.had_credentials:
-        yield Remark(When.LOGIN_FAILURE, f"The command got {name} without its credentials. {cure}")
+        lending = "A registry's login works only while its host is allowed."
+        yield Remark(When.LOGIN_FAILURE, f"The command got {name} without its credentials. {lending} {cure}")

@@ -2,6 +2,7 @@
 
 import os
 
+from pathguard.base.links import stays_out_of
 from pathguard.base.paths import contains, innermost, upward
 from pathguard.sandbox.view.home import accounts, settings, table, variables
 from pathguard.sandbox.view.home.copies import Copies
@@ -71,7 +72,23 @@ class _Survey:
             git_system,
             copies.git_excludes(),
             git.leaves_unsigned,
+            copies.with_logins,
+            self._root_files(git),
         )
+
+    def _root_files(self, git: GitSieve) -> list[str]:
+        """None that a command can write, or it could vouch for any server."""
+        by_variable = (self._situation.host.get(name, "") for name in table.CERTIFICATE_VARIABLES)
+        named = (
+            *by_variable,
+            *self._copies.named_paths,
+            *variables.named_paths(self._variables),
+            *git.named_paths(),
+        )
+        safe = (
+            path for path in named if os.path.isabs(path) and stays_out_of(self._situation.untrusted, path)
+        )
+        return list(dict.fromkeys(os.path.realpath(path) for path in safe if os.path.isfile(path)))
 
     def _leave_roots_alone(self) -> None:
         """A root that holds the home, or is read-only, is no place for a command's caches."""

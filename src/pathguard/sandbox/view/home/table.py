@@ -108,7 +108,7 @@ PLACES = {
 }
 CERTIFICATE_VARIABLES = (
     "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO", "PIP_CERT",
+    "GIT_SSL_CAINFO", "PIP_CERT", "AWS_CA_BUNDLE", "DENO_CERT", "CODEX_CA_CERTIFICATE",
 )  # fmt: skip
 # Lists of folders in which programs look for libraries.
 SEARCH_PATHS = (

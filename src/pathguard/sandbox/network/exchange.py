@@ -1,0 +1,93 @@
+"""One request to a secret's host, and its reply. No I/O."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+
+from pathguard.policy.hosts import Endpoint
+from pathguard.sandbox.network.failure import Failure
+from pathguard.sandbox.network.peer import Headers
+from pathguard.sandbox.network.scrubbing import GzipScrubber, Replacements, Scrubber, replacements_for
+from pathguard.sandbox.secrets.wallet import Secret
+
+_UNREADABLE_ENCODINGS = rb"br|zstd|deflate|compress|dc[bz]|gzip.*gzip"
+
+
+class Exchange:
+    def __init__(self, endpoint: Endpoint, secrets: list[Secret], warn: Callable[[str], None]) -> None:
+        self._endpoint = endpoint
+        self._secrets = secrets
+        self._warn = warn
+        self._sent_in_basic: Replacements = {}
+        self._takes_gzip = False
+
+    def request_headers(self, headers: Headers, *, is_private: bool) -> Headers:
+        """With the real values, and asking for nothing that would hide them in the reply.
+
+        `is_private` says that the connection has verified TLS, or does not leave this machine.
+        """
+        named = {name.lower(): value.lower() for name, value in headers}
+        self._takes_gzip = bool(
+            re.search(rb"gzip(?! *; *q=0(\.0*)? *(,|$))", named.get(b"accept-encoding", b""))
+        )
+        dropped = [b"accept-encoding", b"sec-websocket-extensions"]
+        if not all(value.lower() == b"websocket" for name, value in headers if name.lower() == b"upgrade"):
+            dropped += [b"upgrade", b"connection", b"http2-settings"]
+        kept = [
+            (name, self._reveal(value, is_private)) for name, value in headers if name.lower() not in dropped
+        ]
+        return [
+            *kept,
+            (b"Accept-Encoding", b"gzip" if self._takes_gzip and b"range" not in named else b"identity"),
+        ]
+
+    def _reveal(self, text: bytes, is_private: bool) -> bytes:
+        if not (
+            basic := re.fullmatch(rb"(?i)(basic +)((?:[a-z0-9+/]{4})*(?:[a-z0-9+/]{2}[a-z0-9+/=]=)?)", text)
+        ):
+            return self._swap(text, is_private, is_basic=False)
+        login = b64decode(basic[2])
+        if (real := self._swap(login, is_private, is_basic=True)) == login:
+            return text
+        if len(encoded := b64encode(real)) == len(basic[2]):
+            self._sent_in_basic[encoded] = basic[2]
+        return basic[1] + encoded
+
+    def _swap(self, text: bytes, is_private: bool, *, is_basic: bool) -> bytes:
+        found = (
+            (swap.stand_in, secret)
+            for secret in self._secrets
+            for swap in secret.swaps
+            if swap.stand_in in text
+        )
+        for stand_in, secret in list(found):
+            if not is_private:
+                self._warn(
+                    message := f"Refused to send {secret.name} to {self._endpoint} in plain text. Use https."
+                )
+                raise Failure(403, message)
+            secret.was_in_basic |= is_basic
+            text = text.replace(stand_in, secret.value_to_send())
+        return text
+
+    def scrubber(self) -> Scrubber:
+        return Scrubber(replacements_for(self._secrets) | self._sent_in_basic)
+
+    def reply(self, headers: Headers, *, has_body: bool) -> tuple[Headers, Scrubber | GzipScrubber]:
+        """The headers for the command, and what the body has to go through."""
+        plain = self.scrubber()
+        encoding = b",".join(value.lower() for name, value in headers if name.lower() == b"content-encoding")
+        headers = [(plain.whole(name), plain.whole(value)) for name, value in headers]
+        if has_body and re.search(_UNREADABLE_ENCODINGS, encoding):
+            message = f"{self._endpoint} has a secret, and its reply's encoding cannot be checked."
+            self._warn(message)
+            raise Failure(502, message)
+        if not (has_body and b"gzip" in encoding):
+            return headers, plain
+        if not self._takes_gzip:
+            self._warn(
+                f"{self._endpoint} has a secret, so its gzip reply was unpacked, checked and packed anew."
+            )
+        return [(name, value) for name, value in headers if name.lower() != b"content-length"], GzipScrubber(
+            plain
+        )

@@ -1,0 +1,58 @@
+"""Ending TLS for a secret's hosts. Most commands have no secret, so `ssl` is loaded on first use."""
+
+import os
+import threading
+from socket import socket
+from typing import TYPE_CHECKING
+
+from pathguard.policy.hosts import Endpoint
+from pathguard.sandbox.secrets.wallet import Wallet
+
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+    from pathguard.sandbox.network.secured import Secured
+
+_MOST_CERTIFICATES = 256  # a wildcard has any number of hosts
+
+
+class Opener:
+    """For all of one command's connections."""
+
+    def __init__(self, wallet: Wallet) -> None:
+        self.wallet = wallet
+        self._lock = threading.Lock()
+        self._serving: dict[str, SSLContext] = {}
+        self._verifying: SSLContext | None = None
+
+    def toward_client(self, line: socket, endpoint: Endpoint, hello: bytes) -> "Secured":
+        from pathguard.sandbox.network.secured import Secured
+
+        with self._lock:
+            if endpoint.host not in self._serving:
+                if len(self._serving) >= _MOST_CERTIFICATES:
+                    self._serving.clear()
+                self._serving[endpoint.host] = self._posing_as(endpoint)
+            return Secured(line, self._serving[endpoint.host], None, hello)
+
+    def toward_server(self, line: socket, endpoint: Endpoint) -> "Secured":
+        from pathguard.sandbox.network.secured import Secured
+
+        with self._lock:
+            self._verifying = self._verifying or self.wallet.roots.verifying_context()
+        return Secured(line, self._verifying, endpoint.host)
+
+    def _posing_as(self, endpoint: Endpoint) -> "SSLContext":
+        import ssl
+
+        from pathguard.sandbox.secrets.certificates import new_certificate
+
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.set_alpn_protocols(["http/1.1"])
+        context.num_tickets = 0
+        with open(os.memfd_create("certificate"), "wb", buffering=0) as file:  # `ssl` takes only a path
+            file.write(
+                b"".join(new_certificate(self.wallet.identity, [host for host, _ in endpoint.spellings]))
+            )
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        return context
