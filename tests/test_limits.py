@@ -43,7 +43,7 @@ ROWS = {
     "Connecting": ["sandbox.network.dialer:CONNECT_SECONDS", "sandbox.network.dialer:_MOST_ADDRESSES"],
     "Silence": ["sandbox.network.peer:IDLE_SECONDS"],
     "A command's connections": ["sandbox.network.connections:MAX_CONNECTIONS"],
-    "Refused hosts": ["sandbox.network.connections:_MOST_REPORTED"],
+    "Refused hosts": ["sandbox.protocol:MAX_REPORTED_HOSTS"],
     "Host ports": ["sandbox.network.gateway:_MOST_HOST_PORTS"],
     "A file tool's change": [
         "journal.states:MAX_KEPT_FILE_BYTES",

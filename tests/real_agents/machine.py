@@ -58,7 +58,7 @@ class Machine:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(content if isinstance(content, str) else json.dumps(content))
 
-    def run(self, *argv):
+    def command(self, *argv, cwd=PROJECT):
         # Not root, to whom the agents deny some of their modes.
         walls = ["--unshare-net", "--unshare-user", "--uid", "1000", "--gid", "1000", "--die-with-parent"]
         mounts = ["--bind", "/proc", "/proc", "--dev", "/dev", "--bind", self.folder / "tmp", "/tmp"]
@@ -69,15 +69,18 @@ class Machine:
             mounts += ["--ro-bind", node, "/tools/node"]
         self.write("passwd", f"user:x:1000:1000::{HOME}:/bin/bash\n")
         mounts += ["--ro-bind", self.folder / "passwd", "/etc/passwd", "--bind", self.folder, "/scratch"]
+        return [*_OWN_PROCESSES, shutil.which("bwrap"), *walls, *mounts, "--chdir", cwd, *map(str, argv)]
+
+    def run(self, *argv, cwd=PROJECT, status=0):
         done = subprocess.run(
-            [*_OWN_PROCESSES, shutil.which("bwrap"), *walls, *mounts, "--chdir", PROJECT, *argv],
+            self.command(*argv, cwd=cwd),
             env=self.env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         )
-        assert done.returncode == 0, done.stdout
+        assert done.returncode == status, done.stdout
         return done.stdout
 
     def pathguard(self, *arguments):

@@ -82,10 +82,20 @@ def openai(script, request):
         namespace, _, name = call[1].rpartition(".")
         item = {"type": "function_call", "call_id": call[0], "name": name, "arguments": json.dumps(call[2])}
         item |= {"namespace": namespace} if namespace else {}
+    item |= {"id": f"item_{len(script.results)}", "status": "completed"}
+    response = {"id": "response", "created_at": 1, "model": request["model"]}
+    usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+    text = {"type": "response.output_text.delta", "item_id": item["id"], "delta": "Done."}
     return [
-        {"type": "response.created", "response": {"id": "response"}},
-        {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": "response"}},
+        {"type": "response.created", "response": response},
+        {
+            "type": "response.output_item.added",
+            "output_index": 0,
+            "item": item | ({} if call else {"content": []}),
+        },
+        *[text] * (not call),
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": response | {"usage": usage}},
     ]
 
 

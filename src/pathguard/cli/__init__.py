@@ -7,11 +7,11 @@ import os
 import sys
 
 USAGE_ERROR = 2
-RUN_FAILED = 125  # under `run`, 2 could be the command's own status
+RUN_FAILED = 125  # under `run` and `agent`, 2 could be the command's own status
 
 
 def failure_status(argv: list[str]) -> int:
-    return RUN_FAILED if argv[:1] == ["run"] else USAGE_ERROR
+    return RUN_FAILED if argv[:1] in (["run"], ["agent"]) else USAGE_ERROR
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -55,7 +55,7 @@ def _run(argv: list[str]) -> int:
         from pathguard.journal.errors import Conflicts, JournalError
         from pathguard.sandbox.state.space import full_disk_advice
 
-        is_optional = isinstance(error, JournalError) and options.command in ("run", "serve")
+        is_optional = isinstance(error, JournalError) and options.command in ("run", "agent", "serve")
         *lines, last = error.lines if isinstance(error, Conflicts) else [describe(error)]
         for line in (*lines, last + " To go on without the journal, pass --no-journal." * is_optional):
             notify(line)

@@ -8,7 +8,8 @@ from pathguard import __version__
 from pathguard.base.display import printable
 from pathguard.cli import USAGE_ERROR, failure_status
 
-_AGENTS = ("claude", "codex", "gemini", "cursor")
+_WITH_HOOKS = ("claude", "codex", "gemini", "cursor")
+_RUN_INSIDE = ("claude", "codex", "gemini", "opencode")
 
 
 class _Formatter(argparse.HelpFormatter):
@@ -41,7 +42,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     if not argv:
         parser.print_help(sys.stderr)
         parser.exit(USAGE_ERROR)
-    return parser.parse_args(argv)
+    if argv[0] != "agent":
+        return parser.parse_args(argv)
+    own = argv[(start := _agents_own(command, argv)) :]
+    return parser.parse_args(argv[:start], argparse.Namespace(argv=own[1:] if own[:1] == ["--"] else own))
 
 
 def _root(parser: argparse._ActionsContainer) -> None:
@@ -170,15 +174,41 @@ def _policy(parser: argparse.ArgumentParser) -> None:
     _file_policy(parser)
 
 
+def _agent_name(parser: argparse.ArgumentParser, names: tuple[str, ...]) -> None:
+    parser.add_argument("agent", metavar="AGENT", choices=names, help=", ".join(names))
+
+
+def _agent(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] AGENT [options] [--] [ARG ...]"
+    _agent_name(parser, _RUN_INSIDE)
+    _journal(parser)
+    _file_policy(parser)
+    _sandbox(parser)
+
+
+def _agents_own(parser: argparse.ArgumentParser, argv: list[str]) -> int:
+    """Where the agent's own arguments start: after its name, and any of pathguard's flags next to it."""
+    flags, at, is_named = parser._option_string_actions, 1, False
+    while at < len(argv):
+        flag, has_value, _ = argv[at].partition("=")
+        if flag in flags and not (is_named and flag in ("-h", "--help")):
+            at += 1 if has_value or flags[flag].nargs == 0 else 2
+        elif is_named:
+            break
+        else:
+            is_named, at = flag in _RUN_INSIDE, at + 1
+    return at
+
+
 def _hook(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("agent", metavar="AGENT", choices=_AGENTS, help=", ".join(_AGENTS))
+    _agent_name(parser, _WITH_HOOKS)
     _journal(parser)
     _file_policy(parser)
     _sandbox(parser)
 
 
 def _init(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("agent", metavar="AGENT", choices=_AGENTS, help=", ".join(_AGENTS))
+    _agent_name(parser, (*_WITH_HOOKS, "opencode"))
     where = parser.add_mutually_exclusive_group()
     where.add_argument("--user", action="store_true", help="for all of your projects")
     _root(where)
@@ -260,6 +290,11 @@ def _clean(parser: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS = {
+    "agent": (
+        "run a whole coding agent in the sandbox, with your settings and login",
+        "The arguments after pathguard's own go to the agent. Exits as 'run' does.",
+        _agent,
+    ),
     "check": (
         "show where each path lands, link by link, and the verdict",
         "Exits 0 if all are allowed, 1 if not.",

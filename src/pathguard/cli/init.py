@@ -20,6 +20,10 @@ def run(options: Namespace) -> int:
     agent = AGENTS[options.agent]
     root = None if options.user else canonical_project(root_of(options))
     has_mcp = extra.has_mcp()
+    if not (has_mcp or agent.event or options.remove):
+        raise SettingsError(
+            f"{agent.title} has no hook, and the tools need the `mcp` extra. {extra.HOW_TO_INSTALL}"
+        )
     try:
         changes = plan(agent, root, remove=options.remove, with_server=has_mcp)
         if not options.remove:

@@ -14,6 +14,7 @@ from pathguard.cli import USAGE_ERROR, extra
 from pathguard.cli.project import assigned_variables, layers_of
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
+from pathguard.policy import enclosure
 from pathguard.sandbox.api import Sandbox
 from pathguard.tools.api import Tools, offered
 
@@ -40,6 +41,10 @@ def run(options: Namespace) -> int:
     if not options.shell and (given := next((name for name in for_commands if getattr(options, name)), None)):
         notify(f"--{given.replace('_', '-')} is about commands, so it needs --shell")
         return USAGE_ERROR
+    if enclosure.is_enclosed():  # the walls are up already, and each change is journaled outside them
+        if options.shell:
+            notify("inside `pathguard agent` there is no run_command. The agent's own shell is confined")
+        options.shell = options.journal = False
     with ExitStack() as held:
         _serve(options, held)
     return 0

@@ -4,11 +4,13 @@ import os
 import re
 import shlex
 import threading
+from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from pathguard.base.display import describe, notify
+from pathguard.guard.refusal import Verdict
 from pathguard.journal import shelved
 from pathguard.journal.errors import JournalError
 from pathguard.sandbox.intents import uptime
@@ -18,6 +20,7 @@ from pathguard.sandbox.view.environment import given_by
 
 if TYPE_CHECKING:
     from pathguard.journal.ledger import Ledger
+    from pathguard.journal.outcome import Outcome
     from pathguard.sandbox.api import Words
     from pathguard.sandbox.session import Ending
 
@@ -36,6 +39,8 @@ class CommandRecord:
         self._line = words if isinstance(words, str) else shlex.join(map(os.fsdecode, words))
         self._entry = 0
         self._has_ended = threading.Event()
+        self._refusals: deque[Verdict] = deque()
+        self._recording = threading.Lock()
         # A command line can spell out a variable's value, which the journal must not hold.
         layers = ledger.gate.layers.with_current_grants()
         passed = [
@@ -56,8 +61,8 @@ class CommandRecord:
             return Journaling(self._entry, self._store.now(sql) - uptime())
 
     def note_running(self, *, has_broker: bool) -> None:
+        threading.Thread(target=self._follow, name="pathguard-journal", daemon=True).start()
         if has_broker:
-            threading.Thread(target=self._follow, name="pathguard-journal", daemon=True).start()
             return
         try:
             with self._store.database.writing() as sql:
@@ -65,25 +70,40 @@ class CommandRecord:
         except (JournalError, ValueError) as error:
             notify(f"the journal could not note that this command's changes are not kept: {describe(error)}")
 
+    def note_denial(self, denial: Verdict) -> None:
+        self._refusals.append(denial)
+
     def _follow(self) -> None:
-        """So that the intent logs of a command that runs for days stay within the journal's bounds."""
+        """For `log --follow`, and so that a command that runs for days stays within the journal's bounds."""
         while not self._has_ended.wait(_INTAKE_SECONDS):
             with suppress(OSError, ValueError):  # they stay pending, and `end` tells
                 self._ledger.catch_up()
+                if self._refusals:
+                    self._record_refusals()
+
+    def _record_refusals(self) -> None:
+        with self._recording:
+            while self._refusals:
+                if (denial := self._refusals.popleft()).kind != "set aside":  # those can be undone
+                    self._ledger.refusal(self._source, denial, self._secrets)
+            shelved.take_in(self._store, self._ledger.shelf)
 
     def end(self, ending: "Ending | None") -> None:
         self._has_ended.set()
         try:
             self._ledger.catch_up()
             with self._store.database.writing() as sql:
-                self._store.update(sql, self._entry, note=_outcome(ending))
-            for denial in ending.denials if ending else ():
-                if denial.kind != "set aside":  # those get an entry that can be undone
-                    self._ledger.refusal(self._source, denial, self._secrets)
-            shelved.take_in(self._store, self._ledger.shelf)
+                self._store.update(sql, self._entry, note=_note_on(ending))
+            self._record_refusals()
             self._note_the_damage()
         except (OSError, ValueError) as error:
             notify(f"a command's end was not recorded: {describe(error)}")
+
+    def outcome(self) -> "Outcome":
+        """Once it has ended."""
+        from pathguard.journal.outcome import outcome_of
+
+        return outcome_of(self._store, self._entry)
 
     def _note_the_damage(self) -> None:
         totals = """SELECT total(destroyed), total(dropped), total(denied) FROM entries NOT INDEXED
@@ -107,7 +127,7 @@ def without(secrets: Sequence[str], text: str) -> str:
     return text
 
 
-def _outcome(ending: "Ending | None") -> str:
+def _note_on(ending: "Ending | None") -> str:
     if ending is None or ending.timed_out:
         return "timed out" if ending else "not run to its end"
     return f"exit {ending.returncode}" if ending.returncode >= 0 else f"signal {-ending.returncode}"

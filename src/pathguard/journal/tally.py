@@ -25,8 +25,9 @@ def counted(number: int, noun: str) -> str:
 
 
 class Tally:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, named: int = _NAMED) -> None:
         self._store = store
+        self._named = named
         self._names: dict[tuple[str, bool], list[str]] = {}  # by verb, and whether they are folders
         self._counts = Counter[tuple[str, bool]]()
         self._files = Counter[int]()  # by category
@@ -46,7 +47,7 @@ class Tally:
         if category == Category.SOURCE:
             key = verb_for(before, after, origin), is_folder
             self._counts[key] += 1
-            if self._counts[key] <= _NAMED + 1:
+            if self._counts[key] <= self._named + 1:
                 moved = f"{self._store.relative(origin)} to " if origin else ""
                 self._names.setdefault(key, []).append(moved + self._store.relative(path) + "/" * is_folder)
 
@@ -83,9 +84,9 @@ class Tally:
         key = verb, not self._counts[verb, False]
         if not (count := self._counts[key]):
             return ""
-        if count <= _NAMED + 1:
+        if count <= self._named + 1:
             return f"{verb} {', '.join(self._names[key])}"
-        return f"{verb} {', '.join(self._names[key][:_NAMED])} and {count - _NAMED:,} more"
+        return f"{verb} {', '.join(self._names[key][: self._named])} and {count - self._named:,} more"
 
 
 def of_entry(store: Store, sql: sqlite3.Connection, entry: int) -> Tally:

@@ -5,6 +5,7 @@ PROJECT_FILE = "pathguard.toml"
 
 _TEMPLATES = ("example", "sample", "template", "dist")
 _SSH_KEYS = ("rsa", "dsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk")
+_OPENCODE_FILES = ("opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc")  # each can name plugins
 
 DENY = (
     ".env",
@@ -44,11 +45,13 @@ PROTECT = (
     ".gemini",
     ".cursor",
     ".agents",
+    ".opencode",
+    *_OPENCODE_FILES,
     "/.vscode",
     "/.husky",
     "/.envrc",
 )
-PROTECTED_FILES = frozenset({PROJECT_FILE, ".mcp.json", ".envrc"})
+PROTECTED_FILES = frozenset({PROJECT_FILE, ".mcp.json", ".envrc", *_OPENCODE_FILES})
 
 # Claude Code keeps checkouts here, so the built-in rule on its parent does not reach in.
 OPEN_FOLDER = (".claude", "worktrees")

@@ -217,9 +217,13 @@ def launch(sandbox: Sandbox, request: Request, observer: Observer, record: Recor
     return Session(sandbox._project, request, observer, record)
 
 
+def state_of(sandbox: Sandbox) -> str:
+    return sandbox._project.state
+
+
 def tmp_of(sandbox: Sandbox) -> str:
     """Where the commands' temporary files lie on the host."""
-    return f"{sandbox._project.state}/tmp"
+    return f"{state_of(sandbox)}/tmp"
 
 
 def _shell(script: str) -> list[str]:

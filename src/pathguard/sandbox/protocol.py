@@ -17,6 +17,8 @@ from pathguard.policy.rulebook import Search
 from pathguard.sandbox.view.standins import StandIn
 
 MAX_REPORTS = 50
+MAX_REPORTED_HOSTS = 20
+AGENTS_ALLOWANCE = 20  # times either, since an agent is one command all day
 OWN_FOLDER = "/run/pathguard"  # inside the namespaces
 
 
@@ -219,6 +221,7 @@ class Serve(NamedTuple):
     variables: dict[str, str]  # those that lead to git, its settings and pathguard's own files
     journaling: Journaling | None
     committed: dict[str, tuple[int, int]]  # env files that count as the command's own, while they stay so
+    most_reports: int
 
 
 class Nested(NamedTuple):

@@ -17,7 +17,6 @@ from pathguard.sandbox.explain import Explainer
 from pathguard.sandbox.io.pump import Pump
 from pathguard.sandbox.project import Project
 from pathguard.sandbox.protocol import (
-    MAX_REPORTS,
     CoverAgain,
     Ended,
     Failed,
@@ -39,7 +38,6 @@ BROKER_SECONDS = 20.0  # for its last words
 _SECRETS_SECONDS = 0.1  # between looks at the denied files that the command made, which the user may fill in
 _LONGEST_POLL_SECONDS = 3600
 _TERMINAL_SECONDS = 0.2  # between looks at what it shows
-_TOO_MANY_REPORTS = Verdict(False, "limit", "", None, f"Only the first {MAX_REPORTS} refusals are listed.")
 
 
 class Ending(NamedTuple):
@@ -64,6 +62,9 @@ class Record(Protocol):
         """`state` is the folder that the broker will write to. If this raises, nothing is run."""
 
     def note_running(self, *, has_broker: bool) -> None: ...
+
+    def note_denial(self, denial: Verdict) -> None:
+        """It does not wait."""
 
     def end(self, ending: Ending | None) -> None:
         """`ending` is None if the sandbox refused or failed."""
@@ -123,6 +124,7 @@ class Session:
         self.cwd = place.path
         self._project = project
         self._observer = observer
+        self._most_reports = request.most_reports
         self._denials: list[Verdict] = []
         self._result: Ended | Failed | None = None
         self._unmasked: set[str] = set()  # denied names that have appeared
@@ -283,11 +285,15 @@ class Session:
         return Failed(Problem.HELPER_DIED, "its broker process stopped answering")
 
     def _report(self, denial: Verdict) -> None:
-        if len(self._denials) >= MAX_REPORTS:
-            denial = _TOO_MANY_REPORTS
+        if len(self._denials) >= self._most_reports:
+            denial = Verdict(
+                False, "limit", "", None, f"Only the first {self._most_reports} refusals are listed."
+            )
         if denial not in self._denials:
             self._denials.append(denial)
             self._observer.on_denial(denial)
+            if self._record:
+                self._record.note_denial(denial)
 
 
 def _send(channel: Channel, message: Message) -> None:

@@ -13,10 +13,23 @@ from pathguard.sandbox.backends import Walls
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.project import NO_BROKER, Project
-from pathguard.sandbox.protocol import Extra, Failed, Journaling, Launch, Limits, Problem, Serve, Started
+from pathguard.sandbox.protocol import (
+    AGENTS_ALLOWANCE,
+    MAX_REPORTED_HOSTS,
+    MAX_REPORTS,
+    Extra,
+    Failed,
+    Journaling,
+    Launch,
+    Limits,
+    Problem,
+    Serve,
+    Started,
+)
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
+from pathguard.sandbox.view.home.model import Lodging
 from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.planner import Planned
@@ -29,6 +42,13 @@ if TYPE_CHECKING:
 _ATTEMPTS = 5
 
 
+class Guest(NamedTuple):
+    """An agent that runs inside, with its logins."""
+
+    lodging: Lodging
+    wallet: Wallet
+
+
 class Request(NamedTuple):
     """The descriptors stay the caller's. `terminal` becomes the command's controlling terminal."""
 
@@ -39,6 +59,15 @@ class Request(NamedTuple):
     terminal: int | None = None
     timeout: float | None = None
     publish: Sequence[int] = ()
+    guest: Guest | None = None
+
+    @property
+    def most_reports(self) -> int:
+        return MAX_REPORTS * (AGENTS_ALLOWANCE if self.guest else 1)
+
+    @property
+    def most_reported_hosts(self) -> int:
+        return MAX_REPORTED_HOSTS * (AGENTS_ALLOWANCE if self.guest else 1)
 
 
 class Running(NamedTuple):
@@ -85,15 +114,18 @@ def _attempt(
     # First, so that the helpers make the namespaces while this process plans.
     helpers = project.launcher.start(backend.preparation(has_broker=why_no_broker is None))
     held.callback(helpers.close)
-    wallet, runs = Wallet(), f"{project.state}/runs/{project.room}"
-    gateway = Gateway(layers, request.publish, report, project.planner.untrusted, runs, wallet)
+    lodging, wallet = request.guest or (None, Wallet())
+    runs = f"{project.state}/runs/{project.room}"
+    gateway = Gateway(
+        layers, request.publish, report, project.planner.untrusted, runs, wallet, request.most_reported_hosts
+    )
     held.callback(gateway.close)
     inotify = Inotify()
     held.callback(inotify.close)
     os.chmod(f"{project.state}/tmp", 0o700)  # an earlier command may have closed it
 
     plan, survey, listings = planned = project.planner.plan(
-        layers, inotify, wallet, has_broker=why_no_broker is None, has_proxy=backend.has_proxy
+        layers, inotify, wallet, lodging, has_broker=why_no_broker is None, has_proxy=backend.has_proxy
     )
     terminal = None if request.terminal is None else os.ttyname(request.terminal)
     walls = held.enter_context(backend.confine(plan, gateway, terminal, layers.limit("memory")))
@@ -133,7 +165,7 @@ def _attempt(
     launch = Launch(argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
     try:
         if helpers.broker:
-            helpers.broker.send(_order_for_broker(project, plan, walls, journaling))
+            helpers.broker.send(_order_for_broker(project, plan, walls, journaling, request.most_reports))
         helpers.supervisor.send(launch, [*request.stdio, *given.values()])
     except (BrokenPipeError, ConnectionResetError):
         helpers.supervisor.stop_sending()  # a helper has given up, and may have said why
@@ -175,7 +207,9 @@ def _brokers_failure(helpers: Helpers) -> Failed | None:
     return message if isinstance(message, Failed) else None
 
 
-def _order_for_broker(project: Project, plan: Plan, walls: Walls, journaling: Journaling | None) -> Serve:
+def _order_for_broker(
+    project: Project, plan: Plan, walls: Walls, journaling: Journaling | None, most_reports: int
+) -> Serve:
     gate = project.gate
     roots = [*(root.path for root in gate.layers.roots), *project.planner.git_folders]
     variables = user_variables() | {
@@ -191,6 +225,7 @@ def _order_for_broker(project: Project, plan: Plan, walls: Walls, journaling: Jo
         variables,
         journaling,
         plan.committed,
+        most_reports,
     )
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from pathguard.sandbox.network import connections, peer, tls
 from pathguard.sandbox.network.gateway import Gateway
-from pathguard.sandbox.protocol import Started
+from pathguard.sandbox.protocol import MAX_REPORTED_HOSTS, Started
 from pathguard.sandbox.secrets.wallet import Wallet
 from support.hellos import in_records, made_hello, real_hello
 
@@ -22,7 +22,7 @@ class Proxy:
     def __init__(self, stack, hosts):
         self.denials, self._stack = [], stack
         layers = SimpleNamespace(hosts=hosts, listed={"host_ports": [], "publish": []}.get, grants_file=None)
-        self.gateway = Gateway(layers, (), self.denials.append, [], "", Wallet())
+        self.gateway = Gateway(layers, (), self.denials.append, [], "", Wallet(), MAX_REPORTED_HOSTS)
         self.gateway.prepare()
         listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self._address = listener.getsockname()

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
 from pathguard.agents.hooks.paths import Judge, Refusal
-from pathguard.base.display import describe, notify, quoted
+from pathguard.base.display import describe, notify, quoted, shell_word
 from pathguard.base.locations import home_folder
 from pathguard.base.paths import contains
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
+from pathguard.policy import enclosure
 from pathguard.policy.layers import Layers
 
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
@@ -62,6 +63,8 @@ class Hook:
             self._dialect = DIALECTS["cursor"]
         elif payload.get("hook_event_name") == dialects.SKILL_EVENT:
             self._dialect = dialects.ClaudeSkill()
+        if enclosure.is_enclosed():
+            return self._stand_aside(payload)
         if payload.get("hook_event_name") in self._dialect.post_events:
             self._finish_edit(payload)
             return {}
@@ -89,6 +92,17 @@ class Hook:
             for value in values:
                 _check(judge, value, use, folder)
         return self._expect_edit(judge, payload) if self._is_journaled(payload) else {}
+
+    def _stand_aside(self, payload: Json) -> Json:
+        """The walls around the whole agent do this hook's work, unless its flags ask for more."""
+        if not self._flags or payload.get("hook_event_name") in self._dialect.post_events:
+            return {}
+        if missing := enclosure.not_in_force(self._load(self._root or os.getcwd())):
+            cure = f"The user can start `pathguard agent` with {' '.join(map(shell_word, missing))}."
+            return self._dialect.refuse(
+                f"pathguard: The hook's rules are stricter than the sandbox's. {cure}"
+            )
+        return {}
 
     def _is_journaled(self, payload: Json) -> bool:
         is_edit = _tool(payload) in self._dialect.editing_tools()

@@ -6,13 +6,14 @@ from typing import NamedTuple
 from pathguard.agents.hooks.dialects import DIALECTS, SKILL_EVENT
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.base.display import quoted
+from pathguard.base.locations import xdg_folder
 
 
 class Agent(NamedTuple):
     name: str
     title: str
     variable: str  # moves the user's settings
-    event: str
+    event: str  # empty if it has no hooks
     options: dict[str, object]  # the hook's keys beside its command
     hook_file: str
     server_file: str
@@ -26,7 +27,7 @@ class Agent(NamedTuple):
 
     @property
     def post_events(self) -> tuple[str, ...]:
-        return DIALECTS[self.name].post_events
+        return DIALECTS[self.name].post_events if self.event else ()
 
     @property
     def events(self) -> tuple[str, ...]:
@@ -56,6 +57,10 @@ _TRUST_HOOK = (
     "trust both hooks in /hooks. Until then, and after any change to one, Codex skips it. "
     "pathguard's sandbox cannot start inside Codex's own: once the hooks are trusted, set "
     'sandbox_mode = "danger-full-access" in config.toml, and take that out if you remove them.'
+)
+_RESTART_OPENCODE = (
+    "Restart OpenCode. It has no hook, so its own tools stay unguarded: `pathguard agent opencode` confines "
+    "them."
 )
 AGENTS = {
     agent.name: agent
@@ -112,12 +117,32 @@ AGENTS = {
             "Restart Cursor.",
             is_flat=True,
         ),
+        Agent(
+            "opencode",
+            "OpenCode",
+            "XDG_CONFIG_HOME",
+            "",
+            {},
+            "",
+            "opencode.json",
+            {},
+            _RESTART_OPENCODE,
+            _RESTART_OPENCODE,
+            expands=r"\{(env|file):",
+            reads_comments=True,
+        ),
     )
 }
 
 
 def files_of(agent: Agent, root: str | None) -> Files:
     """A project's files, or without a root the user's."""
+    if agent.name == "opencode":
+        file = os.path.join(
+            root or os.path.join(xdg_folder(agent.variable, "~/.config"), agent.name), agent.server_file
+        )
+        file += "c" * (os.path.lexists(file + "c") and not os.path.lexists(file))
+        return Files(file, file)
     if root is not None:
         folder = os.path.join(root, f".{agent.name}")
         if agent.name == "claude":

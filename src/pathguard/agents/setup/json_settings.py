@@ -6,11 +6,12 @@ from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.jsonc import Document, Route, newline_of, skip_gap
 from pathguard.agents.setup.receipts import Receipt
 
-_SERVER = ("mcpServers", entries.SERVER)
 _VERSION = ("version",)
 
 
 class JsonSettings:
+    _server: Route = ("mcpServers", entries.SERVER)
+
     def __init__(self, text: str, receipt: Receipt) -> None:
         self._receipt = receipt
         self._original = text
@@ -31,6 +32,8 @@ class JsonSettings:
 
     def hooks(self, agent: Agent, event: str) -> list[Route]:
         """Where pathguard's hooks for one event are."""
+        if not event:
+            return []
         self._expect(("hooks",), dict)
         routes = self._items(("hooks", event))
         if not agent.is_flat:
@@ -107,23 +110,29 @@ class JsonSettings:
             self._receipt["version"] = "added"
 
     def add_server(self, root: str | None) -> None:
-        self._expect(_SERVER[:1], dict)
-        self._expect(_SERVER, dict)
-        entry = entries.server_entry(root, self.get(_SERVER))
-        if self._document.find(_SERVER):
+        self._expect(self._server[:1], dict)
+        self._expect(self._server, dict)
+        entry = self._spelt(entries.server_entry(root, self._entry()))
+        if self._document.find(self._server):
             for key, value in entry.items():
-                self._document.put((*_SERVER, key), value)
+                self._document.put((*self._server, key), value)
         else:
-            self._note_empty(_SERVER[:1])
-            self._document.put(_SERVER, entry)
+            self._note_empty(self._server[:1])
+            self._document.put(self._server, entry)
+
+    def _entry(self) -> object:
+        return self.get(self._server)
+
+    def _spelt(self, entry: dict[str, object]) -> dict[str, object]:
+        return entry
 
     def has_server(self) -> bool:
-        return entries.server_flags(self.get(_SERVER)) is not None
+        return entries.server_flags(self._entry()) is not None
 
     def remove_server(self) -> None:
         if self.has_server():
-            self._document.remove(_SERVER)
-            self._prune(_SERVER[:1])
+            self._document.remove(self._server)
+            self._prune(self._server[:1])
 
     def remainder(self) -> str | None:
         """The text after a removal, or None if the file held nothing else."""
@@ -171,6 +180,22 @@ class JsonSettings:
                     self._document.replace_source(container, before)
             elif container and self._is_bare(container):
                 self._document.remove(container)
+
+
+class OpenCodeSettings(JsonSettings):
+    """It keeps a server's program and arguments in one list."""
+
+    _server = ("mcp", entries.SERVER)
+
+    def _entry(self) -> object:
+        match entry := self.get(self._server):
+            case {"command": [program, *arguments]}:
+                return {"command": program, "args": arguments}
+        return entry
+
+    def _spelt(self, entry: dict[str, object]) -> dict[str, object]:
+        assert isinstance(entry["args"], list)
+        return {"type": "local", "command": [entry["command"], *entry["args"]]}
 
 
 def _spell(route: Route) -> str:

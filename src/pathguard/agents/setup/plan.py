@@ -10,7 +10,7 @@ from pathguard.agents.hooks.invocation import pathguard_argv
 from pathguard.agents.setup import disk, receipts
 from pathguard.agents.setup.catalogue import Agent, files_of
 from pathguard.agents.setup.errors import SettingsError
-from pathguard.agents.setup.json_settings import JsonSettings
+from pathguard.agents.setup.json_settings import JsonSettings, OpenCodeSettings
 from pathguard.agents.setup.toml_settings import TomlSettings
 from pathguard.base.display import printable, quoted
 
@@ -33,7 +33,11 @@ def plan(agent: Agent, root: str | None, *, remove: bool, with_server: bool) -> 
         stored = receipts.stored_for(file)
         receipt = {} if file.data is None else receipts.decode(stored.data)
         with opened(file, receipt) as settings:
-            hooks = settings if isinstance(settings, JsonSettings) and file.path == paths.hook else None
+            hooks = (
+                settings
+                if isinstance(settings, JsonSettings) and agent.event and file.path == paths.hook
+                else None
+            )
             serves = server is not None and file.path == paths.server
             if remove:
                 if serves:
@@ -64,7 +68,8 @@ def plan(agent: Agent, root: str | None, *, remove: bool, with_server: bool) -> 
 def opened(file: disk.File, receipt: receipts.Receipt) -> Iterator[JsonSettings | TomlSettings]:
     """A file's settings. Any error about them names the file."""
     try:
-        yield (TomlSettings if file.path.endswith(".toml") else JsonSettings)(_text(file), receipt)
+        in_json = OpenCodeSettings if re.search(r"/opencode\.jsonc?$", file.path) else JsonSettings
+        yield (TomlSettings if file.path.endswith(".toml") else in_json)(_text(file), receipt)
     except SettingsError as error:
         raise SettingsError(f"{printable(file.path)}: {error}") from None
 
@@ -84,5 +89,5 @@ def _check_spelling(agent: Agent, root: str | None) -> None:
     for path in (pathguard_argv()[0], root or ""):
         if re.search("[\ud800-\udfff]", path):
             raise SettingsError(f"{quoted(path)} is not UTF-8, so settings cannot name it")
-        if re.search(agent.expands, path):
-            raise SettingsError(f"{agent.title} would take the $ in {quoted(path)} for a variable")
+        if mark := re.search(agent.expands, path):
+            raise SettingsError(f"{agent.title} would take the {mark[0][0]} in {quoted(path)} for a variable")

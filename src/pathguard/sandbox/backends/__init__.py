@@ -43,9 +43,9 @@ class Backend(Protocol):
 def private_folders(state: str, home: Home) -> dict[str, str]:
     """Where each kept folder really lies, ready for use."""
     found = {}
-    for path, variable in home.kept:
-        name = variable.lower() or digest(path)
-        found[path] = f"{state}/cache" if variable == "XDG_CACHE_HOME" else f"{state}/home/kept/{name}"
+    for path, variable, place in home.kept:
+        usual = "cache" if variable == "XDG_CACHE_HOME" else f"home/kept/{variable.lower() or digest(path)}"
+        found[path] = f"{state}/{place or usual}"
         try:
             os.chmod(found[path], 0o700)  # an earlier command may have closed it
         except FileNotFoundError:

@@ -37,7 +37,7 @@ class MovedHome:
         for name, value in self._home.variables.items():
             is_place = name.upper() in PLACES and not innermost(self.toolchains, os.path.realpath(value))
             found[name] = (is_place and self._moved(os.path.realpath(value))) or value
-        kept = {variable: self._private[path] for path, variable in self._home.kept if variable}
+        kept = {variable: self._private[path] for path, variable, _ in self._home.kept if variable}
         return (
             {name: value for name, value in found.items() if name.upper() not in kept}
             | kept

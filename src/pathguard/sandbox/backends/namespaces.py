@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pathguard.base.links import trail
 from pathguard.base.paths import contains, innermost
+from pathguard.policy import enclosure
 from pathguard.sandbox.backends import Walls, private_folders
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
@@ -62,6 +63,8 @@ class NamespacesBackend(NamedTuple):
                 Mount(SSH_AGENT_INSIDE, MountType.SPECIAL, gateway.filter_ssh_agent(plan.granted.ssh_agent))
             )
         own_files, trusting = plan.git.files(OWN_FOLDER), {}
+        if plan.enclosure is not None:
+            own_files[os.path.basename(enclosure.FILE)] = plan.enclosure
         if wallet := gateway.wallet:
             own_files |= wallet.roots.files(wallet.identity.certificate)
             trusting = wallet.roots.variables(OWN_FOLDER)

@@ -33,7 +33,7 @@ from pathguard.sandbox.broker.staging import Staging
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.intents import IntentLog
 from pathguard.sandbox.keeping import Vault
-from pathguard.sandbox.protocol import MAX_REPORTS, Failed, Nested, Problem, Secrets, Serve, Word
+from pathguard.sandbox.protocol import Failed, Nested, Problem, Secrets, Serve, Word
 from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.supervisor import processes
 from pathguard.sandbox.syscalls import TRAPPED, machine_named
@@ -100,6 +100,7 @@ class Broker:
         self._channel = channel
         self._reported: set[Verdict] = set()
         flags = os.O_RDWR | os.O_CREAT | os.O_APPEND
+        self._most_reports = order.most_reports
         writable = (roots.inode_of(root.path) for root in order.layers.roots if root.writable)
         self._locks = RootLocks(os.open(f"{order.own.state}/{LOCK_FILE}", flags, 0o600), writable)
         caller = Caller(listener, view)
@@ -253,7 +254,7 @@ class Broker:
         return Secrets(others, tuple(gone))
 
     def _report(self, verdict: Verdict) -> None:
-        if verdict not in self._reported and len(self._reported) <= MAX_REPORTS:
+        if verdict not in self._reported and len(self._reported) <= self._most_reports:
             self._reported.add(verdict)
             try:
                 self._channel.send(verdict)

@@ -27,7 +27,6 @@ from pathguard.sandbox.secrets.wallet import Wallet
 
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
-_MOST_REPORTED = 20
 _MOST_LOOKUPS = 128
 _LINGER_SECONDS = 0.5  # for what a command wrote just before it ended
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
@@ -41,9 +40,11 @@ class Connections:
         stop: int,
         untrusted: list[str],
         wallet: Wallet,
+        most_reported: int,
     ) -> None:
         self._dialer = Dialer(HostPolicy([]), Upstreams({}))
         self._report = report
+        self._most_reported = most_reported
         self._opener = Opener(wallet)
         self._lend = socket_inside
         self._untrusted = untrusted
@@ -135,7 +136,7 @@ class Connections:
             host, port = parse_endpoint(verdict.path)
             key = host if port in DEFAULT_PORTS else (host, port)
         with self._lock:
-            if self._is_closed or key in self._reported or len(self._reported) >= _MOST_REPORTED:
+            if self._is_closed or key in self._reported or len(self._reported) >= self._most_reported:
                 return
             self._reported.add(key)
         self._report(verdict)

@@ -26,6 +26,8 @@ class Exchange:
 
         `is_private` says that the connection has verified TLS, or does not leave this machine.
         """
+        for secret in self._secrets:
+            secret.follow()
         named = {name.lower(): value.lower() for name, value in headers}
         self._takes_gzip = bool(
             re.search(rb"gzip(?! *; *q=0(\.0*)? *(,|$))", named.get(b"accept-encoding", b""))
@@ -42,10 +44,12 @@ class Exchange:
         ]
 
     def _reveal(self, text: bytes, is_private: bool) -> bytes:
+        if (swapped := self._swap(text, is_private, is_basic=False)) != text:
+            return swapped
         if not (
             basic := re.fullmatch(rb"(?i)(basic +)((?:[a-z0-9+/]{4})*(?:[a-z0-9+/]{2}[a-z0-9+/=]=)?)", text)
         ):
-            return self._swap(text, is_private, is_basic=False)
+            return text
         login = b64decode(basic[2])
         if (real := self._swap(login, is_private, is_basic=True)) == login:
             return text

@@ -51,8 +51,10 @@ class Gateway:
         untrusted: list[str],
         claims: str,
         wallet: Wallet,
+        most_reported: int,
     ) -> None:
         self.wallet = wallet
+        self._most_reported = most_reported
         self.wants = Wants.of(layers)
         self.unenforced: list[str] = []
         self._layers = layers
@@ -181,7 +183,12 @@ class Gateway:
             from pathguard.sandbox.network.connections import Connections
 
             self._connections = Connections(
-                self._report, self._socket_inside, self._stop, self._untrusted, self.wallet
+                self._report,
+                self._socket_inside,
+                self._stop,
+                self._untrusted,
+                self.wallet,
+                self._most_reported,
             )
             self._connections.allow(self.wants.hosts, self._upstreams)
         return self._connections

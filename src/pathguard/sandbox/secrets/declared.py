@@ -16,7 +16,7 @@ _ENV_FILES = (".env.local", ".env")  # the first wins, as with most loaders
 
 def value_of(name: str, rules: Rules) -> str:
     """Empty if it is set nowhere."""
-    in_files = (envfiles.value_in(rules, f"{rules.project}/{file}", name) for file in _ENV_FILES)
+    in_files = (envfiles.values_in(rules, f"{rules.project}/{file}").get(name) for file in _ENV_FILES)
     return os.environ.get(name, "").strip() or next(filter(None, in_files), "")
 
 
@@ -29,7 +29,8 @@ class Declared:
         """Each name with its stand-in."""
         found = {}
         for name in self._hosts:
-            if not (value := value_of(name, rules)):
+            given = (os.fsdecode(each.swaps[-1].value) for each in self._wallet.secrets if each.name == name)
+            if not (value := value_of(name, rules) or next(given, "")):  # an agent's settings may hold it
                 raise SandboxError(
                     f"The secret {name} is not set, so nothing was run. Export it where pathguard is "
                     f"started, or put it in the project's .env."

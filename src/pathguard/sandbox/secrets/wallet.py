@@ -26,6 +26,9 @@ class Secret:
     def is_for(self, endpoint: "Endpoint") -> bool:
         return any(rule.names(spelling) for rule in self.rules for spelling in endpoint.spellings)
 
+    def follow(self) -> None:
+        """Called before each request, for a value that can change."""
+
     def value_to_send(self) -> bytes:
         return self.swaps[-1].value
 
@@ -49,7 +52,7 @@ class Answer(NamedTuple):
 class Desk(Protocol):
     """Answers in the server's place, where the server's own reply would hold a new secret."""
 
-    def is_for(self, endpoint: "Endpoint") -> bool: ...
+    def watches(self, endpoint: "Endpoint") -> bool: ...
 
     def claims(self, endpoint: "Endpoint", target: bytes) -> bool: ...
 
@@ -91,7 +94,7 @@ class Wallet:
 
     def opens(self, endpoint: "Endpoint") -> bool:
         """Whether the proxy looks into what is said to that host."""
-        return bool(self.secrets_for(endpoint)) or any(desk.is_for(endpoint) for desk in self.desks)
+        return bool(self.secrets_for(endpoint)) or any(desk.watches(endpoint) for desk in self.desks)
 
     def secrets_for(self, endpoint: "Endpoint") -> list[Secret]:
         return [secret for secret in self.secrets if secret.is_for(endpoint)]

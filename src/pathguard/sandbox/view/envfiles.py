@@ -87,8 +87,12 @@ def _reachable_content(rules: Rules, path: str) -> bytes | None:
     return _content(real) if rules.place(real, False).root is not None and _is_env_file(real) else None
 
 
-def value_in(rules: Rules, path: str, name: str) -> str:
-    return _unquoted(dict(_entries(_reachable_content(rules, path) or b"")).get(name.encode(), b""))
+def values_in(rules: Rules, path: str) -> dict[str, str]:
+    return values_of(_reachable_content(rules, path) or b"")
+
+
+def values_of(content: bytes) -> dict[str, str]:
+    return {key.decode(): _unquoted(value) for key, value in _entries(content)}
 
 
 def _unquoted(value: bytes) -> str:

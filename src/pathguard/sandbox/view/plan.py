@@ -40,6 +40,7 @@ class Plan(NamedTuple):
     env_files: list[StandIn]
     committed: dict[str, tuple[int, int]]  # the env files that git shows anyway, with their times and sizes
     given: dict[str, str]  # the variables that the policy passes or sets
+    enclosure: bytes | None  # if the command is an agent, what tells pathguard's own programs inside so
 
     def holds(self, path: str) -> bool:
         return any(contains(top, path) for top in self.tops)

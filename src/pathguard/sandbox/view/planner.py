@@ -10,6 +10,7 @@ from pathguard.base.paths import innermost
 from pathguard.git.index import Indexes
 from pathguard.guard.gate import Gate
 from pathguard.policy.commands import Kind
+from pathguard.policy.enclosure import tightening_of
 from pathguard.policy.layers import Layers, Root
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.errors import SandboxError
@@ -20,7 +21,7 @@ from pathguard.sandbox.view import envfiles, plan
 from pathguard.sandbox.view.environment import given_by
 from pathguard.sandbox.view.gitsettings import outside_git_folder, system_config
 from pathguard.sandbox.view.granted import granted_by, links_to
-from pathguard.sandbox.view.home.model import Home
+from pathguard.sandbox.view.home.model import Home, Lodging
 from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, Survey, kind_at, nested_folders
@@ -57,7 +58,14 @@ class Planner:
         self._surveyor = Surveyor(gate.rulebook, shown, self.untrusted, state)
 
     def plan(
-        self, layers: Layers, inotify: Inotify, wallet: Wallet, *, has_broker: bool, has_proxy: bool
+        self,
+        layers: Layers,
+        inotify: Inotify,
+        wallet: Wallet,
+        lodging: Lodging | None,
+        *,
+        has_broker: bool,
+        has_proxy: bool,
     ) -> Planned:
         """`layers` are the gate's, with today's grants. The secrets that it finds go into `wallet`."""
         survey, tops, listings = self._survey(inotify, has_broker)
@@ -79,7 +87,7 @@ class Planner:
         ]
         writable += [path for path, kind in locks if kind is CoverType.UNLOCK]
         given = given_by(layers) | granted.variables | stand_ins
-        around = self._surveyor.surroundings(layers, given)
+        around = self._surveyor.surroundings(layers, given, lodging)
         wallet.root_files = around.home.root_files
         if has_proxy and (layers.hosts or layers.listed("host_ports")) and _may_have_logins(around.home):
             from pathguard.sandbox.secrets.registries import with_stand_ins
@@ -102,6 +110,7 @@ class Planner:
             env_files,
             committed,
             given,
+            tightening_of(layers) if lodging else None,
         )
         return Planned(made, survey, listings)
 

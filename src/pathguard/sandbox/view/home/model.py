@@ -7,6 +7,15 @@ from pathguard.sandbox.view.home.table import Settings
 from pathguard.sandbox.view.standins import StandIn
 
 
+class Lodging(NamedTuple):
+    """What an agent that runs inside needs of the home folder. The paths are as the user spells them."""
+
+    name: str
+    folders: dict[str, str]  # its own, each with its place in the project's state
+    shown: list[str]  # read-only, with what the links in them lead to
+    programs: list[str]
+
+
 class Situation(NamedTuple):
     """All that a survey depends on, besides the disk."""
 
@@ -27,6 +36,7 @@ class Situation(NamedTuple):
     git: list[Setting]
     hooks: list[str]  # the folders in which the roots' repositories look for them
     ssh_agent: bool  # whether commands may use it
+    lodging: Lodging | None
 
 
 class Kept(NamedTuple):
@@ -34,6 +44,7 @@ class Kept(NamedTuple):
 
     path: str
     variable: str  # that moves it, if one does
+    place: str = ""  # in the project's state, if it is no cache and so must outlast a cleaning
 
 
 class Cache(NamedTuple):

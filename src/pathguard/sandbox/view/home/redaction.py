@@ -5,6 +5,7 @@ value can hold: in an address, or among a command's arguments. It can only know 
 """
 
 import re
+from collections.abc import Callable
 
 REMOVED = "REMOVED-BY-PATHGUARD"
 _CREDENTIAL_KEY = (
@@ -55,6 +56,11 @@ def holds_credential(text: str) -> bool:
         return False
     rest = re.sub(_OBJECT_NAME, "", re.sub(_ADDRESS, "", text))
     return any(re.search(shape, rest) for shape in (_IN_ARGUMENTS, _TOKEN))
+
+
+def with_tokens_replaced(text: str, replace: Callable[[str], str]) -> str:
+    """Those that a well-known prefix gives away."""
+    return re.sub(rf"(?<![A-Za-z0-9])(?:{_PREFIXED_TOKEN})", lambda match: replace(match[0]), text)
 
 
 def without_credentials(options: str) -> str:

@@ -53,11 +53,11 @@ class Showing:
         )
         return {*moved, *[path] * self.shows(path)}
 
-    def keep(self, given: str, variable: str) -> None:
+    def keep(self, given: str, variable: str, place: str = "") -> None:
         self._disk.exists(given)
         path = self.real(given)
         if path and not any(contains(path, folder) for folder in self._never_hidden):
-            self.kept.setdefault(path, Kept(path, variable))
+            self.kept.setdefault(path, Kept(path, variable, place))
 
     def add_cache(self, on_host: str, inside: str, variable: str, *, is_moved: bool) -> None:
         exists = self._disk.is_folder(on_host)

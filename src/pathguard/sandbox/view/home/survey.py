@@ -9,7 +9,7 @@ from pathguard.sandbox.view.home.copies import Copies
 from pathguard.sandbox.view.home.git import GitSieve
 from pathguard.sandbox.view.home.logins import Logins
 from pathguard.sandbox.view.home.memo import Disk
-from pathguard.sandbox.view.home.model import Home, Situation
+from pathguard.sandbox.view.home.model import Home, Lodging, Situation
 from pathguard.sandbox.view.home.places import Paths, Places, variable_of
 from pathguard.sandbox.view.home.showing import Showing
 from pathguard.sandbox.view.home.table import Tool
@@ -30,8 +30,11 @@ class _Survey:
     def __init__(self, situation: Situation, disk: Disk) -> None:
         self._situation = situation
         self._disk = disk
+        self._lodging = lodging = situation.lodging or Lodging("", {}, [], [])
+        entries = tuple(f"{path}/*" for path in lodging.shown)
         self._tools = [
             *table.TOOLS.values(),
+            Tool((*lodging.shown, *entries), environments=entries),
             Tool(tuple(situation.toolchains), caches=tuple(situation.caches)),
         ]
         self._showing = Showing(situation, disk)
@@ -136,6 +139,8 @@ class _Survey:
         return None
 
     def _add_caches(self) -> None:
+        for path, place in self._lodging.folders.items():
+            self._showing.keep(path, "", place)
         for template in (template for tool in self._tools for template in tool.kept):
             if inside := self._inside.of(template):
                 self._showing.keep(inside, variable_of(template))
@@ -159,7 +164,11 @@ class _Survey:
                 *programs.on_path(host.get("PATH", "").split(":")),
                 *programs.base_interpreter(host.get("VIRTUAL_ENV", "")),
                 *git.named_paths(),
-                *(path for program in git.programs() for path in programs.program(program)),
+                *(
+                    path
+                    for program in (*git.programs(), *self._lodging.programs)
+                    for path in programs.program(program)
+                ),
                 *(path for folder in self._situation.hooks for path in programs.hooks_in(folder)),
             ]
         )
@@ -174,7 +183,7 @@ class _Survey:
             logins.search_toolchain(top)
         for cache in self._showing.moved_caches:
             logins.search(cache.source)
-        logins.search_table()
+        logins.search_table(self._tools)
         # These were found where the host has them, and count only if that is shown.
         found = {path: self._copies.files.pop(path) for path in self._copies.files.keys() - before}
         for path, file in found.items():

@@ -1,0 +1,138 @@
+"""The user's settings and login files: reading them, and writing the agent's own copies."""
+
+import fnmatch
+import os
+import re
+import shlex
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from pathguard.agents.inside import documents
+from pathguard.agents.inside.documents import Document, Value
+from pathguard.agents.inside.model import AgentError, File, Profile
+from pathguard.agents.inside.places import Places
+from pathguard.agents.setup import disk
+from pathguard.base.display import quoted
+from pathguard.base.paths import contains
+from pathguard.guard import atomic
+from pathguard.guard.beneath import Changed
+from pathguard.sandbox.hostfiles import parent_of, read_entry
+from pathguard.sandbox.secrets.wallet import Wallet
+
+_LARGEST = 64 << 20
+_SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
+_RUNNING_SOMETHING = ("command", "args", "notify")
+
+
+class Loaded(NamedTuple):
+    file: File
+    source: str
+    document: Document
+
+
+def load_all(profile: Profile, places: Places, project: str) -> Iterator[Loaded]:
+    """Less what belongs to other projects. One that is missing is empty."""
+    for file in (each for pattern in profile.files for each in _matching(pattern, places)):
+        source = places.of_file(file)
+        try:
+            document = documents.parse(source, disk.read(source, None).data or b"")
+        except documents.Malformed:
+            if file.is_login:
+                raise malformed_login(profile, source) from None
+            raise AgentError(
+                f"{quoted(source)} is malformed or not UTF-8, so its credentials cannot be told apart. "
+                "Mend it."
+            ) from None
+        if file.by_project is not None and isinstance(
+            table := documents.get(document, file.by_project), dict
+        ):
+            _keep_only(project, table)
+        if file.left_out:
+            document = documents.without(document, re.compile(file.left_out).fullmatch)
+        yield Loaded(file, source, document)
+
+
+def malformed_login(profile: Profile, source: str) -> AgentError:
+    return AgentError(
+        f"The login in {quoted(source)} is malformed. Log in again with `{profile.login_command}`."
+    )
+
+
+def _matching(file: File, places: Places) -> list[File]:
+    folder, _, name = file.path.rpartition("/")
+    if "*" not in name:
+        return [file]
+    names = os.listdir(places.folders[folder]) if os.path.isdir(places.folders[folder]) else []
+    return [file._replace(path=f"{folder}/{each}") for each in fnmatch.filter(sorted(names), name)]
+
+
+def _keep_only(project: str, table: Document) -> None:
+    """Of a folder above the project, only whether it is trusted."""
+    for folder, entry in list(table.items()):
+        if contains(project, folder):
+            continue
+        if not contains(folder, project):
+            del table[folder]
+        elif isinstance(entry, dict):
+            table[folder] = {key: value for key, value in entry.items() if "trust" in key.lower()}
+
+
+def programs_in(value: Value, is_command: bool = False) -> Iterator[str]:
+    """The user's own programs and scripts that hooks, status lines and MCP servers run."""
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield from programs_in(each, key in _RUNNING_SOMETHING)
+    elif isinstance(value, list):
+        for each in value:
+            yield from programs_in(each, is_command)
+    elif isinstance(value, str) and is_command:
+        words = [value]
+        with suppress(ValueError):
+            words += shlex.split(value)
+        for path in (os.path.expanduser(re.sub(r"^\$(HOME|\{HOME\})", "~", word)) for word in words):
+            if (
+                path[:1] == "/"
+                and os.path.isfile(path)
+                and (path.endswith(_SCRIPTS) or os.access(path, os.X_OK))
+            ):
+                yield path
+
+
+def with_key_endings(file: File, document: Document, wallet: Wallet) -> None:
+    """The agent knows a key again by its ending, which has to be the stand-in's now."""
+    for route, endings in list(documents.leaves(document)) if file.key_endings else ():
+        if re.fullmatch(file.key_endings, route) and isinstance(endings, list):
+            known = (
+                (value, each) for value in wallet.values for each in endings if isinstance(each, str) and each
+            )
+            swapped: list[Value] = [
+                wallet.conceal(value)[-len(each) :] for value, each in known if value.endswith(each)
+            ]
+            documents.put(document, route, swapped)
+
+
+def write_copy(file: File, document: Document, copy: str) -> None:
+    """The folder is the agent's, and one may be running in it, so no link there is followed."""
+    if file.remembered:
+        with suppress(OSError, Changed, documents.Malformed, RecursionError):
+            status, earlier = read_entry(copy, _LARGEST)
+            if earlier and stat.S_ISREG(status.st_mode):
+                documents.fill_in(document, documents.parse(copy, earlier), file.remembered)
+    for route, value in file.forced.items():
+        documents.put(document, route, value)
+    with parent_of(copy, changing=True) as (parent, name):
+        if document:
+            atomic.put(
+                parent,
+                name,
+                [documents.dump(copy, document)],
+                None,
+                overwrite=True,
+                mode=0o600,
+                durable=False,
+            )
+        else:
+            with suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=parent)

@@ -1,0 +1,47 @@
+"""The tokens in a login file. The refreshing process uses this too, and has only the standard library."""
+
+import time
+from typing import NamedTuple
+
+from pathguard.agents.inside import documents
+from pathguard.agents.inside.documents import Document
+from pathguard.agents.inside.model import OAuth
+from pathguard.base.settings_files import read_or_empty
+
+_MARGIN_SECONDS = 300  # agents refresh about this long before the end
+_USUAL_SECONDS = 3600
+
+
+class Tokens(NamedTuple):
+    access: str
+    refresh: str
+    identity: str
+    seconds_left: int
+    scope: str
+
+    @classmethod
+    def of(cls, document: Document, oauth: OAuth) -> "Tokens":
+        expiry, scope = (route and documents.get(document, route) for route in (oauth.expiry, oauth.scope))
+        access, refresh, identity = (
+            documents.text_at(document, route) for route in (oauth.access, oauth.refresh, oauth.identity)
+        )
+        return cls(
+            access,
+            refresh,
+            identity,
+            int(expiry / 1000 - time.time()) if isinstance(expiry, int | float) else _USUAL_SECONDS,
+            " ".join(map(str, scope)) if isinstance(scope, list) else str(scope or ""),
+        )
+
+    @classmethod
+    def read(cls, path: str, oauth: OAuth) -> "Tokens | None":
+        """None if the user has logged out, or their agent is in the middle of writing the file."""
+        try:
+            tokens = cls.of(documents.parse(path, read_or_empty(path)), oauth)
+        except documents.Malformed:
+            return None
+        return tokens if tokens.access else None
+
+    def replaces(self, stale: str) -> bool:
+        """Whether another party has refreshed since that access token was used."""
+        return self.access != stale and self.seconds_left > _MARGIN_SECONDS

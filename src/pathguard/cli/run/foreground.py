@@ -1,0 +1,88 @@
+"""One command on pathguard's own terminal and streams, for `run` and `agent`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from pathguard.base.display import describe
+from pathguard.cli import RUN_FAILED
+from pathguard.cli.run.job import Job
+from pathguard.cli.run.streams import Streams
+from pathguard.guard.api import gate_of, guard_for
+from pathguard.guard.gate import Gate
+from pathguard.guard.refusal import Verdict
+from pathguard.policy.layers import Layers
+from pathguard.sandbox.api import Sandbox, launch, sandbox_for_one_command
+from pathguard.sandbox.session import GRACE_SECONDS, Ending, Observer, Session
+from pathguard.sandbox.startup import Request
+
+if TYPE_CHECKING:
+    from pathguard.journal.commands import CommandRecord
+
+TIMED_OUT = 124
+
+
+class Foreground:
+    def __init__(self, gate: Gate, sandbox: Sandbox, record: "CommandRecord | None") -> None:
+        self.gate = gate
+        self.sandbox = sandbox
+        self.record = record
+        self.streams = Streams()
+
+    @property
+    def starting_folder(self) -> str:
+        try:
+            here = os.getcwd()
+        except FileNotFoundError:
+            return self.gate.project
+        return here if self.gate.roots.locate(here) else self.gate.project
+
+    def request(self, argv: list[str], cwd: str) -> Request:
+        terminal = self.streams.terminal
+        return Request(argv, cwd, {}, self.streams.stdio, terminal.slave if terminal else None)
+
+    def start(self, request: Request, on_denial: Callable[[Verdict], None] = lambda _: None) -> Session:
+        self._job = Job(self.streams)
+        return launch(self.sandbox, request, Observer(on_denial, self._job.suspend), self.record)
+
+    def wait(self, session: Session) -> Ending:
+        try:
+            return self._job.wait(session)
+        except BaseException:
+            self.streams.finish(GRACE_SECONDS)
+            raise
+
+    def exit_status(self, ending: Ending) -> int:
+        """After the last notices. If the command died by a signal, so does pathguard."""
+        streams, limit = self.streams, self.gate.layers.limit("timeout")
+        if streams.failure:
+            streams.say(f"the command's output was lost: {describe(streams.failure)}")
+        elif ending.timed_out:
+            streams.say(
+                f"the command was ended at its time limit of {limit:g} s (--timeout or process.timeout)"
+            )
+        streams.finish(GRACE_SECONDS if limit else None)
+        if streams.failure or ending.timed_out:
+            return RUN_FAILED if streams.failure else TIMED_OUT
+        if ending.returncode < 0:
+            self._job.die_by(-ending.returncode)
+            return 128 - ending.returncode  # a container's first process outlives its own signals
+        return ending.returncode
+
+
+@contextmanager
+def in_foreground(
+    options: Namespace, layers: Layers, argv: list[str], secrets: Iterable[str] = ()
+) -> Iterator[Foreground]:
+    """The journal gets `argv`, less the `secrets`."""
+    with ExitStack() as held:
+        guard = held.enter_context(guard_for(layers))
+        sandbox = held.enter_context(sandbox_for_one_command(guard, options.backend, options.waive))
+        record = None
+        if options.journal:
+            from pathguard.journal.ledger import Ledger
+
+            record = held.enter_context(Ledger(gate_of(guard))).command(options.command, argv, secrets)
+        yield Foreground(gate_of(guard), sandbox, record)

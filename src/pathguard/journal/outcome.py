@@ -1,0 +1,37 @@
+"""All that one command did, across the entries that it was split into."""
+
+import os
+from typing import NamedTuple
+
+from pathguard.journal.history import passages
+from pathguard.journal.store import Store
+from pathguard.journal.tally import Tally
+
+_NAMED = 7
+
+
+class Outcome(NamedTuple):
+    entry: int  # the first, from which a rewind takes it all back
+    changes: str  # in one line
+    set_aside: dict[str, int]  # each name, with the entry that puts it in place
+    shares_its_time: bool  # with other changes, which that rewind would take back too
+
+
+def outcome_of(store: Store, entry: int) -> Outcome:
+    later = store.select("entries NOT INDEXED WHERE id >= ? AND NOT undone", entry)
+    own = [
+        each.id
+        for each in later
+        if each.kind == "command" and entry in (each.id, store.column(each.id, "subject"))
+    ]
+    tally = Tally(store, _NAMED)
+    with store.database.reading() as sql:
+        for passage in passages(store, sql, own):
+            tally.add_passage(passage)
+    others = (
+        each for each in later if each.id not in own and (each.changes or each.kind in ("change", "edit"))
+    )
+    aside = {
+        store.canonical(os.fsencode(each.summary)): each.id for each in later if each.kind == "set aside"
+    }
+    return Outcome(entry, tally.line(), aside, any(others))
