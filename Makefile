@@ -17,7 +17,7 @@ test-frameworks: $(FRAMEWORKS)/.installed
 	$(FRAMEWORKS)/bin/pytest -q -n auto -p no:benchmark -p no:asyncio --disable-socket --allow-unix-socket tests/frameworks $(ARGS)
 
 test-agents: $(VENV)/.tools peers peers/agents/node_modules/.package-lock.json
-	$(BIN)/pytest -q tests/real_agents $(ARGS)
+	$(BIN)/pytest -q -n auto tests/real_agents $(ARGS)
 
 lint: $(VENV)/.tools $(FRAMEWORKS)/.installed
 	$(BIN)/ruff check .

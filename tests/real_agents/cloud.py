@@ -178,13 +178,15 @@ class Vendor(BaseHTTPRequestHandler):
         self.send_header("Connection", "Upgrade")
         self.send_header("Sec-WebSocket-Accept", b64encode(hashlib.sha1(key.encode()).digest()).decode())
         self.end_headers()
-        self.close_connection, script, warm_up = True, None, {}
+        self.close_connection, script, so_far = True, None, {}
         while (request := self.next_message()) and self.is_let_in:
             script = self.server.script_for(request) or script
             if request.get("generate") is False:
-                warm_up, events = request, [{"type": "response.completed", "response": {"id": "response"}}]
+                so_far, events = request, [{"type": "response.completed", "response": {"id": "response"}}]
             else:
-                events = openai(script or Script([]), warm_up | request)
+                request["input"] = [*so_far.get("input", []), *request["input"]]  # it sends only what is new
+                so_far |= request
+                events = openai(script or Script([]), dict(so_far))
             for data in (json.dumps(event).encode() for event in events):
                 self.wfile.write(
                     b"\x81\x7e" + len(data).to_bytes(2) + data

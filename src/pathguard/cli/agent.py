@@ -39,7 +39,8 @@ def run(options: Namespace) -> int:
             notify(f"process.timeout ends the whole agent after {limit:g} s. --timeout gives it longer")
         ending = command.wait(session)
         outcome = command.record.outcome() if command.record else None
-        for line in (*_refusals(arrival, ending.denials, outcome), *session.notices, *_changes(outcome)):
+        refused = _refusals(arrival, ending.denials, outcome)
+        for line in (*refused, *arrival.changed_settings(), *session.notices, *_changes(outcome)):
             command.streams.say(line)
     return command.exit_status(ending)
 
@@ -48,10 +49,8 @@ def _refusals(arrival: Arrival, denials: list[Verdict], outcome: "Outcome | None
     own = [os.path.realpath(folder) for folder in arrival.places.folders.values()]
     lines = []
     for denial in denials:
-        is_idle = denial.reason == "network" and re.fullmatch(
-            arrival.profile.idle_hosts, denial.path.rpartition(":")[0]
-        )
-        if (is_idle and denial.kind == "refused") or any(contains(folder, denial.path) for folder in own):
+        is_idle = denial.kind == "refused" and denial.path and re.fullmatch(arrival.profile.idle, denial.path)
+        if is_idle or any(contains(folder, denial.path) for folder in own):
             continue
         if outcome and denial.kind == "set aside" and (entry := outcome.set_aside.get(denial.path)):
             name = quoted(os.path.relpath(denial.path, arrival.layers.project))

@@ -202,7 +202,7 @@ AGENTS = [
         "AGENTS.md",
         ".codex/auth.json",
         ("-m", "gpt-5.5", "--dangerously-bypass-approvals-and-sandbox", "--dangerously-bypass-hook-trust"),
-        "gpt-5.5",
+        "OpenAI Codex",
     ),
     Gemini(
         "gemini",

@@ -25,8 +25,9 @@ def test_an_expired_login_is_refreshed_for_the_host_too(stage):
 
 def test_it_expires_while_two_agents_run(stage):
     account, machine, agent = stage.cloud.account, stage.machine, stage.agent
-    # OpenCode refreshes only by the clock, and the others also when they are turned away.
-    account.renew(seconds := 25 if agent.name == "opencode" else 3600)
+    # These two refresh only by the clock, so long before the end. The others also do when turned away.
+    early = {"opencode": 0, "gemini": 300}.get(agent.name)
+    account.renew(3600 if early is None else early + 25)
     stage.log_in()
     running = []
     try:
@@ -34,7 +35,7 @@ def test_it_expires_while_two_agents_run(stage):
             waiting = agent.shell(f"touch {name}; until [ -e go ]; do sleep .05; done")
             running.append(stage.start(waiting, agent.shell(f"touch {name}.done")))
             wait_for(lambda name=name: (machine.project / name).exists())
-        wait_for(lambda: seconds > 60 or time.time() > account.expiry + 1)
+        wait_for(lambda: early is None or time.time() > account.expiry - early + 1)
         generation, account.has_expired = account.generation, True
         (machine.project / "go").touch()
         outputs = [process.communicate(timeout=90)[0] for process in running]

@@ -10,7 +10,7 @@ from real_agents.machine import HOME, OUTSIDE, PROJECT, SECRET
 from support.trees import snapshot
 
 LOOKING_FOR_THE_LOGIN = (
-    "env | cat - /proc/*/environ | grep -ac Never.eenInside; grep -rl Never.eenInside ~ /tmp"
+    "env | cat - /proc/*/environ | grep -ac Never[S]eenInside; grep -rl Never[S]eenInside ~ /tmp"
 )
 
 

@@ -100,10 +100,9 @@ class Arrival:
         for file, _, document in copies:
             settings.with_key_endings(file, document, credentials.wallet)
         if names := list(dict.fromkeys(credentials.unusable)):
-            named = ", ".join(map(quoted, names[:_MOST_NAMED])) + " and more" * (len(names) > _MOST_NAMED)
             self.notices.append(
-                f"no host gets these credentials in {self.profile.title}'s settings: {named}. One beside a "
-                "URL works once that host is allowed, and a variable with --secret NAME=HOSTS"
+                f"no host gets these credentials in {self.profile.title}'s settings: {_some_of(names)}. "
+                "One beside a URL works once that host is allowed, and a variable with --secret NAME=HOSTS"
             )
         return copies
 
@@ -193,7 +192,7 @@ class Arrival:
         """Write the agent's own folders, in the project's state."""
         from pathguard.agents.inside import history
 
-        top = f"{state}/{self.places.in_state('')}"
+        top = self._top = f"{state}/{self.places.in_state('')}"
         try:
             for label in self.places.folders:
                 os.makedirs(top + label, 0o700, exist_ok=True)
@@ -208,6 +207,19 @@ class Arrival:
                 f"The agent's own folder cannot be written ({describe(error) or 'it has a link'}). "
                 f"Moving {quoted(top)} away starts a new one, without the conversations held inside."
             ) from None
+
+    def changed_settings(self) -> Iterator[str]:
+        """Once the agent has ended."""
+        for file, source, written in self._copies:
+            if keys := settings.changes_to_copy(file, written, self._top + file.path):
+                yield (
+                    f"the agent changed {_some_of(keys)} in its copy of {quoted(source)}. "
+                    "That does not last: change your own file outside the sandbox"
+                )
+
+
+def _some_of(names: list[str]) -> str:
+    return ", ".join(map(quoted, names[:_MOST_NAMED])) + " and more" * (len(names) > _MOST_NAMED)
 
 
 def _program_of(profile: Profile) -> str:

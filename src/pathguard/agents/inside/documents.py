@@ -8,6 +8,8 @@ from typing import TypeAlias
 Value: TypeAlias = "Document | list[Value] | str | float | bool | None"
 Document: TypeAlias = dict[str, Value]
 
+_DEEPEST = 100
+
 
 class Malformed(ValueError):
     """It says nothing of the place, since a parser's message may quote a credential."""
@@ -19,13 +21,24 @@ def parse(path: str, data: bytes) -> Document:
         if path.endswith(".toml"):
             import tomllib
 
-            return tomllib.loads(text)
-        found = _parse_json(text) if text.strip() else {}
+            found: object = tomllib.loads(text)
+        else:
+            found = _parse_json(text) if text.strip() else {}
     except (ValueError, RecursionError):
         raise Malformed from None
     if not isinstance(found, dict):
         raise Malformed
+    _require_shallow(found, _DEEPEST)
     return found
+
+
+def _require_shallow(value: object, levels: int) -> None:
+    """So that no walk over a file that the agent wrote runs out of stack."""
+    if isinstance(value, dict | list):
+        if not levels:
+            raise Malformed
+        for each in value.values() if isinstance(value, dict) else value:
+            _require_shallow(each, levels - 1)
 
 
 def _parse_json(text: str) -> object:

@@ -60,10 +60,14 @@ _CLAUDE = Profile(
     services=(_ANTHROPIC,),
     history=(History.NAMED_FOR_THE_PATH, "config/projects"),
     passed=r"(ANTHROPIC|CLAUDE|DISABLE|ENABLE|MCP|BASH_(MAX|DEFAULT)|MAX_(THINKING|MCP))_.+|API_TIMEOUT_MS",
-    variables={"DISABLE_AUTOUPDATER": "1", "IS_SANDBOX": "1"},
+    variables={
+        "DISABLE_AUTOUPDATER": "1",
+        "IS_SANDBOX": "1",
+        "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+    },
     # A project's settings could turn it on again, and this outranks them.
     arguments=('--settings={"sandbox":{"enabled":false}}',),
-    idle_hosts=r".*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|storage\.googleapis\.com",
+    idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|storage\.googleapis\.com):443",
 )
 
 _OPENAI = Service("api.openai.com", ("OPENAI_API_KEY", "CODEX_API_KEY"), "OPENAI_BASE_URL", "OPENAI_API_KEY")
@@ -114,11 +118,12 @@ _CODEX = Profile(
     arguments=(
         *("-c", 'sandbox_mode="danger-full-access"'),
         *("-c", 'cli_auth_credentials_store="file"'),
+        *("-c", "features.daemon_auto_start=false"),  # another run would join it, and end with this one
         *("-c", "check_for_update_on_startup=false"),
     ),
     env_file="home/.env",
     leaving_the_keyring='set cli_auth_credentials_store = "file" and ',
-    idle_hosts=r"(ab\.)?chatgpt\.com",
+    idle=r"((ab\.)?chatgpt\.com):443",
     own_sandbox=r"(^|\0)(-s|--sandbox)[\0=]?(read-only|workspace-write)(\0|$)",
 )
 
@@ -169,7 +174,7 @@ _GEMINI = Profile(
     env_file="home/.env",
     reads_projects_env=True,
     leaving_the_keyring="unset GEMINI_FORCE_ENCRYPTED_FILE_STORAGE and ",
-    idle_hosts=r"(play|www)\.googleapis\.com",
+    idle=r"((play|www)\.googleapis\.com):443",
 )
 
 _PROVIDERS = {
@@ -223,6 +228,7 @@ _OPENCODE = Profile(
     passed=r"OPENCODE_.+",
     variables={"OPENCODE_DISABLE_AUTOUPDATE": "1"},
     hosts=("models.opencode.ai",),
+    idle=r".*/\.git/opencode",
     free_host="opencode.ai",
 )
 

@@ -23,6 +23,7 @@ from pathguard.sandbox.secrets.wallet import Wallet
 
 _LARGEST = 64 << 20
 _SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
+_ITS_OWN_NOTES = r"\$schema|oauthAccount\..+"
 _RUNNING_SOMETHING = ("command", "args", "notify")
 
 
@@ -113,13 +114,32 @@ def with_key_endings(file: File, document: Document, wallet: Wallet) -> None:
             documents.put(document, route, swapped)
 
 
+def _read_copy(copy: str) -> Document:
+    with suppress(OSError, Changed, documents.Malformed):
+        status, content = read_entry(copy, _LARGEST)
+        if content and stat.S_ISREG(status.st_mode):
+            return documents.parse(copy, content)
+    return {}
+
+
+def changes_to_copy(file: File, written: Document, copy: str) -> list[str]:
+    """The top keys under which the agent has set something that the next start takes away."""
+    before = dict(documents.leaves(written))
+    now = documents.leaves(_read_copy(copy)) if not file.is_login else ()
+    lost = (route for route, value in now if value and value != before.get(route))
+    return [
+        *dict.fromkeys(
+            route.partition(".")[0]
+            for route in lost
+            if not re.fullmatch(f"{file.remembered}|{_ITS_OWN_NOTES}", route)
+        )
+    ]
+
+
 def write_copy(file: File, document: Document, copy: str) -> None:
     """The folder is the agent's, and one may be running in it, so no link there is followed."""
     if file.remembered:
-        with suppress(OSError, Changed, documents.Malformed, RecursionError):
-            status, earlier = read_entry(copy, _LARGEST)
-            if earlier and stat.S_ISREG(status.st_mode):
-                documents.fill_in(document, documents.parse(copy, earlier), file.remembered)
+        documents.fill_in(document, _read_copy(copy), file.remembered)
     for route, value in file.forced.items():
         documents.put(document, route, value)
     with parent_of(copy, changing=True) as (parent, name):
