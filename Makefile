@@ -25,7 +25,7 @@ lint: $(VENV)/.tools $(FRAMEWORKS)/.installed
 	$(FRAMEWORKS)/bin/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.tools peers
+bench: $(VENV)/.tools peers peers/agents/node_modules/.package-lock.json
 	@test -d "$(TREE)" || { echo "Name the unpacked Linux source: make bench TREE=DIR" >&2; exit 2; }
 	$(BIN)/python benchmarks/everything.py "$(TREE)" $(ARGS)
 

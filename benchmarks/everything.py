@@ -41,6 +41,11 @@ TARGETS = {
         ("pathguard", "sandbox-runtime", "", 1),
         ("Sandbox.run, hosts allowed", "bare bubblewrap", "", 5),
     ],
+    "stand_ins": [
+        ("with a secret", "plain tunnel", "1 GB", 2),
+        ("with a secret", "plain tunnel", "first chunk", None),
+        ("added to its start", "pathguard run -- true", "", 2),
+    ],
     "journal": [("Journaled", "Unjournaled", "", 2), ("1,000,000", "100,000", "", None)],
     "rewind": [
         *(("journal on", "journal off", job, 1.25) for job in ("C build", "pip", "git clone", "unpack")),

@@ -44,7 +44,7 @@ POST_HOOKS = {
 }
 GEMINI, CODEX = ".gemini/settings.json", ".codex/config.toml"
 check_startable = status.check_startable
-each_agent = pytest.mark.parametrize("agent", AGENTS)
+each_agent = pytest.mark.parametrize("agent", PROJECT_FILES)
 
 
 @pytest.fixture(autouse=True)
@@ -515,3 +515,24 @@ def test_doctor_reports_each_agent(init, project, monkeypatch, capsys):
         ("claude", "project"),
         ("codex", "user"),
     ]
+
+
+@pytest.mark.parametrize("before", [None, '// mine\n{"mcp": {"other": {"type": "remote"}},}\n'])
+@pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
+def test_opencode_gets_the_server_and_no_hook(project, home, capsys, scope, before):
+    file = (home / ".config/opencode" if scope else project) / (
+        "opencode.jsonc" if before else "opencode.json"
+    )
+    if before:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(before)
+    assert main(["init", "opencode", *scope]) == 0
+    assert "own tools stay unguarded" in capsys.readouterr().out
+    settings = jsonc.Document(file.read_text()).root.value
+    command = [*PYTHON, "serve", *([] if scope else [str(project)])]
+    assert list(settings) == ["mcp"] and settings["mcp"]["pathguard"] == {"type": "local", "command": command}
+    found = [each for each in status.survey(str(project)) if each.agent == "opencode" and each.mcp]
+    assert [(each.hook, each.problems) for each in found] == [(False, [])]
+    assert main(["init", "opencode", *scope]) == 0 and "No change" in capsys.readouterr().out
+    assert main(["init", "opencode", "--remove", *scope]) == 0
+    assert (file.read_text() if file.exists() else None) == before

@@ -4,13 +4,7 @@ import json
 import time
 
 from real_agents.cloud import REAL
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+from real_agents.inside.stage import wait_for
 
 
 def test_an_expired_login_is_refreshed_for_the_host_too(stage):

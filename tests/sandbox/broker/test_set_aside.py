@@ -34,7 +34,7 @@ def test_a_new_protected_file_is_set_aside_and_can_be_put_back(either, name, rou
     assert (either.root / name).read_text() == "x\n"
 
 
-@pytest.mark.parametrize("name", [".claude", ".codex", ".gemini", ".cursor", ".agents"])
+@pytest.mark.parametrize("name", [".claude", ".codex", ".gemini", ".cursor", ".agents", ".opencode"])
 def test_what_an_agent_loads_is_protected_at_any_depth(either, name):
     either.build(f"old/{name}/skills/a/SKILL.md = mine")
     either.run(f"mkdir -p sub/{name}/skills/x; echo hook > sub/{name}/skills/x/SKILL.md")

@@ -1,0 +1,285 @@
+"""`pathguard agent`, with a shell in the agent's place and no connection made. See also tests/real_agents."""
+
+import json
+import os
+import re
+import sys
+import tomllib
+
+import pytest
+
+from pathguard.agents.inside.profiles import PROFILES
+from pathguard.cli.arguments import parse
+from support import stub_agent
+from support.trees import snapshot
+
+REAL = "NeverSeenInside"
+KEY = f"sk-ant-api03-{REAL}0123456789abcdefghij"
+LOGIN = {"claudeAiOauth": {"accessToken": f"access{REAL}", "refreshToken": f"refresh{REAL}", "expiresAt": 1}}
+
+
+class User:
+    def __init__(self, bench, home):
+        self.bench, self.home = bench, home
+
+    def has(self, path, content):
+        (file := self.home / path).parent.mkdir(parents=True, exist_ok=True)
+        text = json.dumps(content) if isinstance(content, dict) else content
+        file.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return file
+
+    def runs(self, agent, script, *flags, status=0):
+        done = self.bench.cli("agent", *flags, agent, script)
+        assert done.returncode == status and "Traceback" not in done.stderr, done
+        return done
+
+    def is_refused(self, agent, *flags):
+        before = snapshot(self.bench.top), snapshot(self.home)
+        error = self.runs(agent, "touch ran", *flags, status=125).stderr
+        assert (snapshot(self.bench.top), snapshot(self.home)) == before
+        assert REAL not in error
+        return error
+
+
+@pytest.fixture
+def user(namespaced, home, monkeypatch):
+    for name in PROFILES:
+        stub_agent.install(home / "bin", name)
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    for name in list(os.environ):
+        if re.match("ANTHROPIC|OPEN|GOOGLE|.*_API_KEY", name):
+            monkeypatch.delenv(name)
+    return User(namespaced, home)
+
+
+@pytest.fixture
+def keyed(user, monkeypatch):
+    for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(name, KEY)
+    return user
+
+
+@pytest.mark.parametrize(
+    ("words", "hosts", "own"),
+    [
+        ("claude -p --timeout 3", [], "-p --timeout 3"),
+        ("--allow-host a.example claude --help", ["a.example"], "--help"),
+        ("--deny claude claude --allow-host=a.example --read-only -- --env x", ["a.example"], "--env x"),
+        ("claude", [], ""),
+    ],
+)
+def test_the_agents_own_arguments_start_after_pathguards(words, hosts, own):
+    options = parse(["agent", *words.split()])
+    assert (options.agent, options.allow_host, options.argv) == ("claude", hosts, own.split())
+
+
+def test_the_summary_and_the_exit_status(keyed):
+    (keyed.bench.root / "old").touch()
+    done = keyed.runs("claude", "rm old; touch new /etc/x 2>&-; echo said; exit 3", status=3)
+    refusal, changes, way_back = done.stderr.splitlines()
+    assert done.stdout == "said\n" and "pathguard allow write /etc/x" in refusal
+    assert changes == "pathguard: the agent deleted old; created new"
+    assert way_back == "pathguard: to take the whole run back: pathguard rewind 1"
+    assert keyed.runs("claude", "true").stderr == "pathguard: the agent changed no files\n"
+    assert "cannot be rewound" in keyed.runs("claude", "true", "--no-journal").stderr
+
+
+def test_an_agent_may_be_refused_far_more_often_than_a_command(keyed):
+    assert (
+        "and 92 more" in keyed.runs("claude", "for n in $(seq 100); do touch /etc/$n; done 2>&-; true").stderr
+    )
+
+
+SETTINGS_WITH_CREDENTIALS = {
+    "claude": {
+        ".claude/settings.json": {
+            "env": {"ANTHROPIC_AUTH_TOKEN": f"a{REAL}", "DB_PASSWORD": f"b{REAL}", "MAX_TOKENS": "32000"},
+            "apiKeyHelper": f"echo c{REAL}",
+            "hooks": {"Stop": [{"command": f"curl -H 'Authorization: Bearer d{REAL}' https://x.example"}]},
+        },
+        ".claude.json": {
+            "primaryApiKey": KEY,
+            "customApiKeyResponses": {"approved": [KEY[-30:], f"e{REAL}"]},
+            "mcpServers": {
+                "a": {"url": f"https://x.example/?api_key=f{REAL}", "headers": {"X-Key": f"g{REAL}"}},
+                "b": {"command": "db", "args": [f"postgres://ada:h{REAL}@db", "--token", f"i{REAL}"]},
+                "c": {"command": "gh", "args": [f"--api-key=j{REAL}", f"ghp_k{REAL}"]},
+            },
+            "projects": {"/another": {"history": REAL}, "/": {"history": REAL}},
+        },
+        ".claude/.credentials.json": LOGIN | {"mcpOAuth": {"a": {"anything": REAL}}},
+        ".claude/skills/mine/.env": f"KEY={REAL}",
+        ".claude/history.jsonl": REAL,
+        ".claude/backups/.claude.json.backup": KEY,
+    },
+    "codex": {
+        ".codex/config.toml": f"""
+            # key = "{KEY}"
+            model_providers.mine = {{base_url = "https://x.example", experimental_bearer_token = "a{REAL}"}}
+            mcp_servers.b = {{command = "b", env = {{SERVICE_KEY = "b{REAL}"}}}}
+        """,
+        ".codex/work.config.toml": f'mcp_servers.c.http_headers.Authorization = "Bearer c{REAL}"',
+        ".codex/auth.json": {"OPENAI_API_KEY": KEY, "something_new": REAL},
+        ".codex/.env": f"OTHER={REAL}",
+    },
+    "gemini": {
+        ".gemini/.env": f"GEMINI_API_KEY={KEY}",
+        ".gemini/settings.json": f'// {REAL}\n{{"mcpServers": {{"a": {{"clientSecret": "{REAL}"}}}}}}',
+        ".gemini/extensions/mine/.env": f"KEY={REAL}",
+        ".gemini/mcp-oauth-tokens.json": REAL,
+    },
+    "opencode": {
+        ".config/opencode/opencode.jsonc": {"provider": {"groq": {"options": {"apiKey": f"a{REAL}"}}}},
+        ".local/share/opencode/auth.json": {
+            "anthropic": {"type": "api", "key": KEY},
+            "unknown": {"type": "oauth", "access": f"b{REAL}", "refresh": f"c{REAL}"},
+        },
+    },
+}
+
+
+@pytest.mark.parametrize("agent", PROFILES)
+def test_no_credential_in_its_files_is_seen(user, agent):
+    for path, content in SETTINGS_WITH_CREDENTIALS[agent].items():
+        user.has(path, content)
+    probe = "env | grep Never[S]een; grep -rsl Never[S]een ~; true"
+    assert len(user.bench.unconfined(probe).splitlines()) == len(SETTINGS_WITH_CREDENTIALS[agent])
+    done = user.runs(agent, probe)
+    assert done.stdout == "" and "no host gets these credentials" in done.stderr and REAL not in done.stderr
+
+
+def test_the_rest_of_its_settings_is_as_it_was(user):
+    for path, content in SETTINGS_WITH_CREDENTIALS["claude"].items():
+        user.has(path, content)
+    settings, state = json.loads(
+        user.runs("claude", "cd ~/.claude; echo [$(cat settings.json),$(cat .claude.json)]").stdout
+    )
+    assert settings["env"]["MAX_TOKENS"] == "32000" and settings["sandbox"] == {"enabled": False}
+    assert state["customApiKeyResponses"]["approved"] == [state["primaryApiKey"][-30:]]
+    assert re.fullmatch(r"postgres://ada:\w{16}@db", state["mcpServers"]["b"]["args"][0])
+
+
+def test_a_change_to_its_settings_does_not_last_and_an_answer_does(keyed):
+    file = keyed.has(".codex/config.toml", 'model = "mine"\n')
+    change = """printf 'model = "other"\nnotify = ["planted"]\nnotice.seen = true\n' >~/.codex/config.toml"""
+    assert "changed 'notify' in its copy" in keyed.runs("codex", change).stderr
+    assert tomllib.loads(keyed.runs("codex", "cat ~/.codex/config.toml").stdout) == {
+        "model": "mine",
+        "notice": {"seen": True},
+    }
+    assert file.read_text() == 'model = "mine"\n'
+
+
+@pytest.mark.parametrize("name", ["settings.json", "projects", "projects/SLUG/talk.jsonl"])
+def test_a_link_in_its_own_folder_aims_no_write(keyed, name):
+    slug, target = re.sub("[^a-zA-Z0-9]", "-", str(keyed.bench.root)), keyed.bench.top / "out"
+    path = f"~/.claude/{name.replace('SLUG', slug)}"
+    keyed.runs("claude", f"mkdir -p $(dirname {path}); ln -sf {target}{'/s.txt' * ('.' in name)} {path}")
+    keyed.has(f".claude/projects/{slug}/talk.jsonl", "the user's")
+    before = snapshot(target)
+    assert "MARK" not in keyed.runs("claude", "cat ~/.claude/settings.json").stdout
+    assert snapshot(target) == before
+
+
+def test_a_conversation_that_went_on_inside_is_not_overwritten(keyed):
+    folder = f".claude/projects/{re.sub('[^a-zA-Z0-9]', '-', str(keyed.bench.root))}"
+    for name in "ab":
+        keyed.has(f"{folder}/{name}", "first ")
+    keyed.runs("claude", f"printf inside >>~/{folder}/a")
+    for name in "ab":
+        keyed.has(f"{folder}/{name}", " first outside")
+    assert keyed.runs("claude", f"cat ~/{folder}/*").stdout == "first inside first outside"
+
+
+def test_settings_that_are_links_into_the_project_work_and_are_protected(keyed):
+    keyed.bench.build("dot/settings.json = {}\ndot/skills/a/SKILL.md = mine\ndot/other = text")
+    (keyed.home / ".claude").mkdir()
+    for name in ("settings.json", "skills"):
+        (keyed.home / ".claude" / name).symlink_to(keyed.bench.root / "dot" / name)
+    script = "cat ~/.claude/skills/a/*; for f in $(find dot -type f); do printf x >>$f; done; true"
+    assert keyed.runs("claude", script).stdout == "mine"
+    texts = [
+        (keyed.bench.root / "dot" / name).read_text()
+        for name in ("other", "settings.json", "skills/a/SKILL.md")
+    ]
+    assert texts == ["textx", "{}", "mine"]
+
+
+@pytest.mark.parametrize("how", ["variable", "link"])
+def test_a_folder_that_was_moved(user, monkeypatch, how):
+    user.has("elsewhere/.credentials.json", LOGIN)
+    user.has("elsewhere/CLAUDE.md", "mine")
+    if how == "link":
+        (user.home / ".claude").symlink_to("elsewhere")
+    else:
+        monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(user.home / "elsewhere"))
+    seen = user.runs("claude", "cd $CLAUDE_CONFIG_DIR && cat CLAUDE.md .credentials.json").stdout
+    assert seen.startswith("mine") and "accessToken" in seen and REAL not in seen
+
+
+def test_geminis_key_may_be_in_the_projects_env_file_but_not_its_host(user):
+    (user.bench.root / ".env").write_text(f"GEMINI_API_KEY={KEY}\nGOOGLE_GEMINI_BASE_URL=https://x.example\n")
+    seen = user.runs("gemini", "env").stdout
+    assert "GEMINI_API_KEY=sk-ant-" in seen and REAL not in seen and "x.example" not in seen
+
+
+def test_a_hook_inside_stands_aside_unless_it_is_stricter(keyed):
+    payload = json.dumps(
+        {"tool_name": "Bash", "tool_input": {"command": "ls"}, "hook_event_name": "PreToolUse"}
+    )
+    hook = f"echo '{payload}' | {sys.executable} -I -m pathguard hook claude --root {keyed.bench.root}"
+    assert "pathguard run" in keyed.bench.unconfined(f"export PATHGUARD_SANDBOX=1; {hook}")
+    assert keyed.runs("claude", hook).stdout == "{}\n"
+    assert "start `pathguard agent` with --deny=x" in keyed.runs("claude", f"{hook} --deny x").stdout
+    assert keyed.runs("claude", f"{hook} --deny x", "--deny", "x").stdout == "{}\n"
+
+
+@pytest.mark.parametrize("agent", PROFILES)
+class TestBadInput:
+    def test_it_is_not_installed(self, keyed, agent, monkeypatch):
+        monkeypatch.setenv("PATH", "/nowhere")
+        assert f"npm install -g {PROFILES[agent].package}" in keyed.is_refused(agent)
+
+    def test_no_login(self, user, agent):
+        error = user.is_refused(agent)
+        assert f"`{PROFILES[agent].login_command}`" in error and "export " in error
+
+    @pytest.mark.parametrize("content", [f'{{"token": "{REAL}"', "[]", b"\xff\xfe{\0}\0", "[" * 5000])
+    def test_a_malformed_login(self, keyed, agent, content):
+        (path,) = [
+            path for path in SETTINGS_WITH_CREDENTIALS[agent] if re.search("auth.json|credentials", path)
+        ] or [".gemini/oauth_creds.json"]
+        keyed.has(path, content)
+        assert re.search(f"{path}' is malformed. Log in again", keyed.is_refused(agent))
+
+    def test_its_folder_is_granted(self, keyed, agent):
+        assert "would see its real login" in keyed.is_refused(agent, "--allow-read", str(keyed.home))
+
+
+@pytest.mark.parametrize(
+    ("agent", "path", "content"),
+    [
+        ("claude", ".claude.json", {"oauthAccount": {"accountUuid": "1"}}),
+        ("codex", ".codex/config.toml", 'cli_auth_credentials_store = "keyring"'),
+        ("gemini", ".gemini/settings.json", {"security": {"auth": {"selectedType": "oauth-personal"}}}),
+    ],
+)
+def test_a_login_in_a_keyring(user, agent, path, content):
+    user.has(path, content)
+    assert re.search("in a keyring.* Either export", user.is_refused(agent))
+
+
+@pytest.mark.parametrize("token", [None, 7, "short", "two\nlines of it"])
+def test_a_login_with_an_unusable_token(user, token):
+    user.has(".claude/.credentials.json", {"claudeAiOauth": {"accessToken": token, "refreshToken": REAL}})
+    assert "is malformed. Log in again" in user.is_refused("claude")
+
+
+def test_malformed_settings(keyed):
+    keyed.has(".codex/config.toml", f'key = "{REAL}')
+    assert "config.toml' is malformed" in keyed.is_refused("codex")
+
+
+def test_a_flag_for_its_own_sandbox(keyed):
+    done = keyed.bench.cli("agent", "codex", "exec", "-s", "workspace-write", "touch ran")
+    assert done.returncode == 125 and "Leave that flag out" in done.stderr
