@@ -6,7 +6,7 @@ import re
 import sys
 
 import pytest
-from real_agents.machine import PROJECT, Machine
+from real_agents.machine import HOME, PROJECT, Machine
 
 from support import needs
 from support.manual import PAGES, TOP, blocks
@@ -26,6 +26,13 @@ def machine(tmp_path):
     machine = Machine(tmp_path)
     machine.env["PATH"] = f"{os.path.dirname(sys.executable)}:{machine.env['PATH']}"
     machine.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.com\n")
+    for name in ("claude", "codex"):
+        machine.write(f"home/bin/{name}", "#!/bin/sh\n")
+        (machine.home / "bin" / name).chmod(0o755)
+    machine.env["PATH"] += f":{HOME}/bin"
+    machine.env |= dict.fromkeys(
+        ("ANTHROPIC_API_KEY", "CODEX_API_KEY", "GITHUB_TOKEN"), "made-up-for-the-test"
+    )
     machine.write("notes/plan.txt", "a plan\n")
     machine.write("project/src/app.py", "")
     machine.write("project/requirements.txt", "")

@@ -63,6 +63,7 @@ ROWS = {
         "sandbox.state.inventory:UNUSED_IF_GONE_SECONDS",
         "sandbox.state.inventory:GONE_SECONDS",
     ],
+    "Refusals and hosts": ["sandbox.protocol:AGENTS_ALLOWANCE"],
     "A hook's payload": ["agents.hooks.answering:MAX_PAYLOAD_BYTES"],
     "A command that a hook": ["agents.hooks.answering:_LONGEST_COMMAND"],
     "Files that an agent": ["agents.hooks.patterns:_MOST_OPENED"],
