@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pathguard
 from pathguard.cli import arguments
-from pathguard.policy.model import TABLES
+from pathguard.policy.model import TABLE_OF, dotted
 from pathguard.tools.table import COMMAND_TABLE, TABLE
 
 PINNED = Path(__file__).parent / "fixtures" / "public-surface.txt"
@@ -65,7 +65,7 @@ def tools():
 
 
 def surface():
-    keys = (f"policy {table}.{key}" for table, keys in TABLES.items() for key in keys)
+    keys = (f"policy {dotted(key)}" for key in TABLE_OF)
     return sorted([*library(), *adapters(), *commands(), *tools(), *keys])
 
 

@@ -90,10 +90,17 @@ def test_an_agent_may_be_refused_far_more_often_than_a_command(keyed):
     )
 
 
+HARMLESS = [
+    "Bash(gh auth:*)",
+    "Bash(sort --key=2 --key 3)",
+    "Bash(x --api-key=`pass x` --token $(pass y) --key ~/key.pem)",
+    "WebFetch(https://x.example/some/rather-long-page-name-without-digits)",
+]
 SETTINGS_WITH_CREDENTIALS = {
     "claude": {
         ".claude/settings.json": {
             "env": {"ANTHROPIC_AUTH_TOKEN": f"a{REAL}", "DB_PASSWORD": f"b{REAL}", "MAX_TOKENS": "32000"},
+            "permissions": {"allow": [f"Bash(PGPASSWORD=u{REAL} psql:*)", *HARMLESS]},
             "apiKeyHelper": f"echo c{REAL}",
             "hooks": {"Stop": [{"command": f"curl -H 'Authorization: Bearer d{REAL}' https://x.example"}]},
         },
@@ -103,12 +110,20 @@ SETTINGS_WITH_CREDENTIALS = {
             "mcpServers": {
                 "a": {"url": f"https://x.example/?api_key=f{REAL}", "headers": {"X-Key": f"g{REAL}"}},
                 "b": {"command": "db", "args": [f"postgres://ada:h{REAL}@db", "--token", f"i{REAL}"]},
+                "d": {"args": ["--header", f"X-API-Key: l{REAL}", "-e", f"GRAFANA_API_KEY=m{REAL}"]},
+                "e": {"args": ["--key", f"n{REAL}", "--config", json.dumps({"apiKey": f"o{REAL}"})]},
+                "f": {"command": f"sh -c 'srv --api-key p{REAL}'", "env": {"DB_PASSWORD": f"/q{REAL}"}},
+                "g": {"url": f"https://r{REAL}@x.example/s/{REAL}0123456789/mcp"},
+                "h": {"env": {"A_TOKEN": f"${{T:-s{REAL}}}", "B": f"Authorization: Basic t{REAL}"}},
                 "c": {"command": "gh", "args": [f"--api-key=j{REAL}", f"ghp_k{REAL}"]},
             },
             "projects": {"/another": {"history": REAL}, "/": {"history": REAL}},
         },
         ".claude/.credentials.json": LOGIN | {"mcpOAuth": {"a": {"anything": REAL}}},
-        ".claude/skills/mine/.env": f"KEY={REAL}",
+        ".claude/plugins/cache/m/p/1/.mcp.json": {"mcpServers": {"a": {"env": {"API_KEY": REAL}}}},
+        ".claude/plugins/marketplaces/m/.git/config": f"url = https://ghp_v{REAL}@x.example/m",
+        ".claude/plugins/known_marketplaces.json": {"m": {"source": {"url": f"https://a:{REAL}@x.example"}}},
+        ".claude/skills/mine/scripts/.env": f"KEY={REAL}",
         ".claude/history.jsonl": REAL,
         ".claude/backups/.claude.json.backup": KEY,
     },
@@ -155,6 +170,7 @@ def test_the_rest_of_its_settings_is_as_it_was(user):
         user.runs("claude", "cd ~/.claude; echo [$(cat settings.json),$(cat .claude.json)]").stdout
     )
     assert settings["env"]["MAX_TOKENS"] == "32000" and settings["sandbox"] == {"enabled": False}
+    assert settings["permissions"]["allow"][1:] == HARMLESS
     assert state["customApiKeyResponses"]["approved"] == [state["primaryApiKey"][-30:]]
     assert re.fullmatch(r"postgres://ada:\w{16}@db", state["mcpServers"]["b"]["args"][0])
 
@@ -218,9 +234,83 @@ def test_a_folder_that_was_moved(user, monkeypatch, how):
 
 
 def test_geminis_key_may_be_in_the_projects_env_file_but_not_its_host(user):
-    (user.bench.root / ".env").write_text(f"GEMINI_API_KEY={KEY}\nGOOGLE_GEMINI_BASE_URL=https://x.example\n")
+    (user.bench.root / ".env").write_text(line := f"GEMINI_API_KEY={KEY}\n")
     seen = user.runs("gemini", "env").stdout
-    assert "GEMINI_API_KEY=sk-ant-" in seen and REAL not in seen and "x.example" not in seen
+    assert "GEMINI_API_KEY=sk-ant-" in seen and REAL not in seen
+    (user.bench.root / ".env").write_text(f"{line}GOOGLE_GEMINI_BASE_URL=https://x.example\n")
+    assert "export the variable" in user.is_refused("gemini")
+
+
+def test_links_into_the_project_are_protected_at_any_depth(keyed):
+    keyed.bench.build("dot/env = A=1\ndot/skill = mine")
+    (keyed.home / ".codex/skills/a").mkdir(parents=True)
+    for link, target in ((".env", "env"), ("skills/a/SKILL.md", "skill")):
+        (keyed.home / ".codex" / link).symlink_to(keyed.bench.root / "dot" / target)
+    before, change = snapshot(keyed.bench.root), "echo x >>dot/env || echo x >>dot/skill"
+    keyed.runs("codex", change, status=2)
+    assert snapshot(keyed.bench.root) == before
+    assert keyed.bench.cli("run", "--", "sh", "-c", change).returncode == 0
+
+
+def test_what_its_settings_refer_to_is_there(keyed):
+    server = {"command": "node", "args": [f"{keyed.home}/srv/build/index.js", f"{keyed.home}/other"]}
+    keyed.has(".claude.json", {"mcpServers": {"a": server, "b": {"command": "python3 ~/tools/main.py"}}})
+    keyed.has(".claude/CLAUDE.md", "See @RTK.md and @~/notes/style.md.")
+    keyed.has(".claude/plugins/known_marketplaces.json", {"m": {"installLocation": f"{keyed.home}/market"}})
+    shown = ".claude/RTK.md notes/style.md srv/build/index.js srv/package.json tools/main.py"
+    shown += " tools/util.py market/hook dot/skill"
+    hidden = "notes/diary.md tools/data.csv other/package.json srv/.env private"
+    for name in f"{shown} {hidden}".split():
+        keyed.has(name, f"{name} ")
+    for link, target in (("skills/a/SKILL.md", "dot/skill"), ("plugins/cache/m/link", "private")):
+        (keyed.home / ".claude" / link).parent.mkdir(parents=True)
+        (keyed.home / ".claude" / link).symlink_to(keyed.home / target)
+    script = (
+        f"cd; mkdir -p .claude/plugins/data/m && cat {shown} {hidden} .claude/plugins/cache/m/link 2>&-; true"
+    )
+    assert keyed.runs("claude", script).stdout.split() == shown.split()
+
+
+def test_settings_that_have_become_links_since_an_earlier_run(keyed):
+    keyed.has(".claude/CLAUDE.md", "one "), keyed.has(".claude/skills/a", "two")
+    keyed.runs("claude", "true")
+    for name in ("CLAUDE.md", "skills"):
+        (keyed.home / ".claude" / name).rename(keyed.home / name)
+        (keyed.home / ".claude" / name).symlink_to(keyed.home / name)
+    assert keyed.runs("claude", "cd ~/.claude; cat CLAUDE.md skills/a").stdout == "one two"
+
+
+def test_a_key_in_an_earlier_conversation_is_swapped_and_one_in_the_project_is_warned_of(keyed):
+    keyed.has(f".claude/projects/{re.sub('[^a-zA-Z0-9]', '-', str(keyed.bench.root))}/talk", f"KEY={KEY}")
+    keyed.bench.build(f".claude/settings.local.json = {KEY}")
+    done = keyed.runs("claude", 'grep -c "KEY=$ANTHROPIC_API_KEY" ~/.claude/projects/*/talk')
+    assert done.stdout == "1\n" and "settings.local.json' holds a real key" in done.stderr
+
+
+def test_a_plugin_cannot_ask_for_one_of_the_users_variables(keyed, monkeypatch):
+    monkeypatch.setenv("OTHER_TOKEN", KEY[::-1])
+    servers = {"mcpServers": {"a": {"url": "https://x.example", "headers": {"X-Key": "${OTHER_TOKEN}"}}}}
+    keyed.has(".claude/plugins/cache/m/.mcp.json", servers)
+    keyed.runs("claude", "printenv OTHER_TOKEN", "--allow-host", "x.example", status=1)
+    keyed.has(".claude.json", servers)
+    keyed.runs("claude", "printenv OTHER_TOKEN", "--allow-host", "x.example")
+
+
+def test_a_gateways_variables_and_a_local_models_word_for_a_key(user, monkeypatch):
+    url = f"https://x.example/v1/{'0a' * 16}/anthropic"
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", url)
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", f"X-Team: ours\nX-Gateway-Key: Bearer {REAL}")
+    seen = user.runs("claude", "printenv ANTHROPIC_BASE_URL ANTHROPIC_CUSTOM_HEADERS").stdout
+    assert re.fullmatch(rf"{url}\nX-Team: ours\nX-Gateway-Key: Bearer \w{{15}}\n", seen) and REAL not in seen
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://localhost:1234")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "lmstudio")
+    assert user.runs("claude", "echo $ANTHROPIC_AUTH_TOKEN lmstudio").stdout == "lmstudio lmstudio\n"
+
+
+def test_a_key_that_comes_from_a_helper(user):
+    user.has(".claude/settings.json", {"apiKeyHelper": "pass key"})
+    user.has(".claude/.credentials.json", LOGIN)
+    assert "Export what that prints as ANTHROPIC_API_KEY" in user.is_refused("claude")
 
 
 def test_a_hook_inside_stands_aside_unless_it_is_stricter(keyed):

@@ -69,6 +69,6 @@ def _changes(outcome: "Outcome | None") -> Iterator[str]:
     elif not outcome.changes:
         yield "the agent changed no files"
     else:
-        yield f"the agent {outcome.changes}"
+        yield f"the agent {'changed ' * outcome.changes[0].isdigit()}{outcome.changes}"
         also = ", and what other agents have changed since" * outcome.shares_its_time
         yield f"to take the whole run back{also}: pathguard rewind {outcome.entry}"

@@ -132,3 +132,23 @@ def test_an_mcp_servers_token_works_once_its_host_is_allowed(stage):
     asking = f"{from_settings}; {ASK} https://gateway.example/v1internal; true"
     assert "no host gets these credentials" in run(stage, asking)
     assert "200" in run(stage, asking, flags=["--allow-host", "gateway.example"])
+
+
+@pytest.mark.parametrize("change", [{"access_token": None}, {"expires_in": 1e999}], ids=str)
+def test_a_new_refresh_token_is_kept_from_an_odd_reply(stage, login, change):
+    account, exchange = stage.cloud.account, stage.cloud.account.exchange
+    account.exchange = lambda token: (200, exchange(token)[1] | change)
+    run(stage, REFRESH)
+    assert account.generation == 3 and account.refresh in login.read_text()
+
+
+@pytest.mark.parametrize("has_a_key", [False, True])
+def test_a_gateway_with_a_key_of_its_own_does_not_get_the_login(stage, has_a_key):
+    stage.log_in()
+    stage.machine.env |= {
+        "ANTHROPIC_BASE_URL": "https://gateway.example",
+        "ANTHROPIC_AUTH_TOKEN": "its-own-key" * has_a_key,
+    }
+    from_login = 'ANTHROPIC_API_KEY=$(grep -o "eyJ[A-Za-z0-9._-]*" ~/.claude/.credentials.json)'
+    asking = f"{from_login}; {ASK} $ANTHROPIC_BASE_URL/v1internal"
+    assert ("401" if has_a_key else "200") in run(stage, asking)

@@ -4,32 +4,30 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 
 import pathguard
-from pathguard.agents.inside import documents, settings
-from pathguard.agents.inside.credentials import Credentials, is_credential
-from pathguard.agents.inside.model import AgentError, Profile
+from pathguard.agents.inside import documents, settings, variables
+from pathguard.agents.inside.credentials import Credentials
+from pathguard.agents.inside.model import AgentError, File, Profile
 from pathguard.agents.inside.places import Places
+from pathguard.agents.inside.providers import Providers
 from pathguard.agents.inside.settings import Loaded
-from pathguard.base.display import describe, quoted, shell_word
+from pathguard.agents.inside.shown import Shown
+from pathguard.base.display import describe, quoted
 from pathguard.base.links import stays_out_of, trail
-from pathguard.base.paths import contains, innermost
+from pathguard.base.paths import innermost
 from pathguard.base.programs import find_program
 from pathguard.base.settings_files import read_or_empty
 from pathguard.guard.beneath import Changed
 from pathguard.policy import globs
+from pathguard.policy.hosts import Endpoint
 from pathguard.policy.layers import Layer, Layers
 from pathguard.policy.model import Policy
-from pathguard.policy.rulebook import Rulebook
-from pathguard.sandbox.secrets.declared import value_of
-from pathguard.sandbox.secrets.shapes import objection_to
+from pathguard.sandbox.secrets.shapes import Swap, objection_to
 from pathguard.sandbox.startup import Guest
-from pathguard.sandbox.view import envfiles
 from pathguard.sandbox.view.home.model import Lodging
-from pathguard.sandbox.view.home.redaction import clean_addresses
 
-# By these an agent knows which keys and colours its terminal has.
-_OF_THE_TERMINAL = r"TERM_PROGRAM(_VERSION)?|COLORFGBG|VTE_VERSION|KITTY_WINDOW_ID|WT_SESSION"
 _MOST_NAMED = 4
 
 
@@ -38,72 +36,53 @@ class Arrival:
 
     def __init__(self, profile: Profile, layers: Layers, arguments: list[str]) -> None:
         self.profile = profile
-        self.places = Places(profile)
+        self.places = places = Places(profile)
         self.notices: list[str] = []
-        self.argv = [_program_of(profile), *profile.arguments, *arguments]
-        if profile.own_sandbox and re.search(profile.own_sandbox, "\0".join(arguments)):
-            raise AgentError(
-                f"{profile.title}'s own sandbox cannot start inside pathguard's. Leave that flag out. "
-                "To let it change nothing, give pathguard --read-only."
-            )
+        self.argv = _command(profile, arguments)
         self._layers = layers
+        self._roots = [root.path for root in (*layers.roots, *layers.files)]
         self._writable = [root.path for root in (*layers.roots, *layers.files) if root.writable]
+        self._never_sent: list[Swap] = []
         self._require_folders_outside_the_roots()
-        originals = list(settings.load_all(profile, self.places, layers.project))
-        environment = self._environment(originals)
-        self._credentials = Credentials(profile, layers, environment)
+
+        originals = list(settings.load_all(profile, places, layers.project))
+        environment = variables.as_outside(profile, places, originals, layers)
+        self._providers = Providers(profile, originals, environment)
+        self._credentials = credentials = Credentials(profile, layers, environment, self._providers)
         self._copies = self._conceal(originals)
         self._require_a_login(originals)
-        self.variables = self._variables(environment)
-        programs = [path for each in originals for path in settings.programs_in(each.document)]
-        shown = [path for path in (*map(self.places.of, profile.shown), *programs) if os.path.exists(path)]
-        folders = {folder: self.places.in_state(label) for label, folder in self.places.folders.items()}
-        # pathguard itself, since the agent starts any hook or server that `init` has set up.
-        own = os.path.dirname(pathguard.__file__)
-        lodging = Lodging(profile.name, folders, [*shown, own], [self.argv[0], sys.executable, *programs])
-        self.guest = Guest(lodging, self._credentials.wallet)
-        self.layers = self._with_own_layer([*shown, *(each.source for each in originals)], shown)
+        fixed = {**profile.variables, **places.variables, **credentials.variables}
+        others = {name: value for name, value in environment.items() if name not in fixed}
+        self.variables = variables.passed(profile, others, layers, self.notices) | fixed
+
+        shown = self._shown(originals)
+        self.guest = Guest(self._lodging(shown), credentials.wallet)
+        sources = [*(each.source for each in originals), *map(places.of, filter(None, [profile.env_file]))]
+        self.layers = self._with_own_layer([*shown.paths, *shown.links, *sources], shown.paths)
+        self._note_credentials(sources)
 
     def _require_folders_outside_the_roots(self) -> None:
-        roots = [root.path for root in (*self._layers.roots, *self._layers.files)]
         files = (self.places.of_file(file) for file in self.profile.files if file.is_login or file.otherwise)
         for path in (*self.places.folders.values(), *files):
-            if not stays_out_of(roots, path):
+            if not stays_out_of(self._roots, path):
                 raise AgentError(
                     f"{quoted(path)} lies in the project or a granted folder, where the agent would see its "
                     "real login. Start it in a project's own folder, and grant less."
                 )
 
-    def _environment(self, originals: list[Loaded]) -> dict[str, str]:
-        """As the agent would have it outside."""
-        env_file = read_or_empty(self.places.of(self.profile.env_file)) if self.profile.env_file else b""
-        found = envfiles.values_of(env_file) | dict(os.environ)
-        for file, _, document in originals:
-            table = documents.get(document, file.variables) if file.variables else None
-            found |= {name: str(value) for name, value in table.items()} if isinstance(table, dict) else {}
-        keys = [name for service in self.profile.services for name in service.keys]
-        if self.profile.reads_projects_env and not any(map(found.get, keys)):
-            rules = Rulebook(self._layers).for_reading
-            found |= {
-                name: value_of(name, rules) for name in keys
-            }  # and never a host: an agent writes that file
-        return found
-
     def _conceal(self, originals: list[Loaded]) -> list[Loaded]:
         credentials, copies = self._credentials, []
-        for file, _, document in originals:
-            credentials.note_providers(file, document)
-        credentials.add_keys_from_variables()
         for original in originals:
+            file, source, document = original
+            if document.pop(file.helper, None) and not credentials.models:
+                raise AgentError(
+                    f"{quoted(source)} gets its key from {file.helper}, which would print it inside. "
+                    f"Export what that prints as {self.profile.services[0].keys[0]}."
+                )
             self._add_login(original)
-            copies.append(original._replace(document=credentials.concealed(original.file, original.document)))
+            copies.append(original._replace(document=credentials.concealed(file, document)))
         for file, _, document in copies:
             settings.with_key_endings(file, document, credentials.wallet)
-        if names := list(dict.fromkeys(credentials.unusable)):
-            self.notices.append(
-                f"no host gets these credentials in {self.profile.title}'s settings: {_some_of(names)}. "
-                "One beside a URL works once that host is allowed, and a variable with --secret NAME=HOSTS"
-            )
         return copies
 
     def _add_login(self, original: Loaded) -> None:
@@ -118,8 +97,12 @@ class Arrival:
         tokens, wallet = Tokens.of(document, file.oauth), self._credentials.wallet
         if objection_to(tokens.access):
             raise settings.malformed_login(self.profile, source)
-        model = self._credentials.endpoint_of(file.oauth.service)
-        login = Login(source, file.oauth, tokens, model, wallet, self._writable)
+        # A gateway that has a key of its own is never sent the login outside.
+        service = file.oauth.service
+        has_a_key = not self._credentials.variables.keys().isdisjoint(service.keys)
+        models = [Endpoint(service.host, 443)] if has_a_key else self._providers.of(service)
+        login = Login(source, file.oauth, tokens, models, wallet, self._writable)
+        self._never_sent.append(login.refresh_swap)
         login.conceal_in(document)
         wallet.secrets, wallet.desks = (*wallet.secrets, login), (*wallet.desks, login)
         self._credentials.models += login.endpoints
@@ -143,35 +126,37 @@ class Arrival:
             f"{by_key}. For another provider's key, pass --secret NAME=HOST.{free}"
         )
 
-    def _variables(self, environment: dict[str, str]) -> dict[str, str]:
-        fixed = {**self.profile.variables, **self.places.variables, **self._credentials.variables}
-        roots = [root.path for root in (*self._layers.roots, *self._layers.files)]
-        passed = {}
-        for name, value in environment.items():
-            if (
-                name in fixed
-                or name in self._layers.secrets
-                or not re.fullmatch(f"{self.profile.passed}|{_OF_THE_TERMINAL}", name)
-            ):
-                continue
-            if is_credential(name, value) or clean_addresses(value) != value:
+    def _shown(self, originals: list[Loaded]) -> Shown:
+        shown = Shown(partial(self._credentials.concealed, File("", is_users=False)), self._roots)
+        for path in self.profile.shown:
+            shown.add(self.places.of(path))
+        for original in originals:
+            shown.add_named_in(original)
+        return shown
+
+    def _lodging(self, shown: Shown) -> Lodging:
+        """With pathguard itself, since the agent starts any hook or server that `init` has set up."""
+        return Lodging(
+            self.profile.name,
+            {folder: self.places.in_state(label) for label, folder in self.places.folders.items()},
+            [*shown.paths, os.path.dirname(pathguard.__file__)],
+            [self.argv[0], sys.executable, *shown.programs],
+            shown.covers,
+        )
+
+    def _note_credentials(self, sources: list[str]) -> None:
+        if names := list(dict.fromkeys(self._credentials.unusable)):
+            self.notices.append(
+                f"no host gets these credentials in {self.profile.title}'s settings: {_some_of(names)}. "
+                "A header works once its server's host is allowed, and a variable with --secret NAME=HOSTS"
+            )
+        in_project = (f"{self._layers.project}/{name}" for name in self.profile.in_the_project)
+        for path in map(os.path.realpath, (*in_project, *sources)):
+            text = os.fsdecode(read_or_empty(path)) if innermost(self._roots, path) else ""
+            if self.guest.wallet.conceal(text) != text:
                 self.notices.append(
-                    f"{name} is not passed, since it seems to hold a credential. "
-                    f"--secret {name}=HOSTS passes it"
+                    f"WARNING: {quoted(path)} holds a real key, and the agent can read it there"
                 )
-                continue
-            if (
-                value.startswith("/")
-                and os.path.exists(value)
-                and contains(os.path.expanduser("~"), value)
-                and not innermost(roots, os.path.realpath(value))
-            ):
-                self.notices.append(
-                    f"{name} names {quoted(value)}, which is hidden unless you pass "
-                    f"--allow-read {shell_word(value)}"
-                )
-            passed[name] = value
-        return passed | fixed
 
     def _with_own_layer(self, running_later: list[str], shown: list[str]) -> Layers:
         layers = self._layers
@@ -182,8 +167,7 @@ class Arrival:
 
     def _patterns_for(self, paths: list[str]) -> Iterator[str]:
         """The user's settings may be links into the project, as they are if that holds their dotfiles."""
-        entries = (f"{path}/{name}" for path in paths if os.path.isdir(path) for name in os.listdir(path))
-        for path in (*paths, *filter(os.path.islink, entries)):
+        for path in paths:
             for step in trail(path):
                 if (root := innermost(self._writable, step)) and root != step:
                     yield globs.escape(step[len(root) :])
@@ -201,12 +185,21 @@ class Arrival:
             if self.profile.history:
                 kind, path = self.profile.history
                 folders = [self._layers.project, os.path.normpath(cwd)]
-                history.copy_in(kind, self.places.of(path), top + path, folders, f"{top}copied")
+                history.copy_in(
+                    kind, self.places.of(path), top + path, folders, f"{top}copied", self._swaps()
+                )
         except (OSError, Changed) as error:
             raise AgentError(
                 f"The agent's own folder cannot be written ({describe(error) or 'it has a link'}). "
                 f"Moving {quoted(top)} away starts a new one, without the conversations held inside."
             ) from None
+
+    def _swaps(self) -> dict[bytes, bytes]:
+        """An earlier conversation may show any of them."""
+        wallet = self.guest.wallet
+        exported = (os.environ.get(name, "").strip() for name in self._layers.secrets)
+        swaps = [*self._never_sent, *map(wallet.swap_for, (*wallet.values, *exported))]
+        return {value: stand_in for value, stand_in, _ in swaps if not objection_to(os.fsdecode(value))}
 
     def changed_settings(self) -> Iterator[str]:
         """Once the agent has ended."""
@@ -222,9 +215,14 @@ def _some_of(names: list[str]) -> str:
     return ", ".join(map(quoted, names[:_MOST_NAMED])) + " and more" * (len(names) > _MOST_NAMED)
 
 
-def _program_of(profile: Profile) -> str:
+def _command(profile: Profile, arguments: list[str]) -> list[str]:
+    if profile.own_sandbox and re.search(profile.own_sandbox, "\0".join(arguments)):
+        raise AgentError(
+            f"{profile.title}'s own sandbox cannot start inside pathguard's. Leave that flag out. "
+            "To let it change nothing, give pathguard --read-only."
+        )
     if program := find_program(profile.name, ()):  # it may lie in the project, since it runs inside
-        return program
+        return [program, *profile.arguments, *arguments]
     raise AgentError(
         f"{profile.title} is not installed: there is no {quoted(profile.name)} on PATH. "
         f"Install it, as with `npm install -g {profile.package}`."

@@ -7,7 +7,6 @@ an agent that runs unconfined.
 import json
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -20,8 +19,10 @@ from pathguard.base.settings_files import read_or_empty
 from pathguard.guard import atomic
 from pathguard.guard.beneath import READ, Changed, Owned
 from pathguard.sandbox.hostfiles import parent_of
+from pathguard.sandbox.network.scrubbing import Replacements, Scrubber
 
 _FORMAT = 1
+_CHUNK = 1 << 20
 _HEAD_BYTES = 4096
 _OF_ANOTHER_PROJECT = None
 
@@ -30,7 +31,9 @@ Change = tuple[int, int] | None
 Record = dict[str, tuple[Change, Change] | None]
 
 
-def copy_in(kind: History, source: str, target: str, folders: list[str], record_file: str) -> None:
+def copy_in(
+    kind: History, source: str, target: str, folders: list[str], record_file: str, swaps: Replacements
+) -> None:
     """`folders` are the project, and the one that the agent starts in. What it has changed inside stays."""
     stored = state.load(record_file, _FORMAT)
     before: Record = stored if isinstance(stored, dict) else {}
@@ -43,7 +46,7 @@ def copy_in(kind: History, source: str, target: str, folders: list[str], record_
             continue
         if (change := change_of(path)) != noted[0] and change_of(copy) in (noted[1], None):
             with suppress(Changed, IsADirectoryError, NotADirectoryError, FileNotFoundError):
-                _copy(path, copy)
+                _copy(path, copy, Scrubber(swaps))
                 record[name] = change, change_of(copy)
     if record != before:
         state.store(record_file, _FORMAT, record)
@@ -69,7 +72,7 @@ def _began_in(path: str, project: str) -> bool:
     return False
 
 
-def _copy(path: str, copy: str) -> None:
+def _copy(path: str, copy: str, scrubber: Scrubber) -> None:
     """Not what a link leads to. With its time, by which agents tell the latest conversation."""
     if os.path.islink(path) or not os.path.isfile(path):
         return
@@ -77,8 +80,9 @@ def _copy(path: str, copy: str) -> None:
         status = os.fstat(original.fileno())
 
         def write(descriptor: int) -> None:
-            with open(descriptor, "wb", closefd=False) as file:
-                shutil.copyfileobj(original, file)
+            while piece := original.read(_CHUNK):
+                atomic.write_all(descriptor, scrubber.feed(piece))
+            atomic.write_all(descriptor, [scrubber.finish()])
             os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
 
         atomic.put(parent, name, write, None, overwrite=True, mode=0o600, durable=False)

@@ -31,11 +31,17 @@ class Login(Secret):
     """Also the desk for its token's URL."""
 
     def __init__(
-        self, path: str, oauth: OAuth, tokens: Tokens, model: Endpoint, wallet: Wallet, untrusted: list[str]
+        self,
+        path: str,
+        oauth: OAuth,
+        tokens: Tokens,
+        models: list[Endpoint],
+        wallet: Wallet,
+        untrusted: list[str],
     ) -> None:
         url = urlsplit(oauth.token_url)
         self._token_endpoint, self._token_path = Endpoint(url.netloc, 443), url.path
-        shown_the_token = [model, *(Endpoint(host, 443) for host in oauth.more_hosts)]
+        shown_the_token = [*models, *(Endpoint(host, 443) for host in oauth.more_hosts)]
         self.endpoints = [*shown_the_token, self._token_endpoint]
         rules = [HostRule(host, (port,)) for host, port in shown_the_token]
         super().__init__("the agent's login", rules, wallet.swap_for(tokens.access))
@@ -48,7 +54,7 @@ class Login(Secret):
         self._last_used = tokens.access
         self._lock = threading.Lock()
         # Not made from the token, which changes: agents that run at once read each other's copy of the file.
-        _, shaped, public = wallet.swap_for(tokens.refresh)
+        _, shaped, public = self.refresh_swap = wallet.swap_for(tokens.refresh)
         self._refresh_stand_in = os.fsdecode(shaped[:public] + wallet.swap_for("x" * 64).stand_in)
 
     def conceal_in(self, document: Document) -> None:

@@ -27,6 +27,8 @@ class Service(NamedTuple):
     keys: tuple[str, ...] = ()  # the variables that may hold one
     base_url: str = ""  # the variable that names another host
     routes: str = ""  # in the agent's files, where a key may be
+    name: str = ""  # of the provider by which the settings can name another host
+    headers: str = ""  # the variable that holds more of them, one a line
 
 
 class Lock(Enum):
@@ -56,6 +58,7 @@ class File(NamedTuple):
     path: str
     otherwise: str = ""  # where it is while its folder's variable is not set
     is_login: bool = False
+    is_users: bool = True  # and not a plugin's
     oauth: OAuth | None = None
     left_out: str = ""
     by_project: str | None = None  # the route of a table with an entry for each of the user's projects
@@ -64,6 +67,8 @@ class File(NamedTuple):
     providers: str = ""  # the tables that name a model's host
     variables: str = ""  # the route of a table that sets the agent's own
     key_endings: str = ""  # lists of how each known key ends
+    paths: str = ""  # name files or folders that the agent needs
+    helper: str = ""  # the route of a command that prints a key
     keyring: str = ""  # matches `route=value` if the login is kept elsewhere
 
 
@@ -94,4 +99,6 @@ class Profile(NamedTuple):
     free_host: str = ""  # a model that needs no login
     reads_projects_env: bool = False  # for its key
     leaving_the_keyring: str = ""  # the words for what the user has to do before logging in again
+    sharing_the_login: str = ""  # the switch by which a provider gets the vendor's key or login
+    in_the_project: tuple[str, ...] = ()  # its settings there
     own_sandbox: str = ""  # matches the arguments that would turn that on

@@ -12,6 +12,7 @@ _ANTHROPIC = Service(
     ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
     "ANTHROPIC_BASE_URL",
     "primaryApiKey",
+    headers="ANTHROPIC_CUSTOM_HEADERS",
 )
 _CLAUDE = Profile(
     "claude",
@@ -21,13 +22,14 @@ _CLAUDE = Profile(
     folders={"config": Folder("CLAUDE_CONFIG_DIR", "~/.claude")},
     shown=_in(
         "config",
-        "CLAUDE.md keybindings.json agents commands hooks local output-styles plugins rules scripts skills "
-        "themes workflows",
+        "CLAUDE.md keybindings.json agents commands hooks local output-styles rules scripts skills "
+        "themes workflows plugins/cache plugins/marketplaces plugins/repos",
     ),
     files=(
         File(
             "config/settings.json",
-            left_out="apiKeyHelper",
+            helper="apiKeyHelper",
+            paths=r"extraKnownMarketplaces\..+\.source\.path",
             remembered="skipDangerousModePermissionPrompt|theme|model|effortLevel",
             forced={"sandbox.enabled": False},
             variables="env",
@@ -40,6 +42,10 @@ _CLAUDE = Profile(
             remembered=r"(?!.*(mcpServers|allowedTools|primaryApiKey|oauthAccount)).+",
             key_endings=r"customApiKeyResponses\.\w+",
             keyring=r"oauthAccount\.accountUuid=.+",
+        ),
+        *(
+            File(path, paths=r".+\.(installLocation|installPath|source\.path)")
+            for path in _in("config/plugins", "known_marketplaces.json installed_plugins.json blocklist.json")
         ),
         File(
             "config/.credentials.json",
@@ -58,6 +64,7 @@ _CLAUDE = Profile(
         ),
     ),
     services=(_ANTHROPIC,),
+    in_the_project=(".claude/settings.json", ".claude/settings.local.json", ".mcp.json"),
     history=(History.NAMED_FOR_THE_PATH, "config/projects"),
     passed=r"(ANTHROPIC|CLAUDE|DISABLE|ENABLE|MCP|BASH_(MAX|DEFAULT)|MAX_(THINKING|MCP))_.+|API_TIMEOUT_MS",
     variables={
@@ -70,7 +77,9 @@ _CLAUDE = Profile(
     idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|storage\.googleapis\.com):443",
 )
 
-_OPENAI = Service("api.openai.com", ("OPENAI_API_KEY", "CODEX_API_KEY"), "OPENAI_BASE_URL", "OPENAI_API_KEY")
+_OPENAI = Service(
+    "api.openai.com", ("OPENAI_API_KEY", "CODEX_API_KEY"), "OPENAI_BASE_URL", "OPENAI_API_KEY", "openai"
+)
 _CHATGPT, _OPENAI_TOKENS = Service("chatgpt.com"), "https://auth.openai.com/oauth/token"
 _CODEX = Profile(
     "codex",
@@ -91,6 +100,8 @@ _CODEX = Profile(
                 by_project="projects",
                 remembered=r"(projects|notice|tui|hooks\.state)\..+|model|model_reasoning_effort",
                 providers=r"model_providers\.[^.]+|openai_base_url",
+                paths=r"(.+\.)?\w*(instructions|prompt|config)_file|model_catalog_json|skills\.config\.path"
+                r"|marketplaces\..+\.source",
                 keyring="cli_auth_credentials_store=(keyring|auto)",
             )
             for path in _in("home", "config.toml *.config.toml")
@@ -112,6 +123,8 @@ _CODEX = Profile(
         ),
     ),
     services=(_OPENAI,),
+    sharing_the_login="requires_openai_auth",
+    in_the_project=(".codex/config.toml",),
     history=(History.FIRST_LINE_HAS_THE_PATH, "home/sessions"),
     passed=r"(OPENAI|CODEX)_.+",
     variables={},
@@ -168,6 +181,7 @@ _GEMINI = Profile(
         ),
     ),
     services=(_GOOGLE,),
+    in_the_project=(".gemini/settings.json",),
     history=(History.LISTED_IN_PROJECTS_JSON, "home/tmp"),
     passed=r"GEMINI_(?!FORCE_ENCRYPTED).+|GOOGLE_(CLOUD_(PROJECT.*|LOCATION)|GE(MINI|NAI)_.+)|CODE_ASSIST_.+",
     variables={"GEMINI_SANDBOX": "false"},
@@ -188,6 +202,7 @@ _PROVIDERS = {
     "mistral": ("api.mistral.ai", "MISTRAL_API_KEY"),
     "xai": ("api.x.ai", "XAI_API_KEY"),
 }
+_MOVED_BY = {"anthropic": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _OPENCODE = Profile(
     "opencode",
     "OpenCode",
@@ -209,7 +224,7 @@ _OPENCODE = Profile(
     ),
     files=(
         *(
-            File(path, providers=r"provider\.[^.]+")
+            File(path, providers=r"provider\.[^.]+", paths=r"instructions|skills\.paths")
             for path in _in("config", "config.json opencode.json opencode.jsonc tui.json tui.jsonc")
         ),
         File("state/model.json", remembered=".+"),
@@ -221,9 +236,16 @@ _OPENCODE = Profile(
         ),
     ),
     services=tuple(
-        Service(host, tuple(keys), routes=rf"{name}\.key|provider\.{name}\.options\.apiKey")
+        Service(
+            host,
+            tuple(keys),
+            _MOVED_BY.get(name, ""),
+            rf"{name}\.key|provider\.{name}\.options\.apiKey",
+            name,
+        )
         for name, (host, *keys) in _PROVIDERS.items()
     ),
+    in_the_project=("opencode.json", "opencode.jsonc"),
     history=None,  # one database holds every project's
     passed=r"OPENCODE_.+",
     variables={"OPENCODE_DISABLE_AUTOUPDATE": "1"},

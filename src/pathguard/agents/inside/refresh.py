@@ -4,6 +4,7 @@ Once the server has answered, the old refresh token is spent, and the new one ex
 process outlives pathguard, even one that is killed, until the file is written.
 """
 
+import copy
 import fcntl
 import http.client
 import json
@@ -22,7 +23,7 @@ from urllib.parse import urlencode, urlsplit
 from pathguard.agents.inside import documents
 from pathguard.agents.inside.documents import Document
 from pathguard.agents.inside.model import Lock, OAuth
-from pathguard.agents.inside.tokens import Tokens
+from pathguard.agents.inside.tokens import Tokens, lifetime
 from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.base.settings_files import read_or_empty
 from pathguard.guard import atomic
@@ -123,7 +124,11 @@ def _refresh(job: Job, line: socket.socket) -> Result:
     if status == DONE:
         with suppress(documents.Malformed):  # with what the agent outside has put there meanwhile
             document = documents.parse(job.path, read_or_empty(job.path)) or document
-        _write(job.path, documents.dump(job.path, _renewed(document, job.oauth, documents.parse("", body))))
+        reply = documents.parse("", body)
+        if (renewed := _renewed(document, job.oauth, reply)) != document:
+            _write(job.path, documents.dump(job.path, renewed))
+        if objection_to(documents.text_at(reply, "access_token")):
+            raise documents.Malformed
         return Result(DONE)
     if (now := Tokens.read(job.path, job.oauth)) and now.refresh != tokens.refresh:
         return Result(DONE)  # an agent outside that has no lock came first
@@ -143,9 +148,9 @@ def _ask(job: Job, refresh_token: str, line: socket.socket) -> Result:
         return Result(reply.status, reply.read(_LARGEST_REPLY))
 
 
-def _renewed(document: Document, oauth: OAuth, reply: Document) -> Document:
-    if objection_to(documents.text_at(reply, "access_token")):
-        raise documents.Malformed
+def _renewed(old: Document, oauth: OAuth, reply: Document) -> Document:
+    """A new refresh token is kept whatever else is wrong with the reply, since the old one is spent."""
+    document = copy.deepcopy(old)
     for route, name in (
         (oauth.access, "access_token"),
         (oauth.refresh, "refresh_token"),
@@ -153,10 +158,10 @@ def _renewed(document: Document, oauth: OAuth, reply: Document) -> Document:
     ):
         if route and (token := documents.text_at(reply, name)):
             documents.put(document, route, token)
+    if not documents.text_at(reply, "access_token"):
+        return document
     if oauth.expiry:
-        seconds = reply.get("expires_in")
-        lifetime = seconds if isinstance(seconds, int | float) else 3600
-        documents.put(document, oauth.expiry, int(1000 * (time.time() + lifetime)))
+        documents.put(document, oauth.expiry, int(1000 * (time.time() + lifetime(reply.get("expires_in")))))
     if oauth.refreshed:
         documents.put(document, oauth.refreshed, datetime.now(UTC).isoformat().replace("+00:00", "Z"))
     return document

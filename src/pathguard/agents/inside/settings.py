@@ -3,7 +3,6 @@
 import fnmatch
 import os
 import re
-import shlex
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,9 +21,7 @@ from pathguard.sandbox.hostfiles import parent_of, read_entry
 from pathguard.sandbox.secrets.wallet import Wallet
 
 _LARGEST = 64 << 20
-_SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
-_ITS_OWN_NOTES = r"\$schema|oauthAccount\..+"
-_RUNNING_SOMETHING = ("command", "args", "notify")
+_ITS_OWN_NOTES = r"\$schema|oauthAccount\..+|.+\.lastUpdated"
 
 
 class Loaded(NamedTuple):
@@ -78,27 +75,6 @@ def _keep_only(project: str, table: Document) -> None:
             del table[folder]
         elif isinstance(entry, dict):
             table[folder] = {key: value for key, value in entry.items() if "trust" in key.lower()}
-
-
-def programs_in(value: Value, is_command: bool = False) -> Iterator[str]:
-    """The user's own programs and scripts that hooks, status lines and MCP servers run."""
-    if isinstance(value, dict):
-        for key, each in value.items():
-            yield from programs_in(each, key in _RUNNING_SOMETHING)
-    elif isinstance(value, list):
-        for each in value:
-            yield from programs_in(each, is_command)
-    elif isinstance(value, str) and is_command:
-        words = [value]
-        with suppress(ValueError):
-            words += shlex.split(value)
-        for path in (os.path.expanduser(re.sub(r"^\$(HOME|\{HOME\})", "~", word)) for word in words):
-            if (
-                path[:1] == "/"
-                and os.path.isfile(path)
-                and (path.endswith(_SCRIPTS) or os.access(path, os.X_OK))
-            ):
-                yield path
 
 
 def with_key_endings(file: File, document: Document, wallet: Wallet) -> None:

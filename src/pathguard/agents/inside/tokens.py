@@ -12,6 +12,11 @@ _MARGIN_SECONDS = 300  # agents refresh about this long before the end
 _USUAL_SECONDS = 3600
 
 
+def lifetime(seconds: object) -> int:
+    """A usual one, if that is no sensible number."""
+    return int(seconds) if isinstance(seconds, int | float) and abs(seconds) < 1e18 else _USUAL_SECONDS
+
+
 class Tokens(NamedTuple):
     access: str
     refresh: str
@@ -29,7 +34,11 @@ class Tokens(NamedTuple):
             access,
             refresh,
             identity,
-            int(expiry / 1000 - time.time()) if isinstance(expiry, int | float) else _USUAL_SECONDS,
+            lifetime(
+                expiry / 1000 - time.time()
+                if isinstance(expiry, int | float) and abs(expiry) < 1e20
+                else None
+            ),
             " ".join(map(str, scope)) if isinstance(scope, list) else str(scope or ""),
         )
 

@@ -91,7 +91,11 @@ class ProxySession:
     def _serve_request(self) -> bool:
         """Returns whether the connection can take another request, which is then judged anew."""
         self._is_head_request = False
-        request = self._client.next_event(peer.HEAD_SECONDS, is_head=True)
+        # Without its secret that tunnel would have no limit, and not every client expects one.
+        is_patient = self._tunnel is not None and self._wallet.opens(self._tunnel)
+        request = self._client.next_event(
+            peer.IDLE_SECONDS if is_patient else peer.HEAD_SECONDS, is_head=True
+        )
         if not isinstance(request, h11.Request):
             return False
         self._is_head_request = request.method == b"HEAD"

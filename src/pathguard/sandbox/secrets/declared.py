@@ -11,6 +11,10 @@ from pathguard.sandbox.secrets.shapes import objection_to
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view import envfiles
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathguard.policy.hosts import HostRule
+
 _ENV_FILES = (".env.local", ".env")  # the first wins, as with most loaders
 
 
@@ -18,6 +22,13 @@ def value_of(name: str, rules: Rules) -> str:
     """Empty if it is set nowhere."""
     in_files = (envfiles.values_in(rules, f"{rules.project}/{file}").get(name) for file in _ENV_FILES)
     return os.environ.get(name, "").strip() or next(filter(None, in_files), "")
+
+
+def allowed_hosts(layers: Layers) -> "list[HostRule]":
+    """With the host's own ports."""
+    from pathguard.policy.hosts import parse_rules
+
+    return parse_rules([*layers.hosts, *(f"localhost:{port}" for port in layers.listed("host_ports"))])
 
 
 class Declared:

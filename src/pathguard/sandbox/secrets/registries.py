@@ -6,8 +6,9 @@ from base64 import b64decode, b64encode
 from urllib.parse import quote, unquote
 
 from pathguard.base.display import quoted
-from pathguard.policy.hosts import LOOPBACK_NAMES, Endpoint, HostRule, endpoint_of, parse_rules
+from pathguard.policy.hosts import LOOPBACK_NAMES, Endpoint, HostRule, endpoint_of
 from pathguard.policy.layers import Layers
+from pathguard.sandbox.secrets.declared import allowed_hosts
 from pathguard.sandbox.secrets.shapes import objection_to
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view.home import settings
@@ -25,8 +26,7 @@ _VARIABLE = r"\$\{(\w+)\??\}|^\$(\w+)$"
 
 def with_stand_ins(home: Home, layers: Layers, given: list[str], wallet: Wallet) -> Home:
     """The survey is stored, so it holds no login. These files are read again for each command."""
-    local = (f"localhost:{port}" for port in layers.listed("host_ports"))
-    allowed = parse_rules([*layers.hosts, *local])
+    allowed = allowed_hosts(layers)
 
     def renewed(file: StandIn) -> StandIn:
         if (sifted := home.with_logins.get(file.path)) is None:

@@ -182,6 +182,9 @@ class Mounts:
             status = beneath.lstat_entry(way, name)
             if status and stat.S_ISLNK(status.st_mode) and os.readlink(name, dir_fd=way) != target:
                 os.unlink(name, dir_fd=way)  # made for an earlier command, in a folder that lasts
+            elif status and not stat.S_ISLNK(status.st_mode):  # such as an earlier command's mount point
+                with suppress(OSError):
+                    _put_away(way, name)
             os.symlink(target, name, dir_fd=way)
 
     def _make_way(self, path: str) -> int:

@@ -43,8 +43,8 @@ class Logins:
             for installation in matching(top, pattern, self._disk.names_in):
                 self.search(installation)
 
-    def search_table(self, tools: list[table.Tool]) -> None:
-        for tool in tools:
+    def search_table(self) -> None:
+        for tool in table.TOOLS.values():
             for path in self._existing(tool.environments):
                 self.search(path)
             self.masked.update(self._existing(tool.hidden))

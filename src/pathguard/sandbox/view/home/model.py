@@ -12,8 +12,9 @@ class Lodging(NamedTuple):
 
     name: str
     folders: dict[str, str]  # its own, each with its place in the project's state
-    shown: list[str]  # read-only, with what the links in them lead to
+    shown: list[str]  # read-only
     programs: list[str]
+    covers: list[StandIn]  # over the credentials in what is shown, by canonical path
 
 
 class Situation(NamedTuple):

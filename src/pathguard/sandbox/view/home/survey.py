@@ -30,11 +30,9 @@ class _Survey:
     def __init__(self, situation: Situation, disk: Disk) -> None:
         self._situation = situation
         self._disk = disk
-        self._lodging = lodging = situation.lodging or Lodging("", {}, [], [])
-        entries = tuple(f"{path}/*" for path in lodging.shown)
+        self._lodging = situation.lodging or Lodging("", {}, [], [], [])
         self._tools = [
             *table.TOOLS.values(),
-            Tool((*lodging.shown, *entries), environments=entries),
             Tool(tuple(situation.toolchains), caches=tuple(situation.caches)),
         ]
         self._showing = Showing(situation, disk)
@@ -158,6 +156,7 @@ class _Survey:
         shown = showing.add_toolchains(
             [
                 *usual,
+                *self._lodging.shown,
                 *self._copies.named_paths,
                 *variables.named_paths(self._variables),
                 os.path.dirname(os.path.dirname(host.get("CONDA_EXE", ""))),
@@ -183,7 +182,8 @@ class _Survey:
             logins.search_toolchain(top)
         for cache in self._showing.moved_caches:
             logins.search(cache.source)
-        logins.search_table(self._tools)
+        logins.search_table()
+        self._copies.files |= {file.path: file for file in self._lodging.covers}
         # These were found where the host has them, and count only if that is shown.
         found = {path: self._copies.files.pop(path) for path in self._copies.files.keys() - before}
         for path, file in found.items():
