@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import tls_traffic
-from harness import compare, duration, machine, print_ratios
+from harness import compare, machine, print_ratios
 from network import peak_memory, timed_inside
 from sandboxes import PATHGUARD, PEERS, scratch_home, wall_time
 
@@ -68,7 +68,7 @@ def measure_traffic(project: Path, port: int, rounds: int) -> None:
     print_ratios(columns, baseline=TUNNEL)
     print()
     for title in CHUNKS:
-        print(f"{title}: {duration(columns[title][SECRET] - columns[title][TUNNEL])} later")
+        print(f"{title}: {1000 * (columns[title][SECRET] - columns[title][TUNNEL]):+.1f} ms")
     small, large = (peak_memory(wrappers[SECRET], download(port, size), project) for size in (100, 1000))
     print(f"pathguard's peak memory: {small:.1f} MB for 100 MB, {large:.1f} MB for 1 GB\n")
 

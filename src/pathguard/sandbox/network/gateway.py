@@ -8,14 +8,13 @@ first use.
 import os
 import threading
 import time
-from _socket import AF_UNIX, MSG_DONTWAIT, socket
+from _socket import MSG_DONTWAIT, socket
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from select import POLLIN, poll
 
 from pathguard.base.ctimes import stamp_of
 from pathguard.base.display import describe
-from pathguard.guard.beneath import SEARCH, Owned
 from pathguard.guard.refusal import Caution, Verdict
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.channel import Channel
@@ -73,6 +72,7 @@ class Gateway:
         self._socket_file: str | None = None
         self._lending = threading.Lock()
         self._thread: threading.Thread | None = None
+        self._warming: threading.Thread | None = None
         self._connections: Connections | None = None
         self._upstreams: Upstreams | None = None
         self.resolver: Resolver | None = None
@@ -93,20 +93,21 @@ class Gateway:
                 cause = "Address already in use" if isinstance(error, BlockingIOError) else error.strerror
                 raise SandboxError(f"Cannot publish port {port}: {cause}. Nothing was run.") from None
         self._channels = Channel.pair()
+        if self.wallet and self._layers.secrets:
+            self._warming = threading.Thread(target=self._warm_up, name="pathguard-warm-up")
+            self._warming.start()
         return {"no_proxy": _OWN_LOOPBACK, "NO_PROXY": _OWN_LOOPBACK}
+
+    def _warm_up(self) -> None:
+        """While the walls are built, load what a command that was given a secret is about to need."""
+        with suppress(OSError):  # its first connection then says why
+            __import__("pathguard.sandbox.network.connections")
+            _ = self.wallet.verifying_context
 
     def filter_ssh_agent(self, agent: str) -> str:
         """Returns the socket to mount in the agent's place. Its name is needed only until then."""
-        folder, name = os.path.dirname(self._claims), f"ssh-agent-{os.urandom(8).hex()}"
-        listener = socket(AF_UNIX)
-        self._routes[listener.fileno()] = Route(Way.SSH_AGENT, agent)
-        try:
-            with Owned(os.open(folder, SEARCH)) as runs:
-                listener.bind(f"/proc/self/fd/{runs}/{name}")  # the whole path may be too long
-            self._socket_file = f"{folder}/{name}"
-            listener.listen(64)
-        finally:
-            listener.detach()
+        self._socket_file = f"{os.path.dirname(self._claims)}/ssh-agent-{os.urandom(8).hex()}"
+        self._routes[listening.listen_at(self._socket_file)] = Route(Way.SSH_AGENT, agent)
         return self._socket_file
 
     def _remove_socket_file(self) -> None:
@@ -289,6 +290,8 @@ class Gateway:
         self._report(Caution(False, "network", "", None, message))
 
     def close(self) -> None:
+        if self._warming:
+            self._warming.join()
         self._remove_socket_file()
         if self._thread:
             os.eventfd_write(self._stop, 1)

@@ -7,6 +7,7 @@ from _socket import (
     AF_INET,
     AF_INET6,
     AF_NETLINK,
+    AF_UNIX,
     SO_REUSEADDR,
     SO_REUSEPORT,
     SOCK_DGRAM,
@@ -19,6 +20,8 @@ from _socket import (
 )
 from collections.abc import Callable
 from contextlib import suppress
+
+from pathguard.guard.beneath import SEARCH, Owned
 
 # 198.18.0.0/15 is reserved for benchmarks, so no real host has such an address.
 _STAND_INS, _STAND_IN_PREFIX = 0xC6120000, 15
@@ -86,6 +89,19 @@ def listen(make: MakeSocket, address: str, port: int) -> socket:
         listener.close()
         raise
     return listener
+
+
+def listen_at(path: str) -> int:
+    """A Unix socket on the host, to be mounted inside. Its whole path may be too long to bind to."""
+    folder, name = os.path.split(path)
+    listener = socket(AF_UNIX)
+    try:
+        with Owned(os.open(folder, SEARCH)) as parent:
+            listener.bind(f"/proc/self/fd/{parent}/{name}")
+        listener.listen(_BACKLOG)
+        return listener.detach()
+    finally:
+        listener.close()
 
 
 def stand_in_address(number: int) -> str:

@@ -6,6 +6,7 @@ from socket import socket
 from typing import TYPE_CHECKING
 
 from pathguard.policy.hosts import Endpoint
+from pathguard.sandbox.secrets.identity import certificate_for
 from pathguard.sandbox.secrets.wallet import Wallet
 
 if TYPE_CHECKING:
@@ -23,7 +24,6 @@ class Opener:
         self.wallet = wallet
         self._lock = threading.Lock()
         self._serving: dict[str, SSLContext] = {}
-        self._verifying: SSLContext | None = None
 
     def toward_client(self, line: socket, endpoint: Endpoint, hello: bytes) -> "Secured":
         from pathguard.sandbox.network.secured import Secured
@@ -39,20 +39,20 @@ class Opener:
         from pathguard.sandbox.network.secured import Secured
 
         with self._lock:
-            self._verifying = self._verifying or self.wallet.roots.verifying_context()
-        return Secured(line, self._verifying, endpoint.host)
+            return Secured(line, self.wallet.verifying_context, endpoint.host)
 
     def _posing_as(self, endpoint: Endpoint) -> "SSLContext":
         import ssl
 
-        from pathguard.sandbox.secrets.certificates import new_certificate
-
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])
         context.num_tickets = 0
+        # A command chooses the names below a wildcard, so those are not stored.
+        is_named = any(rule.host == endpoint.host for secret in self.wallet.secrets for rule in secret.rules)
+        certificate = certificate_for(
+            self.wallet.identity, [host for host, _ in endpoint.spellings], is_kept=is_named
+        )
         with open(os.memfd_create("certificate"), "wb", buffering=0) as file:  # `ssl` takes only a path
-            file.write(
-                b"".join(new_certificate(self.wallet.identity, [host for host, _ in endpoint.spellings]))
-            )
+            file.write(b"".join(certificate))
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context

@@ -28,7 +28,8 @@ class Origin:
         self.upstream = None if is_tunnel else line.upstream  # to which requests are addressed
         self.peer = Peer(line.socket, h11.CLIENT)
         self._is_local = line.stays_on_this_machine
-        self._secured: Secured | None = None
+        self._greeted: Secured | None = None
+        self._secured: Secured | None = None  # only once the server is verified
 
     @property
     def is_private(self) -> bool:
@@ -38,13 +39,19 @@ class Origin:
         """An idle connection has something to read only once the server has closed it."""
         return self._secured.is_idle() if self._secured else not is_ready(self.socket.fileno())
 
+    def say_hello(self, opener: Opener) -> "Secured":
+        if self._greeted is None:
+            self._greeted = opener.toward_server(self.socket, self.endpoint)
+            self._greeted.advance()
+        return self._greeted
+
     def secure(self, opener: Opener) -> None:
         if self._secured:
             return
         from ssl import SSLCertVerificationError
 
         try:
-            (secured := opener.toward_server(self.socket, self.endpoint)).handshake()
+            (secured := self.say_hello(opener)).handshake()
         except SSLCertVerificationError as error:
             cause = printable(error.verify_message).rstrip(".")
             raise Unverified(

@@ -9,7 +9,7 @@ import h11
 HEAD_SECONDS = 30  # for a request's head or a TLS hello, and between requests
 IDLE_SECONDS = 600  # for a server to answer, and within a body
 MAX_HEAD_BYTES = 64 * 1024
-_CHUNK = 256 * 1024
+_CHUNK = 1024 * 1024  # each piece costs a turn through h11, and two wake-ups
 
 
 Headers = list[tuple[bytes, bytes]]

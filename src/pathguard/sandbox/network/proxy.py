@@ -227,8 +227,20 @@ class ProxySession:
         if not opening.is_tls:
             self._client = Peer(self._socket, h11.SERVER, opening.data)
             return True
-        secured = self._opener.toward_client(self._socket, endpoint, opening.data)
+        return self._end_tls(endpoint, opening.data)
+
+    def _end_tls(self, endpoint: Endpoint, hello: bytes) -> bool:
+        """The two handshakes take turns, so that each side computes while the other is waited for."""
+        assert self._origin
+        with suppress(OSError):
+            self._origin.say_hello(self._opener)
+        secured = self._opener.toward_client(self._socket, endpoint, hello)
         try:
+            secured.advance()
+            try:
+                self._origin.secure(self._opener)
+            except Failure:
+                self._drop_origin()  # the first request tries again, and can be told why
             secured.handshake()
         except (ConnectionError, TimeoutError):
             return False

@@ -12,6 +12,10 @@ from pathguard.sandbox.network import peer
 _CHUNK = 256 * 1024
 _RECORD = 16 * 1024
 
+# Once glibc has seen a block of this size freed, it stops handing smaller ones back to the kernel. Otherwise
+# each piece of a large body is copied into fresh pages, which costs a quarter of the time.
+bytes(8 << 20)
+
 
 class Secured:
     """Without a `hostname` it is the server. One thread may receive while another sends."""
@@ -26,21 +30,23 @@ class Secured:
         self._lock = threading.Lock()
         self._has_ended = False
 
+    def advance(self) -> bool:
+        """Take the handshake as far as it goes without waiting. Returns whether it is done."""
+        is_done = False
+        with suppress(ssl.SSLWantReadError):
+            self._tls.do_handshake()
+            is_done = True
+        if self._outgoing.pending:
+            self._line.settimeout(peer.HEAD_SECONDS)
+            self._line.sendall(self._outgoing.read())
+        return is_done
+
     def handshake(self) -> None:
         deadline = time.monotonic() + peer.HEAD_SECONDS
-        self._line.settimeout(peer.HEAD_SECONDS)
-        while True:
-            try:
-                self._tls.do_handshake()
-            except ssl.SSLWantReadError:
-                self._line.sendall(self._outgoing.read())
-                if not (data := peer.receive(self._line, _CHUNK, deadline)):
-                    raise ConnectionResetError("it closed the connection") from None
-                self._incoming.write(data)
-            else:
-                if self._outgoing.pending:
-                    self._line.sendall(self._outgoing.read())
-                return
+        while not self.advance():
+            if not (data := peer.receive(self._line, _CHUNK, deadline)):
+                raise ConnectionResetError("it closed the connection")
+            self._incoming.write(data)
 
     def settimeout(self, seconds: float | None) -> None:
         self._line.settimeout(seconds)

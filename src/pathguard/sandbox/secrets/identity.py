@@ -1,15 +1,17 @@
 """The certificate authority that commands trust. Its key lies in pathguard's state, which no command sees.
 
-It is kept, because making one means importing `cryptography`, which takes longer than starting a sandbox.
-Nothing outside a sandbox is told to trust it, and removing the file does no harm.
+It is kept, and so are the hosts' certificates, because making one means importing `cryptography`, which takes
+longer than starting a sandbox. Nothing outside a sandbox is told to trust it, and removing it does no harm.
 """
 
 import os
 import re
+import time
 from _blake2 import blake2b
 from contextlib import suppress
 from typing import NamedTuple
 
+from pathguard.base import state
 from pathguard.base.display import quoted
 from pathguard.base.locations import state_folder
 from pathguard.base.settings_files import read_settings_file
@@ -18,6 +20,8 @@ from pathguard.guard.beneath import LIST, Owned
 from pathguard.sandbox.errors import SandboxError
 
 _NAME = "authority.pem"
+_FORMAT = 1
+_KEPT_SECONDS = 30 * 86400  # of a host's certificate, which is valid for far longer
 
 
 class Identity(NamedTuple):
@@ -45,3 +49,20 @@ def load_or_make() -> Identity:
     if len(blocks) != len(Identity._fields):
         raise SandboxError(f"{quoted(path)} is damaged. Remove it, and pathguard makes a new one.")
     return Identity(*blocks)
+
+
+def certificate_for(authority: Identity, hosts: list[str], *, is_kept: bool) -> Identity:
+    path, now = f"{state_folder()}/certificates/{state.digest(hosts)}", time.time()
+    match state.load(path, _FORMAT):
+        case (authority.certificate, float(made), bytes(key), bytes(certificate)) if (
+            0 <= now - made < _KEPT_SECONDS
+        ):
+            return Identity(key, certificate)
+    from pathguard.sandbox.secrets.certificates import new_certificate
+
+    new = new_certificate(authority, hosts)
+    if is_kept:
+        with suppress(OSError):  # the next command makes another
+            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+            state.store(path, _FORMAT, (authority.certificate, now, *new))
+    return new

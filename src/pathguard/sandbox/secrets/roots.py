@@ -55,8 +55,9 @@ class Roots(NamedTuple):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as curl does
         context.set_alpn_protocols(["http/1.1"])
-        for roots in filter(None, self):
-            context.load_verify_locations(cadata=roots.decode())
+        with open(os.memfd_create("roots"), "wb", buffering=0) as file:  # only a file is read without the GIL
+            if file.write(b"".join(self)):
+                context.load_verify_locations(f"/proc/self/fd/{file.fileno()}")
         return context
 
 

@@ -10,6 +10,7 @@ from pathguard.sandbox.secrets.shapes import Swap, swap_for
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from socket import socket
+    from ssl import SSLContext
 
     from pathguard.policy.hosts import Endpoint, HostRule
     from pathguard.sandbox.secrets.identity import Identity
@@ -81,6 +82,10 @@ class Wallet:
         from pathguard.sandbox.secrets.roots import Roots
 
         return Roots.read(self.root_files)
+
+    @cached_property
+    def verifying_context(self) -> "SSLContext":
+        return self.roots.verifying_context()
 
     def swap_for(self, value: str) -> Swap:
         return swap_for(os.fsencode(value), self.identity.key_for_stand_ins)

@@ -214,6 +214,13 @@ def test_a_projects_file_gives_a_secret_only_once_it_is_trusted(namespaced, monk
     assert namespaced.cli("run", "--", "printenv", "TOKEN").stdout.startswith("ghp_")
 
 
+def test_a_hosts_certificate_is_made_anew_with_the_authority(namespaced, trusted, home):
+    command = f"{CURL} {trusted.url}"
+    assert [namespaced.ok(command), namespaced.ok(command)] == ["MARK"] * 2
+    (home / ".local/state/pathguard/authority.pem").unlink()
+    assert namespaced.ok(command) == "MARK"
+
+
 def test_a_damaged_authority_names_the_cure(namespaced, trusted, home):
     namespaced.ok("true")
     (home / ".local/state/pathguard/authority.pem").write_text("")
