@@ -3,19 +3,18 @@
 They take one API key and one login, whose refresh token works once.
 """
 
-import hashlib
 import json
 import threading
 import time
-from base64 import b64encode, urlsafe_b64encode
+from base64 import urlsafe_b64encode
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler
 from socketserver import StreamRequestHandler, ThreadingUnixStreamServer
 from urllib.parse import parse_qsl
 
 from real_agents.scripted_model import PROTOCOLS, Script, openai
 
 from support.authority import Authority
+from support.handlers import Handler
 
 HOSTS = (
     "api.anthropic.com", "platform.claude.com", "api.openai.com", "chatgpt.com", "auth.openai.com",
@@ -103,14 +102,9 @@ class Proxy(StreamRequestHandler):
                 Vendor(secured, (self.host, 0), self.server)
 
 
-class Vendor(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
+class Vendor(Handler):
     def log_request(self, code="-", size="-"):
         self.server.log.append((self.client_address[0], f"{self.command} {self.path}", int(code)))
-
-    def log_message(self, *_):
-        pass
 
     def reply(self, status, content, kind="application/json"):
         body = (content if isinstance(content, str) else json.dumps(content)).encode()
@@ -119,12 +113,6 @@ class Vendor(BaseHTTPRequestHandler):
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body * (self.command != "HEAD"))
-
-    def body(self):
-        if self.headers["Transfer-Encoding"] != "chunked":
-            return self.rfile.read(int(self.headers["Content-Length"] or 0))
-        sizes = iter(lambda: int(self.rfile.readline(), 16), 0)
-        return b"".join([self.rfile.read(size + 2)[:-2] for size in sizes]) + self.rfile.readline()[:0]
 
     @property
     def is_let_in(self):
@@ -172,12 +160,7 @@ class Vendor(BaseHTTPRequestHandler):
         self.reply(200, "".join(lines), "text/event-stream")
 
     def converse_by_websocket(self):
-        key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-        self.send_response(101)
-        self.send_header("Upgrade", "websocket")
-        self.send_header("Connection", "Upgrade")
-        self.send_header("Sec-WebSocket-Accept", b64encode(hashlib.sha1(key.encode()).digest()).decode())
-        self.end_headers()
+        self.accept_websocket()
         self.close_connection, script, so_far = True, None, {}
         while (request := self.next_message()) and self.is_let_in:
             script = self.server.script_for(request) or script

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import tomllib
+from subprocess import DEVNULL, PIPE
 
 import pytest
 
@@ -82,6 +83,20 @@ def test_the_summary_and_the_exit_status(keyed):
     assert way_back == "pathguard: to take the whole run back: pathguard rewind 1"
     assert keyed.runs("claude", "true").stderr == "pathguard: the agent changed no files\n"
     assert "cannot be rewound" in keyed.runs("claude", "true", "--no-journal").stderr
+
+
+def test_the_summary_covers_a_run_that_is_split_into_entries(keyed):
+    script, root = "touch first; until [ -e go ]; do sleep .01; done; sleep 1; touch second", keyed.bench.root
+    with keyed.bench.start_cli("agent", "claude", script, stdin=DEVNULL, stderr=PIPE, text=True) as agent:
+        try:
+            keyed.bench.until(lambda: "created first" in keyed.bench.cli("log").stdout)
+        finally:
+            keyed.bench.cli("run", "--", "touch", "go")
+        said = agent.stderr.read()
+    assert "continues 1" in keyed.bench.cli("log").stdout
+    assert "the agent created first, second\n" in said and "what other agents have changed since" in said
+    keyed.bench.cli("rewind", "1")
+    assert list(root.iterdir()) == []
 
 
 def test_an_agent_may_be_refused_far_more_often_than_a_command(keyed):

@@ -5,9 +5,10 @@ import hashlib
 import json
 import os
 import subprocess
-from base64 import b64decode, b64encode
-from http.server import SimpleHTTPRequestHandler
+from base64 import b64decode
 from urllib.parse import quote
+
+from support.handlers import Handler
 
 TOKEN = "ghp_R3alT0kenThatMustNeverBeSeenInside0001"
 HIDDEN = TOKEN.removeprefix("ghp_")
@@ -18,14 +19,10 @@ def login_in(header):
     return b64decode(value).decode() if kind == "Basic" else value
 
 
-class Site(SimpleHTTPRequestHandler):
+class Site(Handler):
     """`self.server` has `token`, `requests` for what came, and `resume`, which a stream waits for."""
 
-    protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-
-    def log_message(self, *_):
-        pass
 
     def do_GET(self):
         self.server.requests.append((self.requestline, dict(self.headers)))
@@ -41,15 +38,6 @@ class Site(SimpleHTTPRequestHandler):
             super().do_GET()
 
     do_POST = do_GET
-
-    def body(self):
-        if self.headers["Transfer-Encoding"] != "chunked":
-            return self.rfile.read(int(self.headers["Content-Length"] or 0))
-        pieces = []
-        while size := int(self.rfile.readline(), 16):
-            pieces.append(self.rfile.read(size + 2)[:-2])
-        self.rfile.readline()
-        return b"".join(pieces)
 
     def reply(self, body, status=200, *headers, reason=None):
         self.send_response(status, reason)
@@ -117,12 +105,7 @@ class Site(SimpleHTTPRequestHandler):
 
     def open_socket(self):
         """A WebSocket: the token in two frames with a ping between them, then echoes of short messages."""
-        key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-        self.send_response(101)
-        self.send_header("Upgrade", "websocket")
-        self.send_header("Connection", "Upgrade")
-        self.send_header("Sec-WebSocket-Accept", b64encode(hashlib.sha1(key.encode()).digest()).decode())
-        self.end_headers()
+        self.accept_websocket()
         for first, payload in ((0x01, self.echo[:20]), (0x89, self.echo), (0x80, self.echo[20:])):
             self.wfile.write(bytes([first, len(payload)]) + payload)
         self.wfile.write(b"\x82\x7f" + (1 << 20).to_bytes(8) + b"x" * (1 << 20))

@@ -19,11 +19,10 @@ class Outcome(NamedTuple):
 
 def outcome_of(store: Store, entry: int) -> Outcome:
     later = store.select("entries NOT INDEXED WHERE id >= ? AND NOT undone", entry)
-    own = [
-        each.id
-        for each in later
-        if each.kind == "command" and entry in (each.id, store.column(each.id, "subject"))
-    ]
+    continuing = store.select(
+        "entries NOT INDEXED WHERE id > ?1 AND kind = 'command' AND subject = ?1", entry
+    )
+    own = [each.id for each in later if each.id == entry or each in continuing]
     tally = Tally(store, _NAMED)
     with store.database.reading() as sql:
         for passage in passages(store, sql, own):

@@ -57,7 +57,6 @@ def test_the_screen_is_the_agents_until_the_summary(stage, screen):
     agent, machine = stage.agent, stage.machine
     if agent.name == "claude":
         answers = {
-            "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": [KEY[-20:]]},
             "projects": {PROJECT: {"hasTrustDialogAccepted": True}},
         }

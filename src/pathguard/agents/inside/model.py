@@ -95,7 +95,7 @@ class Profile(NamedTuple):
     arguments: tuple[str, ...] = ()  # before the user's
     env_file: str = ""
     hosts: tuple[str, ...] = ()  # that it needs, and that get no secret
-    idle: str = ""  # matches what it tries unasked and works without, which the summary leaves out
+    idle: str = ""  # matches what it tries unasked and works without, which the summary only lists
     free_host: str = ""  # a model that needs no login
     reads_projects_env: bool = False  # for its key
     leaving_the_keyring: str = ""  # the words for what the user has to do before logging in again

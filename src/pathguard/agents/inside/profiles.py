@@ -40,6 +40,7 @@ _CLAUDE = Profile(
             left_out="githubRepoPaths",
             by_project="projects",
             remembered=r"(?!.*(mcpServers|allowedTools|primaryApiKey|oauthAccount)).+",
+            forced={"hasCompletedOnboarding": True},  # which would call the login's host, and log in
             key_endings=r"customApiKeyResponses\.\w+",
             keyring=r"oauthAccount\.accountUuid=.+",
         ),
@@ -74,7 +75,7 @@ _CLAUDE = Profile(
     },
     # A project's settings could turn it on again, and this outranks them.
     arguments=('--settings={"sandbox":{"enabled":false}}',),
-    idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|storage\.googleapis\.com):443",
+    idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|raw\.githubusercontent\.com):443",
 )
 
 _OPENAI = Service(
@@ -136,7 +137,7 @@ _CODEX = Profile(
     ),
     env_file="home/.env",
     leaving_the_keyring='set cli_auth_credentials_store = "file" and ',
-    idle=r"((ab\.)?chatgpt\.com):443",
+    idle=r"((ab\.)?chatgpt\.com|(api\.)?github\.com|raw\.githubusercontent\.com):443",
     own_sandbox=r"(^|\0)(-s|--sandbox)[\0=]?(read-only|workspace-write)(\0|$)",
 )
 
@@ -250,7 +251,7 @@ _OPENCODE = Profile(
     passed=r"OPENCODE_.+",
     variables={"OPENCODE_DISABLE_AUTOUPDATE": "1"},
     hosts=("models.opencode.ai",),
-    idle=r".*/\.git/opencode",
+    idle=r"registry\.npmjs\.org:443|.*/\.git/opencode",
     free_host="opencode.ai",
 )
 
