@@ -10,6 +10,7 @@ import struct
 import subprocess
 import sys
 import termios
+import time
 from contextlib import contextmanager
 from subprocess import DEVNULL, PIPE, STDOUT
 
@@ -267,6 +268,21 @@ def test_ctrl_z_and_fg(screen):
     assert screen.mode == before
     screen.type("fg\n", r"got \$x")
     assert "got it" in screen.type("it\n", "host> ")
+
+
+def test_fg_continues_the_command_once(screen, root):
+    """A program that draws its screen anew at each SIGCONT would draw it twice."""
+    (root / "count.py").write_text(
+        "import os, signal\n"
+        "heard, wake = os.pipe2(os.O_NONBLOCK)\n"
+        "signal.signal(signal.SIGCONT, lambda *_: None); signal.set_wakeup_fd(wake)\n"
+        "print(6 * 7); input(); print('heard', len(os.read(heard, 9)))\n"
+    )
+    screen.type(f"{RUN} /usr/bin/python3 count.py\n", "42")
+    screen.type("\x1a", "Stopped.*host> ")
+    screen.type("fg\n", r"count\.py")
+    time.sleep(0.3)
+    assert "heard 1" in screen.type("\n", "host> ")
 
 
 @pytest.mark.parametrize("command", ["true", "sh -c 'kill -9 $$'", "--timeout 0.1 sleep 60"])

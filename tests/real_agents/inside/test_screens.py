@@ -63,7 +63,7 @@ def test_the_screen_is_the_agents_until_the_summary(stage, screen):
         stage.write_home(
             {".claude.json": answers, ".claude/settings.json": {"skipDangerousModePermissionPrompt": True}}
         )
-    else:
+    elif agent.name != "codex":
         stage.log_in()
     work = "touch made /etc/planted; mkdir .vscode; touch .vscode/a; curl -s https://far.example/; true"
     prompt, _ = stage.expect(agent.shell(f"({work}) >/dev/null 2>&1"))

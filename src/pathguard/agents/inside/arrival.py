@@ -27,6 +27,7 @@ from pathguard.policy.model import Policy
 from pathguard.sandbox.secrets.shapes import Swap, objection_to
 from pathguard.sandbox.startup import Guest
 from pathguard.sandbox.view.home.model import Lodging
+from pathguard.sandbox.view.home.settings import Concealed
 
 _MOST_NAMED = 4
 
@@ -80,6 +81,9 @@ class Arrival:
                     f"Export what that prints as {self.profile.services[0].keys[0]}."
                 )
             self._add_login(original)
+            exported = filter(None, map(credentials.variables.get, self.profile.services[0].keys))
+            if file.key and not document and (stand_in := next(exported, None)):
+                document[file.key] = Concealed(stand_in)
             copies.append(original._replace(document=credentials.concealed(file, document)))
         for file, _, document in copies:
             settings.with_key_endings(file, document, credentials.wallet)

@@ -68,6 +68,7 @@ class File(NamedTuple):
     variables: str = ""  # the route of a table that sets the agent's own
     key_endings: str = ""  # lists of how each known key ends
     paths: str = ""  # name files or folders that the agent needs
+    key: str = ""  # where an exported key is put if the file is empty, since the agent would ask for a login
     helper: str = ""  # the route of a command that prints a key
     keyring: str = ""  # matches `route=value` if the login is kept elsewhere
 

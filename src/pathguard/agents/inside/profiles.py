@@ -111,6 +111,7 @@ _CODEX = Profile(
         File(
             "home/auth.json",
             is_login=True,
+            key="OPENAI_API_KEY",
             left_out=r"(?!(auth_mode|OPENAI_API_KEY|tokens|last_refresh)(\.|$)).+",
             oauth=OAuth(
                 _CHATGPT,

@@ -65,7 +65,10 @@ class Job:
         if self._terminal:
             self._terminal.release()
         handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCONT})
         self._raise(signal.SIGTSTP)
+        signal.sigtimedwait({signal.SIGCONT}, 0)  # passed on below, and only once: each one redraws a screen
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCONT})
         signal.signal(signal.SIGTSTP, handler)
         self._forward(signal.SIGCONT)  # no SIGCONT comes where there is no job control to stop us
 
