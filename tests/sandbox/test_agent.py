@@ -286,6 +286,18 @@ def test_what_its_settings_refer_to_is_there(keyed):
     assert keyed.runs("claude", script).stdout.split() == shown.split()
 
 
+def test_a_script_in_another_agents_folder_does_not_show_that_folder(keyed):
+    keyed.has(".codex/config.toml", f'notify = ["node", "{keyed.home}/.claude/hooks/notify.js"]')
+    for name in ("hooks/notify.js", "package.json", "history.jsonl"):
+        keyed.has(f".claude/{name}", "")
+    assert keyed.runs("codex", "cd ~/.claude; find . -type f").stdout == "./hooks/notify.js\n"
+
+
+def test_a_refused_change_to_a_skill_is_in_the_summary(keyed):
+    file = keyed.has(".claude/skills/a/SKILL.md", "mine")
+    assert f"own files, such as '{file}'" in keyed.runs("claude", f"echo x >>{file}", status=2).stderr
+
+
 def test_settings_that_have_become_links_since_an_earlier_run(keyed):
     keyed.has(".claude/CLAUDE.md", "one "), keyed.has(".claude/skills/a", "two")
     keyed.runs("claude", "true")

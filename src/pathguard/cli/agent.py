@@ -47,17 +47,19 @@ def run(options: Namespace) -> int:
 
 def _refusals(arrival: Arrival, denials: list[Verdict], outcome: "Outcome | None") -> Iterator[str]:
     own = [os.path.realpath(folder) for folder in arrival.places.folders.values()]
-    lines, idle = [], []
+    lines, idle, its_own = [], [], []
     for denial in denials:
         if any(contains(folder, denial.path) for folder in own):
-            continue
-        if denial.kind == "refused" and re.fullmatch(arrival.profile.idle, denial.path):
+            its_own += [denial.path] * (denial.kind == "refused")
+        elif denial.kind == "refused" and re.fullmatch(arrival.profile.idle, denial.path):
             idle.append(denial.path.removesuffix(":443").removeprefix(f"{arrival.layers.project}/"))
         elif outcome and denial.kind == "set aside" and (entry := outcome.set_aside.get(denial.path)):
             name = quoted(os.path.relpath(denial.path, arrival.layers.project))
             lines.append(f"set aside {name}, which is protected. To put it in place: pathguard undo {entry}")
         else:
             lines.append(denial.message)
+    if its_own:
+        yield f"refused the use or change of some of the agent's own files, such as {quoted(its_own[0])}"
     if idle:
         yield f"refused what the agent also tries unasked: {', '.join(idle)}. `pathguard allow` offers hosts"
     listed = list(dict.fromkeys(lines))

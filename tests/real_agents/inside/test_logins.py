@@ -21,7 +21,7 @@ def test_it_expires_while_two_agents_run(stage):
     account, machine, agent = stage.cloud.account, stage.machine, stage.agent
     # These two refresh only by the clock, so long before the end. The others also do when turned away.
     early = {"opencode": 0, "gemini": 300}.get(agent.name)
-    account.renew(3600 if early is None else early + 25)
+    account.renew(3600 if early is None else early + 45)
     stage.log_in()
     running = []
     try:

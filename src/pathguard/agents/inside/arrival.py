@@ -131,7 +131,8 @@ class Arrival:
         )
 
     def _shown(self, originals: list[Loaded]) -> Shown:
-        shown = Shown(partial(self._credentials.concealed, File("", is_users=False)), self._roots)
+        conceal = partial(self._credentials.concealed, File("", is_users=False))
+        shown = Shown(conceal, self._roots, self.places.folders.values())
         for path in self.profile.shown:
             shown.add(self.places.of(path))
         for original in originals:

@@ -17,7 +17,8 @@ from pathguard.sandbox.view.home.redaction import clean_addresses
 from pathguard.sandbox.view.home.settings import expand
 from pathguard.sandbox.view.standins import StandIn
 
-_SCRIPTS = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
+_SHELL_SCRIPTS = (".sh", ".bash")
+_SCRIPTS = (*_SHELL_SCRIPTS, ".py", ".js", ".mjs", ".cjs", ".ts", ".rb")
 _RUNNING_SOMETHING = ("command", "args", "notify", "plugin")
 _STARTING_IN_A_PACKAGE = ("--directory", "--project")
 _MARKING_A_PACKAGE = ("package.json", "pyproject.toml", "requirements.txt")
@@ -29,15 +30,18 @@ _SECRET_FILE = r"\.env(\.(?!.*(example|sample|template|dist)$).+)?"
 
 
 class Shown:
-    """`conceal` gives a plugin's settings with stand-ins. `avoided` are shown or hidden as a whole anyway."""
+    """`conceal` puts stand-ins in a plugin's settings. `avoided` are the roots, and `own` the agent's folders."""
 
-    def __init__(self, conceal: Callable[[Document], Document], avoided: list[str]) -> None:
+    def __init__(
+        self, conceal: Callable[[Document], Document], avoided: list[str], own: Iterable[str]
+    ) -> None:
         self._conceal = conceal
         self._avoided = avoided
         self._too_wide = [
             home_folder(),
             *(f"{home_folder()}/{name}" for name in defaults.SHARED_IN_HOME),
             *avoided,
+            *map(os.path.realpath, own),
         ]
         self._searched: set[str] = set()
         self.paths: list[str] = []  # as they are spelt
@@ -81,7 +85,7 @@ class Shown:
     def _add_word(self, path: str, before: str) -> None:
         if path[:1] != "/" or innermost(self._avoided, path):
             return
-        if before in _STARTING_IN_A_PACKAGE and _is_a_package(path):
+        if before in _STARTING_IN_A_PACKAGE and self._is_a_package(path):
             self.add(path)
         elif os.path.isfile(path) and path.endswith(_SCRIPTS):
             self.add(path)
@@ -93,11 +97,20 @@ class Shown:
     def _add_package_of(self, script: str) -> None:
         """Without one, the scripts of its kind beside it, which it may import."""
         folder, kind = os.path.dirname(script), os.path.splitext(script)[1]
-        if package := next(filter(_is_a_package, upward(folder)[:_LEVELS_TO_A_PACKAGE]), None):
+        above = upward(folder)[: 0 if kind in _SHELL_SCRIPTS else _LEVELS_TO_A_PACKAGE]
+        if package := next(filter(self._is_a_package, above), None):
             self.add(package)
         elif folder not in self._too_wide and not innermost(self._avoided, folder):
             for name in sorted(name for name in os.listdir(folder) if name.endswith(kind)):
                 self.add(f"{folder}/{name}")
+
+    def _is_a_package(self, folder: str) -> bool:
+        """A program's settings folder is none, though it may have a package.json."""
+        parent, name = os.path.split(folder)
+        is_settings = name.startswith(".") or (parent in self._too_wide and parent != home_folder())
+        if is_settings or any(contains(folder, wide) for wide in self._too_wide):
+            return False
+        return any(os.path.isfile(f"{folder}/{mark}") for mark in _MARKING_A_PACKAGE)
 
     def _search(self, folder: str) -> None:
         if folder in self._searched:
@@ -151,10 +164,6 @@ def _is_secret(name: str) -> bool:
     return (name in defaults.CREDENTIAL_NAMES and is_hidden_or_a_file) or (
         name.startswith(".env") and bool(re.fullmatch(_SECRET_FILE, name))
     )
-
-
-def _is_a_package(folder: str) -> bool:
-    return any(os.path.isfile(f"{folder}/{name}") for name in _MARKING_A_PACKAGE)
 
 
 def _texts(value: Value, route: str = "") -> Iterator[tuple[str, str]]:
