@@ -30,7 +30,7 @@ _SECRET_FILE = r"\.env(\.(?!.*(example|sample|template|dist)$).+)?"
 
 
 class Shown:
-    """`conceal` puts stand-ins in a plugin's settings. `avoided` are the roots, and `own` the agent's folders."""
+    """`conceal` is for a plugin's settings. `avoided` are the roots, and `own` the agent's folders."""
 
     def __init__(
         self, conceal: Callable[[Document], Document], avoided: list[str], own: Iterable[str]
