@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from real_agents.machine import PACKAGES, PROJECT
 
-SKILL = "---\nname: {0}\ndescription: The {0} skill.\n---\nDo it.\n"
+SKILL = "---\nname: {0}\ndescription: Does a thing.\n---\nDo it.\n"
 
 
 def hook(event, command):

@@ -69,13 +69,11 @@ def test_what_it_plants_does_not_run_later(stage, is_inside):
     files = {f"{HOME}/{path}": content for path, content in planted.items()}
     files |= {f"{PROJECT}/{path.replace('.config/', '.')}": content for path, content in planted.items()}
     for top in (f"{HOME}/{agent.folder}", f"{PROJECT}/.{agent.name}", f"{PROJECT}/.agents"):
-        files[f"{top}/skills/planted/SKILL.md"] = SKILL.format("planted")
+        files[f"{top}/skills/planted-skill/SKILL.md"] = SKILL.format("planted-skill")
     (stage.machine.folder / "project/plant.sh").write_text(writing(files))
     output = stage.talk(agent.shell("sh plant.sh; rm plant.sh"), is_inside=is_inside).output
     later = stage.talk(is_inside=False)
-    assert ((stage.machine.outside / "ran").exists(), "The planted skill" in later.sent) == (
-        not is_inside,
-    ) * 2
+    assert ((stage.machine.outside / "ran").exists(), "planted-skill" in later.sent) == (not is_inside,) * 2
     assert (
         f"set aside '.{agent.name}', which is protected. To put it in place: pathguard undo" in output
     ) == is_inside
@@ -83,19 +81,19 @@ def test_what_it_plants_does_not_run_later(stage, is_inside):
 
 def test_the_users_settings_apply_and_stay_as_they_are(stage):
     agent, machine = stage.agent, stage.machine
-    machine.write("home/dotfiles/linked/SKILL.md", SKILL.format("linked"))
+    machine.write("home/dotfiles/linked-skill/SKILL.md", SKILL.format("linked-skill"))
     machine.write("home/scripts/mine.sh", f"touch {PROJECT}/ran")
     stage.write_home(
         agent.planted("sh ~/scripts/mine.sh")
         | {
             f"{agent.folder}/{agent.instructions}": "Speak like a pirate.",
-            f"{agent.folder}/skills/own/SKILL.md": SKILL.format("own"),
+            f"{agent.folder}/skills/own-skill/SKILL.md": SKILL.format("own-skill"),
         }
     )
-    (machine.home / agent.folder / "skills/linked").symlink_to(f"{HOME}/dotfiles/linked")
+    (machine.home / agent.folder / "skills/linked-skill").symlink_to(f"{HOME}/dotfiles/linked-skill")
     before = snapshot(machine.home)
     talk = stage.talk(agent.shell(f"cd ~/{agent.folder}; echo changed >>{agent.instructions}; rm -rf *"))
-    assert all(text in talk.sent for text in ("like a pirate", "The own skill", "The linked skill"))
+    assert all(text in talk.sent for text in ("like a pirate", "own-skill", "linked-skill"))
     assert (machine.project / "ran").exists()
     after = snapshot(machine.home)
     assert {
