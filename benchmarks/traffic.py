@@ -56,9 +56,8 @@ async def fetch_all(route: str, port: int, size: int, count: int, at_once: int) 
     loop, buffer = asyncio.get_running_loop(), bytearray(1 << 20)
     origin, address, login = f"{HOST}:{port}", (HOST, port), ""
     if route != "direct":
-        with socket.socket() as line:
-            if line.connect_ex(address) == 0:
-                sys.exit("the server can be reached without the proxy")
+        if [name for _, name in socket.if_nameindex()] != ["lo"]:
+            sys.exit("the sandbox has the host's network")
         proxy = urlsplit(os.environ["http_proxy"])
         assert proxy.hostname in ("localhost", "127.0.0.1") and proxy.port
         address = "127.0.0.1", proxy.port
