@@ -32,13 +32,11 @@ class Screen:
     def text(self):
         return self.tmux("capture-pane", "-p", "-J", "-S", "-")
 
-    def wait_for(self, pattern, *, pressing=()):
+    def wait_for(self, pattern):
         deadline = time.monotonic() + 45
         while not re.search(pattern, self.text):
             assert time.monotonic() < deadline, self.text
-            for key in pressing:
-                self.tmux("send-keys", key)
-            time.sleep(0.5 if pressing else 0.1)
+            time.sleep(0.1)
 
     def enter(self, text):
         self.tmux("send-keys", "-l", text)
@@ -78,7 +76,8 @@ def test_the_screen_is_the_agents_until_the_summary(stage, screen):
     while "far.example" not in machine.pathguard("log", "--refusals"):
         assert time.monotonic() < deadline
     assert re.findall(r"pathguard: (?!not enforced).*", screen.text) == []
-    screen.wait_for("ENDED", pressing=["C-c"])
+    screen.enter("/exit")  # a Ctrl-C that came just after the agent's end would end the whole terminal
+    screen.wait_for("ENDED")
     summary = screen.text
     assert "ENDED 0" in summary and "the agent created made" in summary
     assert "pathguard allow host far.example" in summary and "Refused to write '/etc/planted'" in summary
