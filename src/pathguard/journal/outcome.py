@@ -19,10 +19,8 @@ class Outcome(NamedTuple):
 
 def outcome_of(store: Store, entry: int) -> Outcome:
     later = store.select("entries NOT INDEXED WHERE id >= ? AND NOT undone", entry)
-    continuing = store.select(
-        "entries NOT INDEXED WHERE id > ?1 AND kind = 'command' AND subject = ?1", entry
-    )
-    own = [each.id for each in later if each.id == entry or each in continuing]
+    its_own = "kind = 'command' AND id >= ?1 AND (id = ?1 OR subject = ?1) AND NOT undone"
+    own = {each.id for each in store.select(f"entries NOT INDEXED WHERE {its_own}", entry)}
     tally = Tally(store, _NAMED)
     with store.database.reading() as sql:
         for passage in passages(store, sql, own):

@@ -3,7 +3,7 @@
 SOURCE = "built-in"
 PROJECT_FILE = "pathguard.toml"
 
-_TEMPLATES = ("example", "sample", "template", "dist")
+TEMPLATES = ("example", "sample", "template", "dist")
 _SSH_KEYS = ("rsa", "dsa", "ecdsa", "ecdsa_sk", "ed25519", "ed25519_sk")
 _OPENCODE_FILES = ("opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc")  # each can name plugins
 
@@ -13,8 +13,8 @@ DENY = (
     # A folder of this name is usually a virtualenv.
     "!.env/",
     "!.env.*/",
-    *(f"!.env.{kind}" for kind in (*_TEMPLATES, "test", "development")),
-    *(f"!.env.*.{kind}" for kind in _TEMPLATES),
+    *(f"!.env.{kind}" for kind in (*TEMPLATES, "test", "development")),
+    *(f"!.env.*.{kind}" for kind in TEMPLATES),
     ".netrc",
     ".pypirc",
     ".git-credentials",

@@ -41,6 +41,16 @@ class Endpoint(NamedTuple):
             for host in (LOOPBACK_NAMES if self.host in LOOPBACK_NAMES else [self.host])
         ]
 
+    @property
+    def rule(self) -> "HostRule":
+        """The one that names nothing else."""
+        return HostRule(self.host, (self.port,))
+
+    def is_named_by(self, rules: "Iterable[HostRule]") -> bool:
+        """Under any of its spellings."""
+        spellings = self.spellings
+        return any(rule.names(each) for rule in rules for each in spellings)
+
 
 class HostRule(NamedTuple):
     host: str  # a canonical name or address, "*.name", or "*"

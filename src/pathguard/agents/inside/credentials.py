@@ -10,7 +10,7 @@ from pathguard.agents.inside.documents import Document, Value
 from pathguard.agents.inside.model import AgentError, File, Profile, Service
 from pathguard.agents.inside.providers import Providers
 from pathguard.base.settings_files import read_or_empty
-from pathguard.policy.hosts import LOOPBACK_NAMES, Endpoint, HostRule, endpoint_of, parse_rules
+from pathguard.policy.hosts import LOOPBACK_NAMES, Endpoint, endpoint_of, parse_rules
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.secrets.declared import allowed_hosts
 from pathguard.sandbox.secrets.shapes import objection_to
@@ -69,10 +69,10 @@ class Credentials:
             if is_a_word or objection_to(value):
                 return value
         if not hosts or objection_to(value):
-            return self.withhold(name, value)
-        return self.wallet.add(name, value, [HostRule(host, (port,)) for host, port in hosts])
+            return self._withhold(name, value)
+        return self.wallet.add(name, value, [host.rule for host in hosts])
 
-    def withhold(self, name: str, value: str) -> str:
+    def _withhold(self, name: str, value: str) -> str:
         """A stand-in that no host takes, unless the policy has a secret of that name."""
         variable = name.rpartition(".")[2]
         if value in self._made:  # one credential can match several shapes
@@ -81,7 +81,7 @@ class Credentials:
             stand_in = self.wallet.add(variable, value, parse_rules(self._declared[variable]))
         else:
             self.unusable.append(name)
-            stand_in = os.fsdecode(self.wallet.swap_for(value).stand_in)
+            stand_in = self.wallet.stand_in_for(value)
         self._made.add(stand_in)
         return stand_in
 
@@ -126,7 +126,7 @@ class Credentials:
         )
         is_credential = spotting.is_credential_at(route, text, in_login=file.is_login)
         if not (references or is_credential):
-            return spotting.replaced_in(route, text, partial(self.withhold, route))
+            return spotting.replaced_in(route, text, partial(self._withhold, route))
         hosts, is_a_model = self._destination(file, route, url)
 
         def lend(secret: str) -> str:
@@ -144,7 +144,7 @@ class Credentials:
             self._add_variables(references, hosts, is_a_model=is_a_model)
         if is_credential:
             return re.sub(r"(?<=:-)[^}]+", lambda default: lend(default[0]), text)
-        return spotting.replaced_in(route, text, partial(self.withhold, route))
+        return spotting.replaced_in(route, text, partial(self._withhold, route))
 
     def _destination(self, file: File, route: str, url: str) -> tuple[list[Endpoint], bool]:
         """The hosts for what stands there, and whether they are a model's."""
@@ -157,6 +157,4 @@ class Credentials:
             return [], False
         if file.providers and re.match(rf"({file.providers})\.", route):
             return [endpoint], True
-        return [endpoint] * any(
-            rule.names(each) for rule in self._allowed for each in endpoint.spellings
-        ), False
+        return [endpoint] * endpoint.is_named_by(self._allowed), False

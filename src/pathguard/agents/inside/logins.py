@@ -18,7 +18,7 @@ from pathguard.agents.inside.model import OAuth
 from pathguard.agents.inside.tokens import Tokens
 from pathguard.base.ctimes import stamp_of
 from pathguard.base.display import describe
-from pathguard.policy.hosts import Endpoint, HostRule
+from pathguard.policy.hosts import Endpoint
 from pathguard.sandbox.secrets.wallet import Answer, Call, Secret, Wallet
 from pathguard.sandbox.view.home.settings import Concealed
 
@@ -43,7 +43,7 @@ class Login(Secret):
         self._token_endpoint, self._token_path = Endpoint(url.netloc, 443), url.path
         shown_the_token = [*models, *(Endpoint(host, 443) for host in oauth.more_hosts)]
         self.endpoints = [*shown_the_token, self._token_endpoint]
-        rules = [HostRule(host, (port,)) for host, port in shown_the_token]
+        rules = [endpoint.rule for endpoint in shown_the_token]
         super().__init__("the agent's login", rules, wallet.swap_for(tokens.access))
         self._path = path
         self._oauth = oauth
@@ -64,10 +64,7 @@ class Login(Secret):
                 documents.put(document, route, Concealed(text))
 
     def _stand_ins(self) -> Tokens:
-        access, identity = (
-            os.fsdecode(self._wallet.swap_for(each).stand_in)
-            for each in (self._tokens.access, self._tokens.identity)
-        )
+        access, identity = map(self._wallet.stand_in_for, (self._tokens.access, self._tokens.identity))
         return self._tokens._replace(access=access, refresh=self._refresh_stand_in, identity=identity)
 
     def follow(self) -> None:
@@ -125,10 +122,9 @@ class Login(Secret):
         )
         try:
             with call.connect() as line:
-                status, body = refresh.in_own_process(job, line, self._untrusted)
+                return refresh.in_own_process(job, line, self._untrusted)
         except OSError as error:
             return _error(503, f"pathguard could not refresh the login: {describe(error)}")
-        return None if status == refresh.DONE else Answer(status, body)
 
 
 def _fields(body: bytes) -> tuple[dict[str, str], bool]:

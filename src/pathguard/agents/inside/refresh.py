@@ -17,6 +17,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import NamedTuple
 from urllib.parse import urlencode, urlsplit
 
@@ -30,8 +31,8 @@ from pathguard.guard import atomic
 from pathguard.guard.beneath import LIST, Owned
 from pathguard.sandbox.secrets.roots import Roots
 from pathguard.sandbox.secrets.shapes import objection_to
+from pathguard.sandbox.secrets.wallet import Answer
 
-DONE = 200
 _SERVER_SECONDS = 60
 _STALE_LOCK_SECONDS = 10  # Claude Code touches a lock that it holds more often than this
 _LARGEST_REPLY = 1 << 20
@@ -47,12 +48,8 @@ class Job(NamedTuple):
     roots: Roots
 
 
-class Result(NamedTuple):
-    status: int
-    body: bytes = b""  # the server's, if it declined
-
-
-def in_own_process(job: Job, line: socket.socket, untrusted: list[str]) -> Result:
+def in_own_process(job: Job, line: socket.socket, untrusted: list[str]) -> Answer | None:
+    """Returns what to tell the agent if the server declined."""
     done = subprocess.run(
         [*isolated_python(__name__, "main"), str(line.fileno())],
         input=pickle.dumps(job),
@@ -62,7 +59,9 @@ def in_own_process(job: Job, line: socket.socket, untrusted: list[str]) -> Resul
         env=isolated_environment(untrusted),
         start_new_session=True,
     )
-    outcome: Result | OSError = pickle.loads(done.stdout) if done.stdout else OSError("its process failed")
+    outcome: Answer | OSError | None = (
+        pickle.loads(done.stdout) if done.stdout else OSError("its process failed")
+    )
     if isinstance(outcome, OSError):
         raise outcome
     return outcome
@@ -70,7 +69,7 @@ def in_own_process(job: Job, line: socket.socket, untrusted: list[str]) -> Resul
 
 def main() -> None:
     job: Job = pickle.load(sys.stdin.buffer)
-    outcome: Result | OSError
+    outcome: Answer | OSError | None
     try:
         with socket.socket(fileno=int(sys.argv[2])) as line, _turn(job):
             outcome = _refresh(job, line)
@@ -112,16 +111,16 @@ def _remove_lock_folder(folder: int) -> None:
         os.rmdir(Lock.FOLDER.value, dir_fd=folder)
 
 
-def _refresh(job: Job, line: socket.socket) -> Result:
+def _refresh(job: Job, line: socket.socket) -> Answer | None:
     before = read_or_empty(job.path)
     document = documents.parse(job.path, before)
     if not (tokens := Tokens.of(document, job.oauth)).refresh:
         raise OSError("the user has logged out")
     if tokens.replaces(job.stale):
-        return Result(DONE)
+        return None
     _write(job.path, before)  # if that cannot be done, it must show before the token is spent
     status, body = _ask(job, tokens.refresh, line)
-    if status == DONE:
+    if status == HTTPStatus.OK:
         with suppress(documents.Malformed):  # with what the agent outside has put there meanwhile
             document = documents.parse(job.path, read_or_empty(job.path)) or document
         reply = documents.parse("", body)
@@ -129,13 +128,13 @@ def _refresh(job: Job, line: socket.socket) -> Result:
             _write(job.path, documents.dump(job.path, renewed))
         if objection_to(documents.text_at(reply, "access_token")):
             raise documents.Malformed
-        return Result(DONE)
+        return None
     if (now := Tokens.read(job.path, job.oauth)) and now.refresh != tokens.refresh:
-        return Result(DONE)  # an agent outside that has no lock came first
-    return Result(status if status >= 400 else 502, _only_the_error(body, tokens))
+        return None  # an agent outside that has no lock came first
+    return Answer(status if status >= 400 else 502, _only_the_error(body, tokens))
 
 
-def _ask(job: Job, refresh_token: str, line: socket.socket) -> Result:
+def _ask(job: Job, refresh_token: str, line: socket.socket) -> Answer:
     url = urlsplit(job.oauth.token_url)
     fields = {**job.fields, "grant_type": "refresh_token", "refresh_token": refresh_token}
     kind = "application/json" if job.is_json else "application/x-www-form-urlencoded"
@@ -145,7 +144,7 @@ def _ask(job: Job, refresh_token: str, line: socket.socket) -> Result:
         body = json.dumps(fields) if job.is_json else urlencode(fields)
         server.request("POST", url.path, body, {**job.headers, "Content-Type": kind})
         reply = server.getresponse()
-        return Result(reply.status, reply.read(_LARGEST_REPLY))
+        return Answer(reply.status, reply.read(_LARGEST_REPLY))
 
 
 def _renewed(old: Document, oauth: OAuth, reply: Document) -> Document:

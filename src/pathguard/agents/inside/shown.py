@@ -26,7 +26,7 @@ _LEVELS_TO_A_PACKAGE = 3
 _PLUGINS_SETTINGS = (".mcp.json", "gemini-extension.json")
 _INSTALLED = r"/(plugins/(cache|marketplaces)|extensions/[^/]+)/"
 _NOT_SEARCHED = {*defaults.DEPENDENCY_TREES, "__pycache__"}
-_SECRET_FILE = r"\.env(\.(?!.*(example|sample|template|dist)$).+)?"
+_SECRET_FILE = rf"\.env(\.(?!.*({'|'.join(defaults.TEMPLATES)})$).+)?"
 
 
 class Shown:
@@ -72,13 +72,14 @@ class Shown:
 
     def add_named_in(self, settings: Loaded) -> None:
         file, source, document = settings
-        for route, text in _texts(document):
+        texts = list(_texts(document))
+        for route, text in texts:
             named = re.findall(r"\{file:(.+?\.(?:md|txt))\}", text) if "prompt" in route else []
             for name in [text] if re.fullmatch(file.paths, route) else named:
                 path = os.path.normpath(os.path.join(os.path.dirname(source), expand(name)))
                 if not innermost(self._avoided, path):
                     self.add(path)
-        for words in _commands(document):
+        for words in _commands(texts):
             for before, word in zip(["", *words], words, strict=False):
                 self._add_word(expand(word.removeprefix("file://")), before)
 
@@ -177,10 +178,10 @@ def _texts(value: Value, route: str = "") -> Iterator[tuple[str, str]]:
             yield from _texts(each, route)
 
 
-def _commands(document: Document) -> Iterable[list[str]]:
+def _commands(texts: Iterable[tuple[str, str]]) -> Iterable[list[str]]:
     """The words of what hooks, status lines and MCP servers run."""
     found: dict[str, list[str]] = {}
-    for route, text in _texts(document):
+    for route, text in texts:
         if route.rpartition(".")[2] in _RUNNING_SOMETHING:
             words = [text]
             with suppress(ValueError):

@@ -1,9 +1,7 @@
 """The two ways to carry out a plan, behind one interface."""
 
 import os
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from types import MappingProxyType
 from typing import Literal, NamedTuple, Protocol
 
 from pathguard.base.state import digest
@@ -23,9 +21,7 @@ class Walls(NamedTuple):
     variables: dict[str, str]
     covers: list[Cover] | None  # None if this backend cannot cover a name
     unenforced: list[str]
-    trusting: Mapping[str, str] = MappingProxyType(
-        {}
-    )  # the variables that name certificates. These always win
+    trusting: dict[str, str]  # the variables that name certificates. These always win
 
 
 class Backend(Protocol):

@@ -74,7 +74,7 @@ class LandlockBackend(NamedTuple):
                 watched=home.furnish(files, f"{self.state}/home/copies"),
             )
             outskirts = Outskirts([*private, "/dev", "/proc"], [], has_mounts=False)
-            yield Walls(order, outskirts, variables, None, unenforced)
+            yield Walls(order, outskirts, variables, None, unenforced, {})
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 

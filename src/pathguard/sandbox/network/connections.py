@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.guard.refusal import Caution, Verdict
-from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, HostRule, parse_endpoint, parse_rules
+from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint, parse_rules
 from pathguard.sandbox.network import ssh_agent
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
@@ -159,7 +159,7 @@ class Connections:
     def _reach_host(self, client: socket.socket) -> None:
         local = Endpoint("localhost", client.getsockname()[1])
         if self._opener.wallet.opens(local):
-            only_there = HostPolicy(HostRule(host, (port,)) for host, port in local.spellings)
+            only_there = HostPolicy(each.rule for each in local.spellings)
             self._proxy(client, Dialer(only_there, Upstreams({})), local)
             return
         with self._connect(socket.socket, local.port) as host:

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pathguard.policy.hosts import Endpoint
 from pathguard.sandbox.network.failure import Failure
@@ -11,6 +12,14 @@ from pathguard.sandbox.network.scrubbing import GzipScrubber, Replacements, Scru
 from pathguard.sandbox.secrets.wallet import Secret
 
 _UNREADABLE_ENCODINGS = rb"br|zstd|deflate|compress|dc[bz]|gzip.*gzip"
+
+
+class Reply(NamedTuple):
+    """The head for the command, and what the body has to go through."""
+
+    reason: bytes
+    headers: Headers
+    body: Scrubber | GzipScrubber
 
 
 class Exchange:
@@ -77,9 +86,9 @@ class Exchange:
     def scrubber(self) -> Scrubber:
         return Scrubber(replacements_for(self._secrets) | self._sent_in_basic)
 
-    def reply(self, headers: Headers, *, has_body: bool) -> tuple[Headers, Scrubber | GzipScrubber]:
-        """The headers for the command, and what the body has to go through."""
+    def reply(self, reason: bytes, headers: Headers, *, has_body: bool) -> Reply:
         plain = self.scrubber()
+        reason = plain.whole(reason)
         encoding = b",".join(value.lower() for name, value in headers if name.lower() == b"content-encoding")
         headers = [(plain.whole(name), plain.whole(value)) for name, value in headers]
         if has_body and re.search(_UNREADABLE_ENCODINGS, encoding):
@@ -87,11 +96,10 @@ class Exchange:
             self._warn(message)
             raise Failure(502, message)
         if not (has_body and b"gzip" in encoding):
-            return headers, plain
+            return Reply(reason, headers, plain)
         if not self._takes_gzip:
             self._warn(
                 f"{self._endpoint} has a secret, so its gzip reply was unpacked, checked and packed anew."
             )
-        return [(name, value) for name, value in headers if name.lower() != b"content-length"], GzipScrubber(
-            plain
-        )
+        unsized = [(name, value) for name, value in headers if name.lower() != b"content-length"]
+        return Reply(reason, unsized, GzipScrubber(plain))

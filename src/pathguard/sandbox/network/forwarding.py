@@ -2,18 +2,15 @@
 
 import zlib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 import h11
 
 from pathguard.sandbox.network import peer
+from pathguard.sandbox.network.exchange import Exchange
 from pathguard.sandbox.network.failure import Failure, unreachable, upstream_declined
 from pathguard.sandbox.network.origin import Origin
 from pathguard.sandbox.network.peer import Headers, Peer
-
-if TYPE_CHECKING:
-    from pathguard.sandbox.network.exchange import Exchange
-    from pathguard.sandbox.network.scrubbing import GzipScrubber, Scrubber
+from pathguard.sandbox.network.scrubbing import GzipScrubber, Scrubber
 
 _HOP_BY_HOP = frozenset(
     {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"te", b"expect"}
@@ -21,7 +18,7 @@ _HOP_BY_HOP = frozenset(
 _WITHOUT_A_BODY = (204, 304)
 
 
-def end_to_end(headers: Iterable[tuple[bytes, bytes]], also: bytes = b"") -> Headers:
+def _end_to_end(headers: Iterable[tuple[bytes, bytes]], also: bytes = b"") -> Headers:
     kept = [
         (name, value) for name, value in headers if name.lower() not in _HOP_BY_HOP and name.lower() != also
     ]
@@ -31,7 +28,7 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]], also: bytes = b"") -> Hea
 class Forwarding:
     """`exchange` is given where the host has a secret."""
 
-    def __init__(self, client: Peer, origin: Origin, exchange: "Exchange | None", *, is_reused: bool) -> None:
+    def __init__(self, client: Peer, origin: Origin, exchange: Exchange | None, *, is_reused: bool) -> None:
         self._client = client
         self._origin = origin
         self._exchange = exchange
@@ -39,7 +36,7 @@ class Forwarding:
         self._body: Scrubber | GzipScrubber | None = None
 
     def run(self, request: h11.Request, host: bytes, path: bytes) -> None:
-        headers = end_to_end(request.headers.raw_items(), also=b"host")
+        headers = _end_to_end(request.headers.raw_items(), also=b"host")
         if self._exchange:
             headers = self._exchange.request_headers(headers, is_private=self._origin.is_private)
         if upstream := self._origin.upstream:
@@ -97,13 +94,12 @@ class Forwarding:
     def _head(self, head: h11.Response | h11.InformationalResponse, is_head_request: bool) -> h11.Event:
         if self._origin.upstream and head.status_code == 407:
             raise upstream_declined(self._origin.endpoint, 407)  # no password of the command's could help
-        headers, reason = end_to_end(head.headers.raw_items()), head.reason
+        headers, reason = _end_to_end(head.headers.raw_items()), head.reason
         if self._exchange:
             has_body = (
                 not is_head_request and head.status_code >= 200 and head.status_code not in _WITHOUT_A_BODY
             )
-            headers, self._body = self._exchange.reply(headers, has_body=has_body)
-            reason = self._exchange.scrubber().whole(bytes(reason))
+            reason, headers, self._body = self._exchange.reply(bytes(reason), headers, has_body=has_body)
         return type(head)(status_code=head.status_code, reason=reason, headers=headers)
 
     def _send_data(self, pieces: Iterable[bytes]) -> None:

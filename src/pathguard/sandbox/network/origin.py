@@ -27,13 +27,13 @@ class Origin:
         self.socket: socket = line.socket
         self.upstream = None if is_tunnel else line.upstream  # to which requests are addressed
         self.peer = Peer(line.socket, h11.CLIENT)
-        self._is_local = line.stays_on_this_machine
+        self._line = line
         self._greeted: Secured | None = None
         self._secured: Secured | None = None  # only once the server is verified
 
     @property
     def is_private(self) -> bool:
-        return self._is_local or self._secured is not None
+        return self._secured is not None or self._line.stays_on_this_machine
 
     def is_idle(self) -> bool:
         """An idle connection has something to read only once the server has closed it."""

@@ -106,7 +106,7 @@ class ProxySession:
             return self._open_tunnel(parse_endpoint(request.target.decode("ascii")))
         endpoint, host, path = self._destination(request)
         if desk := next((desk for desk in self._wallet.desks if desk.claims(endpoint, path)), None):
-            self._ask(desk, request, endpoint, path)
+            self._ask(desk, request, endpoint)
         else:
             self._forward(request, endpoint, host, path)
         return self._client.start_next_cycle()
@@ -176,7 +176,7 @@ class ProxySession:
         if origin.peer.unread or not origin.peer.start_next_cycle():
             self._drop_origin()
 
-    def _ask(self, desk: Desk, request: h11.Request, endpoint: Endpoint, path: bytes) -> None:
+    def _ask(self, desk: Desk, request: h11.Request, endpoint: Endpoint) -> None:
         def connect() -> socket:
             """Not tracked: what a desk has begun must not be cut off because the command ends."""
             line = self._dialer.dial(endpoint, is_tunnel=True)
@@ -189,9 +189,7 @@ class ProxySession:
         while isinstance(event := self._client.next_event(peer.HEAD_SECONDS), h11.Data):
             if len(body := body + event.data) > peer.MAX_HEAD_BYTES:
                 raise Failure(413, "The request is too large.")
-        status, json = desk.answer(
-            Call(endpoint, path, list(request.headers), body, connect, self._wallet.roots)
-        )
+        status, json = desk.answer(Call(endpoint, list(request.headers), body, connect, self._wallet.roots))
         headers = [(b"Content-Type", b"application/json"), (b"Content-Length", b"%d" % len(json))]
         for event in (h11.Response(status_code=status, headers=headers), h11.Data(json), h11.EndOfMessage()):
             self._client.send(event, peer.HEAD_SECONDS)

@@ -112,8 +112,7 @@ class _Logins:
         endpoint = endpoint_of(address)
         if endpoint is None or ("http://" in address and endpoint.host not in LOOPBACK_NAMES):
             return None
-        is_allowed = any(rule.names(each) for rule in self._allowed for each in endpoint.spellings)
-        return endpoint if is_allowed else None
+        return endpoint if endpoint.is_named_by(self._allowed) else None
 
     def _pair(self, login: str, endpoint: Endpoint) -> str | None:
         """`user:password`, or a token in the user's place."""
@@ -129,7 +128,7 @@ class _Logins:
     def _stand_in(self, value: str, endpoint: Endpoint) -> str | None:
         if objection_to(value):
             return None
-        return self._wallet.add(self._name, value, [HostRule(endpoint.host, (endpoint.port,))])
+        return self._wallet.add(self._name, value, [endpoint.rule])
 
 
 def _expanded(text: str) -> str:

@@ -25,7 +25,7 @@ class Secret:
         self.was_in_basic = False
 
     def is_for(self, endpoint: "Endpoint") -> bool:
-        return any(rule.names(spelling) for rule in self.rules for spelling in endpoint.spellings)
+        return endpoint.is_named_by(self.rules)
 
     def follow(self) -> None:
         """Called before each request, for a value that can change."""
@@ -38,7 +38,6 @@ class Call(NamedTuple):
     """A request that a desk answers. `connect` gives a new connection to its host, ready for TLS."""
 
     endpoint: "Endpoint"
-    target: bytes
     headers: list[tuple[bytes, bytes]]
     body: bytes
     connect: "Callable[[], socket]"
@@ -89,6 +88,10 @@ class Wallet:
 
     def swap_for(self, value: str) -> Swap:
         return swap_for(os.fsencode(value), self.identity.key_for_stand_ins)
+
+    def stand_in_for(self, value: str) -> str:
+        """No host takes it unless the value is added."""
+        return os.fsdecode(self.swap_for(value).stand_in)
 
     def add(self, name: str, value: str, rules: "Sequence[HostRule]") -> str:
         """Returns the stand-in."""
