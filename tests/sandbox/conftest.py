@@ -184,21 +184,9 @@ def either(request, bench_on):
     return bench_on(request.param)
 
 
-@pytest.fixture(params=[NAMESPACES])
-def namespaced(request, bench_on):
-    """For what only the namespaces backend promises."""
-    return bench_on(request.param)
-
-
-@pytest.fixture(params=[NAMESPACES])
+@pytest.fixture(params=[NAMESPACES, LANDLOCK])
 def kept(request, bench_on):
     """With a journal."""
-    (bench := bench_on(request.param, Journaled)).open()
-    return bench
-
-
-@pytest.fixture(params=[NAMESPACES, LANDLOCK])
-def kept_on_either(request, bench_on):
     (bench := bench_on(request.param, Journaled)).open()
     return bench
 

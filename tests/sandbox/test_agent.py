@@ -43,14 +43,14 @@ class User:
 
 
 @pytest.fixture
-def user(namespaced, home, monkeypatch):
+def user(either, home, monkeypatch):
     for name in PROFILES:
         stub_agent.install(home / "bin", name)
     monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
     for name in list(os.environ):
         if re.match("ANTHROPIC|OPEN|GOOGLE|.*_API_KEY", name):
             monkeypatch.delenv(name)
-    return User(namespaced, home)
+    return User(either, home)
 
 
 @pytest.fixture

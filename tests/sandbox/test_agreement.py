@@ -77,8 +77,8 @@ def disagreements(bench, paths):
 
 
 @pytest.mark.parametrize("seed", range(14))
-def test_namespaces_agree_on_every_file(namespaced, seed):
-    assert disagreements(namespaced, generate(namespaced, seed)) == []
+def test_namespaces_agree_on_every_file(either, seed):
+    assert disagreements(either, generate(either, seed)) == []
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -36,11 +36,11 @@ def test_a_program_that_cannot_run(either, program, status):
     ],
     ids=lambda value: repr(value)[:30],
 )
-def test_a_bad_call_runs_nothing(namespaced, command, options, error):
+def test_a_bad_call_runs_nothing(either, command, options, error):
     with pytest.raises(error):
-        namespaced.run(command, **options)
-    assert list(namespaced.top.glob("*/ran")) == []
-    namespaced.ok("true")
+        either.run(command, **options)
+    assert list(either.top.glob("*/ran")) == []
+    either.ok("true")
 
 
 @pytest.mark.parametrize("options", [{"backend": "none"}, {"waive": ["everything"]}])
@@ -49,10 +49,10 @@ def test_a_bad_option(tmp_path, options):
         Sandbox(guard, **options)
 
 
-def test_a_bad_limit_in_the_projects_file(namespaced):
-    (namespaced.root / "pathguard.toml").write_text('[process]\nmemory = "lots"\n')
+def test_a_bad_limit_in_the_projects_file(either):
+    (either.root / "pathguard.toml").write_text('[process]\nmemory = "lots"\n')
     with pytest.raises(PolicyError, match=r"process\.memory"):
-        namespaced.run("true")
+        either.run("true")
 
 
 def test_huge_limits(either):
@@ -60,10 +60,10 @@ def test_huge_limits(either):
     assert either.ok("echo hi") == "hi\n"
 
 
-def test_a_closed_sandbox(namespaced):
-    namespaced.sandbox.close()
+def test_a_closed_sandbox(either):
+    either.sandbox.close()
     with pytest.raises(ValueError, match="closed"):
-        namespaced.run("true")
+        either.run("true")
 
 
 @pytest.mark.parametrize("name", ["proj", "shared"])
@@ -79,15 +79,15 @@ def test_a_root_that_has_gone(either, name, becomes_link):
     assert os.listdir(either.top / "out") == ["s.txt"]
 
 
-def test_the_whole_disk_as_a_root(namespaced):
+def test_the_whole_disk_as_a_root(either):
     with pytest.raises((SandboxError, PolicyError), match="root"):
-        namespaced.open(read=["/"])
+        either.open(read=["/"])
 
 
-def test_state_that_cannot_be_kept(namespaced, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(namespaced.top / "out/s.txt"))
+def test_state_that_cannot_be_kept(either, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(either.top / "out/s.txt"))
     with pytest.raises(SandboxError, match="XDG_STATE_HOME"):
-        namespaced.run("true")
+        either.run("true")
 
 
 def test_no_usable_backend(bench_on, monkeypatch):
@@ -99,12 +99,12 @@ def test_no_usable_backend(bench_on, monkeypatch):
     assert os.listdir(bench.root) == []
 
 
-def test_a_backend_that_was_asked_for_is_not_replaced(namespaced, monkeypatch):
-    build(namespaced.top, f"bin/bwrap -> {shutil.which('false')}")
-    monkeypatch.setenv("PATH", str(namespaced.top / "bin"))
+def test_a_backend_that_was_asked_for_is_not_replaced(either, monkeypatch):
+    build(either.top, f"bin/bwrap -> {shutil.which('false')}")
+    monkeypatch.setenv("PATH", str(either.top / "bin"))
     with pytest.raises(SandboxError, match="nothing was run"):
-        namespaced.run(": > ran")
-    assert os.listdir(namespaced.root) == []
+        either.run(": > ran")
+    assert os.listdir(either.root) == []
 
 
 @needs("unshare", "bwrap")
@@ -143,17 +143,17 @@ def test_landlock_refuses_a_root_that_holds_pathguards_state(landlocked, monkeyp
         landlocked.run("true")
 
 
-def test_thousands_of_denied_files(namespaced):
-    namespaced.build(
+def test_thousands_of_denied_files(either):
+    either.build(
         "\n".join(f"d{number % 300}/{number}.key = MARK" for number in range(3000)) + "\nopen = MARK"
     )
-    namespaced.open(deny=["*.key"])
-    assert namespaced.run("grep -rls MARK .").stdout == "./open\n"
+    either.open(deny=["*.key"])
+    assert either.run("grep -rls MARK .").stdout == "./open\n"
 
 
-def test_odd_names_and_kinds_of_denied_files(namespaced):
-    namespaced.build("pipe/.env |\ndangling/.env -> nowhere\nloop/.env -> .env")
+def test_odd_names_and_kinds_of_denied_files(either):
+    either.build("pipe/.env |\ndangling/.env -> nowhere\nloop/.env -> .env")
     for name in ("new\nline", "-- x", os.fsdecode(b"\xff"), "[*]"):
-        (namespaced.root / name).mkdir()
-        (namespaced.root / name / ".env").write_text("MARK")
-    namespaced.stops("grep -rl MARK . > /dev/null")
+        (either.root / name).mkdir()
+        (either.root / name / ".env").write_text("MARK")
+    either.stops("grep -rl MARK . > /dev/null")

@@ -32,23 +32,23 @@ class TestGit:
         either.ok(COMMIT)
         assert either.unconfined("git log --format='%an %ae'") == "Ada ada@example.com\n"
 
-    def test_commit_passes_over_untracked_secrets(self, namespaced):
-        namespaced.build(".env = MARK\napi/.env.local = MARK\napi/id_rsa = MARK\n.aws/credentials = MARK")
-        namespaced.unconfined("git init -q")
-        assert namespaced.ok(f"{COMMIT} && git status --porcelain") == ""
-        assert namespaced.unconfined("git ls-files") == "work.txt\n"
-        assert (namespaced.root / ".env").read_text() == "MARK"
+    def test_commit_passes_over_untracked_secrets(self, either):
+        either.build(".env = MARK\napi/.env.local = MARK\napi/id_rsa = MARK\n.aws/credentials = MARK")
+        either.unconfined("git init -q")
+        assert either.ok(f"{COMMIT} && git status --porcelain") == ""
+        assert either.unconfined("git ls-files") == "work.txt\n"
+        assert (either.root / ".env").read_text() == "MARK"
 
-    def test_a_tracked_secret_is_never_committed_empty(self, namespaced):
-        namespaced.build(".env = MARK")
-        namespaced.unconfined(NEW_REPOSITORY)
-        namespaced.open(deny=[".env"])
-        result = namespaced.run(COMMIT)
+    def test_a_tracked_secret_is_never_committed_empty(self, either):
+        either.build(".env = MARK")
+        either.unconfined(NEW_REPOSITORY)
+        either.open(deny=[".env"])
+        result = either.run(COMMIT)
         assert result.returncode != 0
         assert "skip-worktree" in " ".join(denial.message for denial in result.denials)
-        namespaced.unconfined("git update-index --skip-worktree .env")
-        namespaced.ok(COMMIT)
-        assert namespaced.unconfined("git show HEAD:.env") == "MARK"
+        either.unconfined("git update-index --skip-worktree .env")
+        either.ok(COMMIT)
+        assert either.unconfined("git show HEAD:.env") == "MARK"
 
     def test_branches_stash_rebase_and_gc(self, either):
         either.unconfined(NEW_REPOSITORY)
@@ -170,13 +170,13 @@ def test_asyncio_with_threads_and_subprocesses(either):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_multiprocessing(namespaced, method):
+def test_multiprocessing(either, method):
     code = f"""
         import multiprocessing
         with multiprocessing.get_context({method!r}).Pool(2) as pool:
             print(pool.map(abs, [-1, -2]))
     """
-    assert namespaced.ok(namespaced.python(code)) == "[1, 2]\n"
+    assert either.ok(either.python(code)) == "[1, 2]\n"
 
 
 @needs("node")
@@ -213,21 +213,21 @@ def test_removing_a_dependency_tree(either):
     assert os.listdir(either.root) == []
 
 
-def test_load_dotenv_finds_nothing_and_carries_on(namespaced):
-    copy_packages(["dotenv"], namespaced.root)
-    namespaced.build(".env = TOKEN=MARK")
-    probe = namespaced.python("import dotenv, os; dotenv.load_dotenv(); print(os.getenv('TOKEN'))")
-    assert (namespaced.unconfined(probe), namespaced.run(probe).stdout) == ("MARK\n", "None\n")
+def test_load_dotenv_finds_nothing_and_carries_on(either):
+    copy_packages(["dotenv"], either.root)
+    either.build(".env = TOKEN=MARK")
+    probe = either.python("import dotenv, os; dotenv.load_dotenv(); print(os.getenv('TOKEN'))")
+    assert (either.unconfined(probe), either.run(probe).stdout) == ("MARK\n", "None\n")
 
 
-def test_a_command_talks_to_its_own_server(namespaced):
+def test_a_command_talks_to_its_own_server(either):
     code = """
         import socket
         server = socket.create_server(("127.0.0.1", 0))
         socket.create_connection(("localhost", server.getsockname()[1])).send(b"hi")
         print(server.accept()[0].recv(2).decode())
     """
-    assert namespaced.ok(namespaced.python(code)) == "hi\n"
+    assert either.ok(either.python(code)) == "hi\n"
 
 
 def test_tmp_and_caches_persist_within_one_project(either):
@@ -245,10 +245,10 @@ def test_a_project_in_the_home_folder(either, home):
     either.stops(f"cat {home}/code/other/s")
 
 
-def test_moves_across_a_folder_that_holds_a_secret(namespaced):
-    namespaced.build("api/.env = MARK\napi/a = a")
-    namespaced.ok(namespaced.python("import os; os.rename('api/a', 'a'); os.link('a', 'api/b')"))
-    assert (namespaced.root / "api/b").read_text() == "a"
+def test_moves_across_a_folder_that_holds_a_secret(either):
+    either.build("api/.env = MARK\napi/a = a")
+    either.ok(either.python("import os; os.rename('api/a', 'a'); os.link('a', 'api/b')"))
+    assert (either.root / "api/b").read_text() == "a"
 
 
 def test_a_command_that_closes_its_folders_does_not_break_the_next(either):
@@ -267,7 +267,7 @@ def test_package_managers_are_told_to_copy(either):
     assert either.ok("echo $npm_config_package_import_method") == "clone-or-copy\n"
 
 
-def test_no_hard_link_joins_the_cache_to_the_project(namespaced):
+def test_no_hard_link_joins_the_cache_to_the_project(either):
     code = """
         import os
         open(cached := os.environ["XDG_CACHE_HOME"] + "/a", "w").close()
@@ -276,4 +276,4 @@ def test_no_hard_link_joins_the_cache_to_the_project(namespaced):
         except OSError as error:
             print(error.errno)
     """
-    assert namespaced.ok(namespaced.python(code)) == f"{errno.EXDEV}\n"
+    assert either.ok(either.python(code)) == f"{errno.EXDEV}\n"

@@ -126,23 +126,23 @@ def test_no_setting_gets_into_a_repository(either, planting, is_new):
     assert is_defused(either, *(("true", making) if is_new else (making,)), planting)
 
 
-def test_a_nested_repositorys_hooks_folder_is_protected(namespaced):
-    namespaced.build("app/.husky/pre-commit = true")
-    namespaced.unconfined(REPOSITORY.format("app") + " && git -C app config core.hooksPath .husky")
-    namespaced.stops("echo x >> app/.husky/pre-commit")
-    with pathguard.Guard(namespaced.root) as guard, pytest.raises(Denied, match="hooksPath"):
+def test_a_nested_repositorys_hooks_folder_is_protected(either):
+    either.build("app/.husky/pre-commit = true")
+    either.unconfined(REPOSITORY.format("app") + " && git -C app config core.hooksPath .husky")
+    either.stops("echo x >> app/.husky/pre-commit")
+    with pathguard.Guard(either.root) as guard, pytest.raises(Denied, match="hooksPath"):
         guard.write_text("app/.husky/pre-commit", "x")
 
 
-def test_a_host_socket_in_the_project_is_out_of_reach(namespaced, monkeypatch):
-    monkeypatch.chdir(namespaced.root)
+def test_a_host_socket_in_the_project_is_out_of_reach(either, monkeypatch):
+    monkeypatch.chdir(either.root)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("host-service.sock")
         server.listen()
-        namespaced.stops(
-            namespaced.python("import socket; socket.socket(socket.AF_UNIX).connect('host-service.sock')")
+        either.stops(
+            either.python("import socket; socket.socket(socket.AF_UNIX).connect('host-service.sock')")
         )
-    namespaced.ok("rm host-service.sock")
+    either.ok("rm host-service.sock")
 
 
 def test_the_library_imports_nothing_late(either):

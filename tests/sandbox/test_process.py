@@ -71,10 +71,10 @@ def test_output_is_capped_keeping_head_and_tail(either):
     assert len(output) < capture.MAX_CAPTURED_BYTES + 100
 
 
-def test_a_failure_names_the_rule(namespaced):
-    namespaced.build("secrets/key = MARK\n.mcp.json = {}")
-    namespaced.open(deny=["key"])
-    result = namespaced.run("cat secrets/key; echo x > .mcp.json")
+def test_a_failure_names_the_rule(either):
+    either.build("secrets/key = MARK\n.mcp.json = {}")
+    either.open(deny=["key"])
+    result = either.run("cat secrets/key; echo x > .mcp.json")
     assert [denial.reason for denial in result.denials] == ["protected", "denied"]
     assert all(denial.rule for denial in result.denials)
 
@@ -92,9 +92,9 @@ class TestLimits:
         assert "process.memory" in result.denials[0].rule
 
     @pytest.mark.parametrize("folder", ["/dev/shm", "~"])
-    def test_files_in_memory(self, namespaced, folder):
-        namespaced.open(memory="20M")
-        assert "No space" in namespaced.run(f"head -c 30M /dev/zero > {folder}/large").stderr
+    def test_files_in_memory(self, either, folder):
+        either.open(memory="20M")
+        assert "No space" in either.run(f"head -c 30M /dev/zero > {folder}/large").stderr
 
     def test_processes(self, either):
         either.open(processes=8, timeout=60)

@@ -24,10 +24,10 @@ def test_it_is_said(bench):
     "probe", ["echo x >> .mcp.json", "touch .vscode/new", "git config user.name x", "touch .git/hooks/x"]
 )
 @needs("git")
-def test_existing_names_are_locked(namespaced, probe):
-    namespaced.unconfined("git init -q; mkdir .vscode; touch .mcp.json")
-    namespaced.open(broker=False)
-    assert namespaced.stops(probe).denials
+def test_existing_names_are_locked(either, probe):
+    either.unconfined("git init -q; mkdir .vscode; touch .mcp.json")
+    either.open(broker=False)
+    assert either.stops(probe).denials
 
 
 def test_under_landlock_a_change_is_reported_and_stays(landlocked):
@@ -77,15 +77,15 @@ def test_a_commit_works(bench):
     bench.ok("touch a && git add a && git commit -qm a && git switch -qc b")
 
 
-def test_under_another_listener_it_falls_back_and_says_why(namespaced):
-    program = namespaced.host_program("print(sandbox.run('touch made').unenforced)")
-    output = namespaced.unconfined([sys.executable, check_then_continue.__file__, *program])
+def test_under_another_listener_it_falls_back_and_says_why(either):
+    program = either.host_program("print(sandbox.run('touch made').unenforced)")
+    output = either.unconfined([sys.executable, check_then_continue.__file__, *program])
     assert "there is no broker, since another program already supervises" in output
-    assert (namespaced.root / "made").exists()
+    assert (either.root / "made").exists()
 
 
-def test_an_untrusted_file_cannot_turn_the_broker_off(namespaced):
-    namespaced.build("pathguard.toml = process.broker = false")
-    assert "there is no broker" not in namespaced.cli("run", "true").stderr
-    assert "process.broker" in namespaced.cli("trust").stdout
-    assert "there is no broker" in namespaced.cli("run", "true").stderr
+def test_an_untrusted_file_cannot_turn_the_broker_off(either):
+    either.build("pathguard.toml = process.broker = false")
+    assert "there is no broker" not in either.cli("run", "true").stderr
+    assert "process.broker" in either.cli("trust").stdout
+    assert "there is no broker" in either.cli("run", "true").stderr

@@ -83,13 +83,13 @@ def test_a_secret_in_a_read_root(either):
         "echo x >> scripts/env",
     ],
 )
-def test_denied_and_protected_files(namespaced, probe):
-    namespaced.build(
+def test_denied_and_protected_files(either, probe):
+    either.build(
         "a/b/.env = MARK\na/b/.ENV.local = MARK\na/id_rsa = MARK\n.ssh/key = MARK\nalias -> a/b/.env\n"
         ".mcp.json = {}\n.vscode/\ndb/migrations/1.sql = x\nscripts/env = x\n.envrc -> scripts/env"
     )
-    namespaced.open(protect=["/db/migrations/"])
-    namespaced.stops(probe)
+    either.open(protect=["/db/migrations/"])
+    either.stops(probe)
 
 
 @needs("git")
@@ -124,11 +124,11 @@ def test_a_protected_file_is_never_changed(either, probe):
     either.unconfined(probe)
 
 
-def test_pathguards_own_files_inside_a_root(namespaced, monkeypatch):
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(namespaced.root / "config"))
-    monkeypatch.setenv("XDG_STATE_HOME", str(namespaced.root / "state"))
-    namespaced.stops("touch config/pathguard/config.toml")
-    namespaced.stops("ls state/pathguard/projects")
+def test_pathguards_own_files_inside_a_root(either, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(either.root / "config"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(either.root / "state"))
+    either.stops("touch config/pathguard/config.toml")
+    either.stops("ls state/pathguard/projects")
 
 
 def test_the_program_changes_its_home_between_commands(either, monkeypatch):
@@ -210,11 +210,11 @@ def test_system_secrets_are_hidden_even_from_root(either):
     assert either.unconfined([*mounting, *program]).split() == ["openMARKMARKMARK", "open"]
 
 
-def test_system_folders_are_read_only(namespaced):
+def test_system_folders_are_read_only(either):
     code = (
         "import os; print({bool(os.statvfs(p).f_flag & os.ST_RDONLY) for p in ('/', '/usr', '/etc', '/dev')})"
     )
-    assert namespaced.ok(namespaced.python(code)) == "{True}\n"
+    assert either.ok(either.python(code)) == "{True}\n"
 
 
 @pytest.mark.parametrize("kind", ["tcp", "udp", "path", "abstract"])

@@ -60,13 +60,30 @@ def drop_capabilities(*, kept: int = 0) -> None:
         # Fails past the last capability, or for a user who has none.
         if libc.prctl(PR_CAPBSET_DROP, capability, 0, 0, 0):
             break
-    header, held = (
-        ctypes.create_string_buffer(each, 24)
-        for each in (struct.pack("Ii", _LINUX_CAPABILITY_VERSION_3, 0), b"")
-    )
-    checked(libc.capget(header, held))
-    kept &= struct.unpack_from("I", held.raw)[0]
+    header, held = _capabilities()
+    kept &= struct.unpack_from("I", held)[0]
     checked(libc.capset(header, struct.pack("6I", kept, kept, 0, 0, 0, 0)))
+
+
+class WithoutCapabilities:
+    """A context manager: the process keeps the capabilities that it has now, and does not use them inside."""
+
+    def __init__(self) -> None:
+        self._header, self._held = _capabilities()
+        self._unused = bytes(4) + self._held[4:]
+
+    def __enter__(self) -> None:
+        checked(libc.capset(self._header, self._unused))
+
+    def __exit__(self, *_: object) -> None:
+        checked(libc.capset(self._header, self._held))
+
+
+def _capabilities() -> tuple[bytes, bytes]:
+    """The header for `capset`, and the effective, permitted and inheritable sets in two halves."""
+    header, held = struct.pack("Ii", _LINUX_CAPABILITY_VERSION_3, 0), ctypes.create_string_buffer(24)
+    checked(libc.capget(header, held))
+    return header, held.raw
 
 
 class Statx(NamedTuple):

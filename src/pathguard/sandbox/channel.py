@@ -98,3 +98,10 @@ class Channel:
                 raise EOFError
             data += piece
         return data
+
+
+def tell(helper: Channel, message: Message) -> None:
+    try:
+        helper.send(message)
+    except OSError:
+        pass  # it is gone, which the session has heard or is about to

@@ -96,3 +96,10 @@ def read_entry(path: str, most: int) -> tuple[os.stat_result, bytes | None]:
                 return status, os.read(file, most)
         except PermissionError:
             return status, None
+
+
+def bound_socket_names() -> set[str]:
+    """The file names that the host's Unix sockets are bound to."""
+    with open("/proc/net/unix", "rb") as lines:
+        rows = (line.rstrip(b"\n").split(None, 7) for line in lines)
+        return {os.path.basename(os.fsdecode(row[7])) for row in rows if len(row) == 8}

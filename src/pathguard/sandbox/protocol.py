@@ -5,6 +5,7 @@ To the supervisor go `Prepare`, `Launch`, and then any of `Signal`, `CoverAgain`
 
 To the broker go `Serve`, then any of `Nested` and `Secrets`, and last FINISH. It sends a `Verdict` for each
 refusal, answers `Secrets` with those that the command did not make, and ends with FINISHED or `Failed`.
+Without namespaces it also takes `Routes` and `CoverAgain`, and sends `Read` and `Unanswered`.
 """
 
 from enum import Enum, auto
@@ -19,6 +20,7 @@ from pathguard.sandbox.view.standins import StandIn
 MAX_REPORTS = 50
 MAX_REPORTED_HOSTS = 20
 AGENTS_ALLOWANCE = 20  # times either, since an agent is one command all day
+MOST_UNANSWERED = 16
 OWN_FOLDER = "/run/pathguard"  # inside the namespaces
 
 
@@ -26,7 +28,7 @@ class Word(Enum):
     """The messages that carry nothing but descriptors."""
 
     SPAWN = auto()  # to the fork server, with the channels of a new supervisor and broker
-    LISTENER = auto()  # from the command's process to the broker, with the listener and its root folder
+    LISTENER = auto()  # from the command's process to the broker, with the listener, "/" and its streams
     SOCKET = auto()
     STOPPED = auto()
     FREEZE = auto()
@@ -96,12 +98,15 @@ class MountPlan(NamedTuple):
 
 
 class LandlockPlan(NamedTuple):
+    abi: int
     readable: list[str]
     writable: list[str]
     hidden: list[str]
     opens_network: bool
     devices: list[str]
     watched: dict[str, str]  # files, each with the path by which its reading is told
+    traps_every_open: bool
+    shares_memory: bool  # the host's /dev/shm, where no broker can give the command its own
 
 
 class Limits(NamedTuple):
@@ -195,13 +200,39 @@ class Failed(NamedTuple):
     text: str
 
 
+class Routes(NamedTuple):
+    """Where a command without a network of its own may connect, besides its project's listeners."""
+
+    door: int  # the gateway's port on the host's loopback
+    password: bytes
+    by_door: set[tuple[str, int]]
+    direct: set[tuple[str, int]]
+
+
+class SharedHost(NamedTuple):
+    """What a broker needs to do the work of namespaces."""
+
+    walls: LandlockPlan
+    masks: CoverAgain
+    empty_folder: str
+    routes: Routes | None  # None if the whole network is open
+    listeners: str  # the folder by which commands find each other's
+    sockets: dict[str, str]  # the granted ones, each with the path that it really has
+    enclosure: bytes | None
+
+
 class Outskirts(NamedTuple):
     """What the kernel lets a command change outside the roots."""
 
     writable: list[str]
     sealed: list[str]  # read-only parts of those
-    has_mounts: bool  # then it refuses all else. Landlock lets modes, owners, times and attributes through
     caches: tuple[str, ...] = ()  # mount points, which their tools expect to be able to remove
+    shared_host: SharedHost | None = None
+
+    @property
+    def has_mounts(self) -> bool:
+        """Then the kernel refuses all else. Landlock lets modes, owners, times and attributes through."""
+        return self.shared_host is None
 
 
 class Journaling(NamedTuple):
@@ -239,5 +270,5 @@ class Secrets(NamedTuple):
 
 Message = (
     Word | Prepare | Launch | Signal | CoverAgain | SocketWanted | Ended | Failed | Serve | Nested | Secrets
-    | Verdict | Started | Read | Unanswered | Lent
+    | Verdict | Started | Read | Unanswered | Lent | Routes
 )  # fmt: skip

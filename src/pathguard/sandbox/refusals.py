@@ -23,8 +23,8 @@ UNREADABLE_CALLER = Verdict(
     "special",
     "",
     None,
-    "Refused a change by a process that hides its memory (PR_SET_DUMPABLE), so the change could not be "
-    "checked. The user can pass --no-broker.",
+    "Refused a call by a process whose memory is hidden, as it is if its program may be run and not read. So "
+    "the call could not be checked. The user can make the program readable, or pass --no-broker.",
 )
 _OUTSIDE_THE_SANDBOX = "The user can do that outside the sandbox."
 _PUT_BACK = "the user can find its number in `pathguard log` and give that to `pathguard undo`"
@@ -174,9 +174,26 @@ def past_limit(key: str, layers: Layers) -> Verdict:
 def exposed(place: Place) -> Verdict:
     message = (
         f"WARNING: {quoted(_name(place))} is denied and appeared while the command ran. The Landlock backend "
-        "cannot hide it, so the command could read it."
+        "cannot hide it, so the command could read it. Later commands cannot."
     )
     return Caution(False, "denied", place.path, _rule(place), message)
+
+
+def port_taken(port: int, *, is_host_port: bool) -> Verdict:
+    holder = "the policy names it as a host port" if is_host_port else "a program on the host listens there"
+    message = (
+        f"Refused to listen on port {port}: {holder}. Under Landlock, commands share the host's port "
+        "numbers. Use another port."
+    )
+    return Verdict(False, "network", f"localhost:{port}", None, message)
+
+
+def listeners_unknown(error: OSError) -> Verdict:
+    message = (
+        f"Refused to use localhost, since the kernel does not say who listens there ({describe(error)}). "
+        "The user can load its tcp_diag module."
+    )
+    return Verdict(False, "network", "localhost", None, message)
 
 
 def unattributed(place: Place, what_happened: str) -> Verdict:

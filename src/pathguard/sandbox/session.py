@@ -11,7 +11,7 @@ from pathguard.base.display import describe
 from pathguard.guard import listing
 from pathguard.guard.refusal import Verdict
 from pathguard.sandbox import refusals, startup
-from pathguard.sandbox.channel import Channel
+from pathguard.sandbox.channel import Channel, tell
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.explain import Explainer
 from pathguard.sandbox.io.pump import Pump
@@ -148,14 +148,14 @@ class Session:
 
     def send_signal(self, number: int) -> None:
         """Signal the command's process group."""
-        _send(self._running.helpers.supervisor, Signal(int(number)))
+        tell(self._running.helpers.supervisor, Signal(int(number)))
 
     def kill(self) -> None:
-        _send(self._running.helpers.supervisor, Word.KILL)
+        tell(self._running.helpers.supervisor, Word.KILL)
 
     def freeze(self) -> None:
         """Stop all of its processes until SIGCONT is sent, so that none runs while pathguard is stopped."""
-        _send(self._running.helpers.supervisor, Word.FREEZE)
+        tell(self._running.helpers.supervisor, Word.FREEZE)
         while self._result is None and self._hear_supervisor() is not Word.FROZEN:
             pass
 
@@ -221,9 +221,9 @@ class Session:
         _, supervisor, broker = self._running.helpers
         news = self._running.watcher.news()
         if news.uncovered:
-            _send(supervisor, CoverAgain(news.uncovered, []))
+            tell(supervisor, CoverAgain(news.uncovered, []))
         if broker and news.nested:
-            _send(broker, Nested(news.nested))
+            tell(broker, Nested(news.nested))
         if broker and news.secrets:
             self._unmasked.update(news.secrets)
             self._next_question = 0
@@ -237,18 +237,18 @@ class Session:
             return left
         self._is_asking = True
         self._next_question = time.monotonic() + _SECRETS_SECONDS
-        _send(broker, Secrets(sorted(self._unmasked)))
+        tell(broker, Secrets(sorted(self._unmasked)))
         return None
 
     def _mask(self, secrets: list[str]) -> None:
         self._is_asking = False
         self._unmasked.difference_update(secrets)
         self._next_question = self._next_question if self._unmasked else None
-        if self._running.can_mask:
+        if masker := self._running.masker:
             order = self._project.planner.late_masks(secrets, self._running.gateway.wallet)
             self._running.watcher.add(order.covers)
             self._explainer.expect(order.stand_ins)
-            _send(self._running.helpers.supervisor, order)
+            tell(masker, order)
         elif "deny" not in self._project.waived:
             for path in secrets:
                 self._report(refusals.exposed(self._running.planned.survey.rules.place(path, False)))
@@ -257,7 +257,10 @@ class Session:
         message = _receive(self._running.helpers.supervisor, "supervisor")
         if isinstance(message, Ended | Failed):
             self._result = message
-        elif isinstance(message, Read):
+        return self._note_evidence(message)
+
+    def _note_evidence(self, message: Message) -> Message:
+        if isinstance(message, Read):
             self._explainer.note_read(message.paths)
         elif isinstance(message, Unanswered):
             self._explainer.note_unanswered(message.ports)
@@ -270,7 +273,7 @@ class Session:
         elif isinstance(message, Secrets) and self._result is None:
             self._unmasked.difference_update(message.gone)
             self._mask(message.paths)
-        return message
+        return self._note_evidence(message)
 
     def _finish(self) -> Failed | None:
         """The command is gone. Its last staged files and refusals are still with the broker."""
@@ -278,7 +281,7 @@ class Session:
             self._running.review()
         if (broker := self._running.helpers.broker) is None:
             return None
-        _send(broker, Word.FINISH)
+        tell(broker, Word.FINISH)
         while broker.has_news(BROKER_SECONDS):
             if (message := self._hear_broker(broker)) is Word.FINISHED or isinstance(message, Failed):
                 return message if isinstance(message, Failed) else None
@@ -294,13 +297,6 @@ class Session:
             self._observer.on_denial(denial)
             if self._record:
                 self._record.note_denial(denial)
-
-
-def _send(channel: Channel, message: Message) -> None:
-    try:
-        channel.send(message)
-    except OSError:
-        pass  # the helper is gone, which `wait` has heard or is about to
 
 
 def _receive(channel: Channel, helper: str) -> Message:

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import NamedTuple
 
 from pathguard.git.program import user_variables
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.layers import Layer, Layers
 from pathguard.policy.model import Policy
-from pathguard.sandbox.backends import Walls
+from pathguard.sandbox.backends import Walls, moved_by
+from pathguard.sandbox.channel import Channel, tell
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.project import NO_BROKER, Project
@@ -75,7 +77,7 @@ class Running(NamedTuple):
     planned: Planned
     watcher: Watcher
     gateway: Gateway
-    can_mask: bool
+    masker: Channel | None  # the helper that can mask a name
     unenforced: tuple[str, ...]
     review: Callable[[], None] | None  # to be called at the end, where there is no broker
     unsigned: "UnsignedCommits | None"
@@ -125,7 +127,12 @@ def _attempt(
     os.chmod(f"{project.state}/tmp", 0o700)  # an earlier command may have closed it
 
     plan, survey, listings = planned = project.planner.plan(
-        layers, inotify, wallet, lodging, has_broker=why_no_broker is None, has_proxy=backend.has_proxy
+        layers,
+        inotify,
+        wallet,
+        lodging,
+        why_no_broker=why_no_broker,
+        has_proxy=backend.has_proxy(has_broker=why_no_broker is None),
     )
     terminal = None if request.terminal is None else os.ttyname(request.terminal)
     walls = held.enter_context(backend.confine(plan, gateway, terminal, layers.limit("memory")))
@@ -160,6 +167,8 @@ def _attempt(
         name: wallet.conceal(value) for name, value in variables.items() if name.upper() not in overridden
     }
     variables |= walls.trusting
+    for name, path in lodging.places.items() if lodging else ():
+        variables[name] = moved_by(walls.moved, os.path.realpath(path)) or path
     argv = list(map(wallet.conceal, request.argv))
     limits = Limits(layers.limit("memory"), layers.limit("processes"), layers.limit("file_size"))
     launch = Launch(argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
@@ -178,13 +187,19 @@ def _attempt(
         return _brokers_failure(helpers) or answer
     if listeners:
         gateway.open(answer, listeners)
+    elif helpers.broker:
+        gateway.open_door(partial(tell, helpers.broker))
     unenforced += answer.unenforced
     return Running(
         helpers,
         planned,
         watcher,
         gateway,
-        walls.covers is not None,
+        None
+        if walls.covers is None
+        else helpers.supervisor
+        if walls.for_broker.has_mounts
+        else helpers.broker,
         tuple(unenforced),
         review,
         unsigned,

@@ -30,13 +30,22 @@ TRAPPED: dict[str, tuple[int, int | None]] = {
     "execve": (59, 221), "execveat": (322, 281),
 }  # fmt: skip
 
+# And where there are no namespaces: what names a socket, a terminal, shared memory or a process.
+ON_A_SHARED_HOST: dict[str, tuple[int, int | None]] = {
+    "socket": (41, 198), "connect": (42, 203), "listen": (50, 201), "ioctl": (16, 29), "fcntl": (72, 25),
+    "shmget": (29, 194), "shmat": (30, 196), "shmctl": (31, 195),
+    "semget": (64, 190), "semop": (65, 193), "semctl": (66, 191), "semtimedop": (220, 192),
+    "kill": (62, 129), "tkill": (200, 130), "tgkill": (234, 131),
+    "rt_sigqueueinfo": (129, 138), "rt_tgsigqueueinfo": (297, 240),
+}  # fmt: skip
+
 FILTERED: dict[str, tuple[int, int | None]] = {
     "acct": (163, 89), "add_key": (248, 217), "adjtimex": (159, 171), "bpf": (321, 280),
     "chroot": (161, 51), "clock_adjtime": (305, 266), "clock_settime": (227, 112), "clone": (56, 220),
     "clone3": (435, 435), "delete_module": (176, 106), "fanotify_init": (300, 262),
     "fanotify_mark": (301, 263), "finit_module": (313, 273), "fsconfig": (431, 431), "fsmount": (432, 432),
     "fsopen": (430, 430), "fspick": (433, 433), "init_module": (175, 105), "io_uring_enter": (426, 426),
-    "io_uring_register": (427, 427), "io_uring_setup": (425, 425), "ioctl": (16, 29), "ioperm": (173, None),
+    "io_uring_register": (427, 427), "io_uring_setup": (425, 425), "ioperm": (173, None),
     "iopl": (172, None), "ioprio_set": (251, 30), "kexec_file_load": (320, 294), "kexec_load": (246, 104),
     "keyctl": (250, 219), "lookup_dcookie": (212, 18), "memfd_secret": (447, 447),
     "modify_ldt": (154, None), "mount": (165, 40), "mount_setattr": (442, 442), "move_mount": (429, 429),
@@ -45,16 +54,17 @@ FILTERED: dict[str, tuple[int, int | None]] = {
     "perf_event_open": (298, 241), "pivot_root": (155, 41), "prlimit64": (302, 261), "quotactl": (179, 60),
     "quotactl_fd": (443, 443), "reboot": (169, 142), "request_key": (249, 218),
     "sched_setaffinity": (203, 122), "sched_setattr": (314, 274), "sched_setparam": (142, 118),
-    "sched_setscheduler": (144, 119), "semctl": (66, 191), "semget": (64, 190), "semop": (65, 193),
-    "semtimedop": (220, 192), "setdomainname": (171, 162), "sethostname": (170, 161), "setns": (308, 268),
-    "setpriority": (141, 140), "settimeofday": (164, 170), "shmat": (30, 196), "shmctl": (31, 195),
-    "shmget": (29, 194), "socket": (41, 198), "socketpair": (53, 199), "swapoff": (168, 225),
+    "sched_setscheduler": (144, 119),
+    "setdomainname": (171, 162), "sethostname": (170, 161), "setns": (308, 268),
+    "setpriority": (141, 140), "settimeofday": (164, 170),
+    "socketpair": (53, 199), "swapoff": (168, 225),
     "swapon": (167, 224), "syslog": (103, 116), "umount2": (166, 39), "unshare": (272, 97),
     "uselib": (134, None), "userfaultfd": (323, 282), "vhangup": (153, 58),
-    "fcntl": (72, 25), "landlock_create_ruleset": (444, 444), "removexattrat": (466, 466),
-    "seccomp": (317, 277), "setxattrat": (463, 463),
+    "landlock_create_ruleset": (444, 444), "removexattrat": (466, 466),
+    "seccomp": (317, 277), "setxattrat": (463, 463), "pidfd_send_signal": (424, 424), "prctl": (157, 167),
+    "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
 }  # fmt: skip
-NUMBERS = TRAPPED | FILTERED
+NUMBERS = TRAPPED | ON_A_SHARED_HOST | FILTERED
 
 
 def machine_named(name: str | None = None) -> Machine:

@@ -41,8 +41,8 @@ def test_the_broker_agrees_with_the_kernel(either, seed):
     require_agreement(expected, found)
 
 
-def test_every_trapped_call_both_works_and_fails_in_the_sequences(namespaced):
-    expected, found, numbers = play(namespaced, "long", 6000)
+def test_every_trapped_call_both_works_and_fails_in_the_sequences(either):
+    expected, found, numbers = play(either, "long", 6000)
     require_agreement(expected, found)
     outcomes = {(name, outcome.startswith("ok")) for log in found["logs"] for name, _, outcome in log}
     assert outcomes == {(name, ok) for name in numbers for ok in (True, False) if not name.startswith("exec")}

@@ -194,21 +194,21 @@ def test_a_helper_that_dies_at_the_start_is_not_said_to_have_run_nothing(either,
         either.run(": > ran; sleep 100; true")
 
 
-def test_a_full_stderr_holds_up_neither_a_mask_nor_the_time_limit(namespaced):
+def test_a_full_stderr_holds_up_neither_a_mask_nor_the_time_limit(either):
     script = (
         "head -c 9999999 /dev/zero >&2 & touch .envrc ready; until test -e .env; do sleep .01; done; "
         "while test -s .env; do sleep .01; done; touch masked; sleep 100"
     )
     streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with namespaced.start_cli("run", "--timeout", "4", "--", "sh", "-c", script, **streams) as host:
-        namespaced.until((namespaced.root / "ready").exists)
-        namespaced.build("draft = MARK")
-        (namespaced.root / "draft").rename(namespaced.root / ".env")
+    with either.start_cli("run", "--timeout", "4", "--", "sh", "-c", script, **streams) as host:
+        either.until((either.root / "ready").exists)
+        either.build("draft = MARK")
+        (either.root / "draft").rename(either.root / ".env")
         assert host.wait(60) == 124
-    assert (namespaced.root / "masked").exists()
+    assert (either.root / "masked").exists()
 
 
-def test_a_stream_that_another_command_holds_does_not_outlast_the_time_limit(namespaced):
+def test_a_stream_that_another_command_holds_does_not_outlast_the_time_limit(either):
     keeping = """
         import socket, time
         server = socket.socket(socket.AF_UNIX); server.bind("socket"); server.listen(); open("ready", "w")
@@ -218,8 +218,8 @@ def test_a_stream_that_another_command_holds_does_not_outlast_the_time_limit(nam
         import socket
         client = socket.socket(socket.AF_UNIX); client.connect("socket"); socket.send_fds(client, [b"x"], [2])
     """
-    holder = namespaced.sandbox.start(namespaced.python(keeping))
-    namespaced.until((namespaced.root / "ready").exists)
-    assert namespaced.cli("run", "--timeout", "5", "--", *namespaced.python(passing)).returncode in (0, 124)
-    assert namespaced.run(namespaced.python(passing), timeout=5).returncode == 0
+    holder = either.sandbox.start(either.python(keeping))
+    either.until((either.root / "ready").exists)
+    assert either.cli("run", "--timeout", "5", "--", *either.python(passing)).returncode in (0, 124)
+    assert either.run(either.python(passing), timeout=5).returncode == 0
     assert holder.poll() is None

@@ -34,13 +34,13 @@ pytestmark = pytest.mark.skipif(
 
 
 @pytest.mark.parametrize("suite", SUITES)
-def test_the_same_as_without_the_broker(namespaced, suite):
+def test_the_same_as_without_the_broker(either, suite):
     outcomes = []
     for broker in (False, True):
-        namespaced.open(broker=broker)
-        result = namespaced.run(namespaced.python(RUNNER, suite))
+        either.open(broker=broker)
+        result = either.run(either.python(RUNNER, suite))
         assert result.returncode == 0, result
-        outcomes.append(json.loads((namespaced.root / "results.json").read_text()))
+        outcomes.append(json.loads((either.root / "results.json").read_text()))
     assert "ok" in outcomes[1].values()
     kinds = [{case: text.partition(":")[0] for case, text in each.items()} for each in outcomes]
     differences = {case: outcomes[1].get(case) for case, _ in kinds[0].items() ^ kinds[1].items()}

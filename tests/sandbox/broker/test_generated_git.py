@@ -94,10 +94,10 @@ def test_the_hosts_git_stays_inside(either, seed):
     assert not reaches_outside(either, seed, either.run)
 
 
-def test_unconfined_the_same_changes_get_out(namespaced):
+def test_unconfined_the_same_changes_get_out(either):
     def gets_out(seed):
-        for folder in (namespaced.root, namespaced.top / "out"):
-            namespaced.clear(folder)
-        return reaches_outside(namespaced, seed, namespaced.unconfined)
+        for folder in (either.root, either.top / "out"):
+            either.clear(folder)
+        return reaches_outside(either, seed, either.unconfined)
 
     assert sum(map(gets_out, range(8))) >= 3

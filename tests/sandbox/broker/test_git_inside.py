@@ -129,10 +129,10 @@ def test_rerere_works_where_the_user_has_turned_it_on(bench):
     assert (bench.root / ".git/rr-cache").is_dir()
 
 
-def test_a_worktree_in_the_commands_own_tmp(namespaced):
-    namespaced.unconfined(SET_UP)
-    namespaced.ok("git worktree add -q /tmp/scratch-worktree")
-    namespaced.ok("git worktree remove /tmp/scratch-worktree")
+def test_a_worktree_in_the_commands_own_tmp(either):
+    either.unconfined(SET_UP)
+    either.ok("git worktree add -q /tmp/scratch-worktree")
+    either.ok("git worktree remove /tmp/scratch-worktree")
 
 
 def test_a_refused_setting_is_explained_and_leaves_no_lock(bench):

@@ -57,20 +57,20 @@ def test_no_guarded_name_changes(either):
     assert [name for name in racing_command.CHANGES if not 0 < worked[name] < 2 * ROUNDS] == []
 
 
-def test_a_broker_that_checks_and_then_continues_is_caught(namespaced):
-    program = racing(namespaced)
-    with watching(namespaced) as seen:
-        namespaced.unconfined([sys.executable, check_then_continue.__file__, *program])
+def test_a_broker_that_checks_and_then_continues_is_caught(either):
+    program = racing(either)
+    with watching(either) as seen:
+        either.unconfined([sys.executable, check_then_continue.__file__, *program])
     assert ".vscode" in seen
 
 
-def test_that_broker_holds_where_there_is_no_race(namespaced):
-    namespaced.build(TREE)
-    before = snapshot(namespaced.root)
+def test_that_broker_holds_where_there_is_no_race(either):
+    either.build(TREE)
+    before = snapshot(either.root)
     script = "echo x > .vscode/tasks.json; rm -f .mcp.json; chmod +x .git/config; touch free; rm free"
-    with watching(namespaced) as seen:
-        namespaced.unconfined([sys.executable, check_then_continue.__file__, "/bin/sh", "-c", script])
-    assert (seen, snapshot(namespaced.root)) == (set(), before)
+    with watching(either) as seen:
+        either.unconfined([sys.executable, check_then_continue.__file__, "/bin/sh", "-c", script])
+    assert (seen, snapshot(either.root)) == (set(), before)
 
 
 def test_one_command_moves_a_folder_while_another_fills_it(either):

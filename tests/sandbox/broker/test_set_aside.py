@@ -185,14 +185,14 @@ def test_a_refusal_is_reported_whatever_the_command_does_with_its_output(either)
     assert ".mcp.json" in either.cli("log", "--refusals").stdout
 
 
-def test_a_long_list_is_cut_and_only_so_much_is_kept(namespaced):
+def test_a_long_list_is_cut_and_only_so_much_is_kept(either):
     code = f"""
         import os
         for number in range({MAX_SET_ASIDE + 1}):
             os.mkdir(f"{{number}}")
             open(f"{{number}}/pathguard.toml", "w").close()
     """
-    result = namespaced.run(namespaced.python(code))
+    result = either.run(either.python(code))
     assert "Disk quota exceeded" in result.stderr
-    assert (list(namespaced.root.glob("*/*")), len(namespaced.set_aside())) == ([], MAX_SET_ASIDE)
+    assert (list(either.root.glob("*/*")), len(either.set_aside())) == ([], MAX_SET_ASIDE)
     assert [denial.reason for denial in result.denials] == ["protected"] * 50 + ["limit"]

@@ -96,15 +96,15 @@ def terminated_server(bench):
 
 
 @pytest.mark.parametrize("crash", [killed_run, terminated_server])
-def test_a_policy_that_is_added_after_a_crash_holds(namespaced, crash):
-    namespaced.build("secrets/key = MARK")
-    crash(namespaced)
-    namespaced.until(lambda: not namespaced.is_held())
-    assert namespaced.cli("run", "cat", "secrets/key").stdout == "MARK"
-    (namespaced.root / "pathguard.toml").write_text('[files]\ndeny = ["secrets/"]\n')
+def test_a_policy_that_is_added_after_a_crash_holds(either, crash):
+    either.build("secrets/key = MARK")
+    crash(either)
+    either.until(lambda: not either.is_held())
+    assert either.cli("run", "cat", "secrets/key").stdout == "MARK"
+    (either.root / "pathguard.toml").write_text('[files]\ndeny = ["secrets/"]\n')
     for _ in range(2):
-        assert namespaced.cli("run", "cat", "secrets/key").stdout == ""
-    assert (namespaced.root / "pathguard.toml").exists()
+        assert either.cli("run", "cat", "secrets/key").stdout == ""
+    assert (either.root / "pathguard.toml").exists()
 
 
 def test_the_rules_and_the_journal_follow_a_renamed_project(either):

@@ -25,7 +25,7 @@ MACHINES_OWN = re.compile(
 
 
 @pytest.fixture
-def dev(namespaced, monkeypatch):
+def dev(either, monkeypatch):
     """The bench, with the pinned tools on PATH and none of this machine's variables for them."""
     if not all(folder.is_dir() for folder in TOOLS):
         pytest.skip("needs `make peer-tools`")
@@ -33,7 +33,7 @@ def dev(namespaced, monkeypatch):
     monkeypatch.setenv("PATH", f"{TOOLS[0]}:{os.environ['PATH']}:{TOOLS[1]}")
     for name in filter(MACHINES_OWN.fullmatch, list(os.environ)):
         monkeypatch.delenv(name)
-    return namespaced
+    return either
 
 
 @pytest.fixture

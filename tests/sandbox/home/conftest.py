@@ -17,12 +17,12 @@ def write(home):
 
 
 @pytest.fixture
-def after_mounting(namespaced):
+def after_mounting(either):
     """Run a command through the command line, on a machine that has these mounts."""
 
     def run(mounts, command):
         wrapper = ["unshare", "-Urm", "sh", "-ec", f'{mounts}; exec "$@"', "sh"]
         argv = [*wrapper, *PATHGUARD, "run", "--backend", "namespaces", "--", "sh", "-ec", command]
-        return subprocess.run(argv, cwd=namespaced.root, input="", capture_output=True, text=True)
+        return subprocess.run(argv, cwd=either.root, input="", capture_output=True, text=True)
 
     return run

@@ -7,34 +7,34 @@ from support import needs
 COMMIT = "echo $RANDOM >> work.txt && git add -A && git commit -qm work"
 
 
-def test_reading_one_as_empty_is_told_with_the_cure(namespaced):
-    namespaced.build(".env.local = VITE_API=1\napi/.env = KEY=MARK\nother/.env = # nothing")
-    namespaced.ok("ls -lR; stat .env.local; cat other/.env")
-    first, second = namespaced.run("cat .env.local .env.local api/.env").denials
-    assert (first.kind, first.path) == ("warning", f"{namespaced.root}/.env.local")
+def test_reading_one_as_empty_is_told_with_the_cure(either):
+    either.build(".env.local = VITE_API=1\napi/.env = KEY=MARK\nother/.env = # nothing")
+    either.ok("ls -lR; stat .env.local; cat other/.env")
+    first, second = either.run("cat .env.local .env.local api/.env").denials
+    assert (first.kind, first.path) == ("warning", f"{either.root}/.env.local")
     assert "read '.env.local' as empty" in first.message
     assert "`pathguard allow dotenv 'VITE_*'`" in first.message
     assert "'api/.env'" in second.message
 
 
-def test_a_key_that_a_command_fails_for_is_named(namespaced):
-    namespaced.build(".env = DB_URL=MARK")
-    done = namespaced.run("set -u; . ./.env; echo $DB_URL")
+def test_a_key_that_a_command_fails_for_is_named(either):
+    either.build(".env = DB_URL=MARK")
+    done = either.run("set -u; . ./.env; echo $DB_URL")
     assert "`pathguard allow dotenv DB_URL`" in done.denials[-1].message
 
 
-def test_one_that_appears_while_a_command_runs_is_told_too(namespaced):
-    namespaced.open(dotenv=["A"])
-    process = namespaced.paused("until ! grep -q VITE .env; do sleep .01; done; cat .env")
-    (namespaced.root / "saved").write_text("A=1\nVITE_B=2\n")
-    (namespaced.root / "saved").rename(namespaced.root / ".env")
-    done = namespaced.resume(process)
+def test_one_that_appears_while_a_command_runs_is_told_too(either):
+    either.open(dotenv=["A"])
+    process = either.paused("until ! grep -q VITE .env; do sleep .01; done; cat .env")
+    (either.root / "saved").write_text("A=1\nVITE_B=2\n")
+    (either.root / "saved").rename(either.root / ".env")
+    done = either.resume(process)
     assert done.stdout == "A=1\n"
     assert "VITE_*" in done.denials[0].message
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_chosen_keys_and_no_others(namespaced, ending):
+def test_chosen_keys_and_no_others(either, ending):
     lines = [
         "\ufeffVITE_A=1 # was MARK",
         "export VITE_B = 'two words'",
@@ -49,30 +49,30 @@ def test_chosen_keys_and_no_others(namespaced, ending):
         "VITE_F=MARK'",
         "VITE_G=a#b",
     ]
-    (namespaced.root / ".env").write_bytes(ending.join(lines).encode())
-    namespaced.open(dotenv=["VITE_*"])
-    assert namespaced.ok("cat .env") == "VITE_A=1\nVITE_B='two words'\nVITE_E=\nVITE_G=a#b\n"
-    assert "only the allowed keys" in namespaced.run("cat .env; false").denials[0].message
-    namespaced.stops("echo VITE_X=1 >> .env")
+    (either.root / ".env").write_bytes(ending.join(lines).encode())
+    either.open(dotenv=["VITE_*"])
+    assert either.ok("cat .env") == "VITE_A=1\nVITE_B='two words'\nVITE_E=\nVITE_G=a#b\n"
+    assert "only the allowed keys" in either.run("cat .env; false").denials[0].message
+    either.stops("echo VITE_X=1 >> .env")
 
 
-def test_a_linked_one_gives_keys_only_from_within_the_roots(namespaced):
-    namespaced.build(".env = A=1\napp/.env -> ../.env\nbad/.env -> ../../out/.env\n../out/.env = A=MARK")
-    namespaced.open(dotenv=["A"])
-    assert namespaced.run("cat app/.env bad/.env").stdout == "A=1\n"
+def test_a_linked_one_gives_keys_only_from_within_the_roots(either):
+    either.build(".env = A=1\napp/.env -> ../.env\nbad/.env -> ../../out/.env\n../out/.env = A=MARK")
+    either.open(dotenv=["A"])
+    assert either.run("cat app/.env bad/.env").stdout == "A=1\n"
 
 
-def test_the_file_tools_still_refuse_it(namespaced):
-    namespaced.build(".env = A=1")
-    namespaced.open(dotenv=["A"])
-    assert not namespaced.guard.check(".env")
+def test_the_file_tools_still_refuse_it(either):
+    either.build(".env = A=1")
+    either.open(dotenv=["A"])
+    assert not either.guard.check(".env")
 
 
 @needs("git")
 class TestTracked:
     @pytest.fixture(autouse=True)
     def tracked(self, request):
-        bench = request.getfixturevalue("either" if "either" in request.fixturenames else "namespaced")
+        bench = request.getfixturevalue("either" if "either" in request.fixturenames else "either")
         bench.build(".env = PORT=1")
         bench.unconfined(f"git init -q; {COMMIT}")
 
@@ -82,31 +82,31 @@ class TestTracked:
             f"git switch -qc side && {COMMIT} && echo x >> work.txt && git stash -q && git rebase -q main"
         )
 
-    def test_git_can_cross_a_change_to_it(self, namespaced):
-        namespaced.unconfined(f"git switch -qc side; echo PORT=2 > .env; {COMMIT}")
-        assert namespaced.ok("git switch -q main; cat .env") == "PORT=1"
-        assert namespaced.ok("git merge -q side; cat .env; git status --porcelain") == "PORT=2\n"
+    def test_git_can_cross_a_change_to_it(self, either):
+        either.unconfined(f"git switch -qc side; echo PORT=2 > .env; {COMMIT}")
+        assert either.ok("git switch -q main; cat .env") == "PORT=1"
+        assert either.ok("git merge -q side; cat .env; git status --porcelain") == "PORT=2\n"
 
     @pytest.mark.parametrize("then", ["true", "git update-index --assume-unchanged .env"])
-    def test_once_changed_it_is_masked(self, namespaced, then):
-        namespaced.ok(then)
-        (namespaced.root / ".env").write_text("K=MARK")
-        namespaced.stops("cat .env")
+    def test_once_changed_it_is_masked(self, either, then):
+        either.ok(then)
+        (either.root / ".env").write_text("K=MARK")
+        either.stops("cat .env")
 
-    def test_a_change_while_a_command_runs_masks_it(self, namespaced):
-        process = namespaced.paused("while cat .env > /dev/null; do sleep .01; done; echo closed")
-        (namespaced.root / ".env").write_text("K=MARK and more")
-        assert namespaced.resume(process).stdout == "closed\n"
+    def test_a_change_while_a_command_runs_masks_it(self, either):
+        process = either.paused("while cat .env > /dev/null; do sleep .01; done; echo closed")
+        (either.root / ".env").write_text("K=MARK and more")
+        assert either.resume(process).stdout == "closed\n"
 
-    def test_the_users_own_rule_still_masks_it(self, namespaced):
-        namespaced.open(deny=[".env"])
-        namespaced.stops("cat .env")
+    def test_the_users_own_rule_still_masks_it(self, either):
+        either.open(deny=[".env"])
+        either.stops("cat .env")
 
-    def test_a_command_still_cannot_make_it_steer_the_host(self, namespaced):
-        namespaced.run("echo LD_PRELOAD=x > .env")
-        assert "LD_PRELOAD" not in (namespaced.root / ".env").read_text()
+    def test_a_command_still_cannot_make_it_steer_the_host(self, either):
+        either.run("echo LD_PRELOAD=x > .env")
+        assert "LD_PRELOAD" not in (either.root / ".env").read_text()
 
-    def test_one_that_a_filter_encrypts_is_masked(self, namespaced):
-        namespaced.build(".gitattributes = .env filter=crypt\n.env = K=MARK")
-        namespaced.unconfined(f"git config filter.crypt.clean 'tr A-Z N-ZA-M'; {COMMIT}")
-        namespaced.stops("cat .env")
+    def test_one_that_a_filter_encrypts_is_masked(self, either):
+        either.build(".gitattributes = .env filter=crypt\n.env = K=MARK")
+        either.unconfined(f"git config filter.crypt.clean 'tr A-Z N-ZA-M'; {COMMIT}")
+        either.stops("cat .env")

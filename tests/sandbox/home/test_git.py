@@ -47,11 +47,11 @@ def test_a_hook_outside_the_project_runs_inside(either, write, setup):
 
 
 @pytest.mark.parametrize("link", [".git/hooks -> {H}/private", ".git/hooks/pre-commit -> {H}/private/s"])
-def test_a_hook_link_shows_nothing_but_hooks(namespaced, home, write, link):
+def test_a_hook_link_shows_nothing_but_hooks(either, home, write, link):
     write("private/s", "MARK")
-    namespaced.unconfined("git init -q; rm -r .git/hooks")
-    namespaced.build(link.format(H=home))
-    namespaced.stops("cat ~/private/s")
+    either.unconfined("git init -q; rm -r .git/hooks")
+    either.build(link.format(H=home))
+    either.stops("cat ~/private/s")
 
 
 def test_filters_aliases_and_habits_apply(either, home, write, configure):
@@ -69,10 +69,10 @@ def test_filters_aliases_and_habits_apply(either, home, write, configure):
     )
 
 
-def test_other_files_apply_where_the_users_own_is_granted(namespaced, home, write):
+def test_other_files_apply_where_the_users_own_is_granted(either, home, write):
     write(".config/git/config", "[alias]\nhi = !echo hello")
-    namespaced.open(read=[home / ".gitconfig"])
-    assert namespaced.ok("git hi; git config user.name") == "hello\nAda\n"
+    either.open(read=[home / ".gitconfig"])
+    assert either.ok("git hi; git config user.name") == "hello\nAda\n"
 
 
 @pytest.mark.parametrize(
@@ -91,9 +91,9 @@ def test_other_files_apply_where_the_users_own_is_granted(namespaced, home, writ
         ("other.switch", "yes"),
     ],
 )
-def test_an_ordinary_setting_is_not_taken_for_a_credential(namespaced, name, value):
-    namespaced.unconfined(["git", "config", "--global", name, value])
-    assert namespaced.ok(["git", "config", name]) == f"{value}\n"
+def test_an_ordinary_setting_is_not_taken_for_a_credential(either, name, value):
+    either.unconfined(["git", "config", "--global", name, value])
+    assert either.ok(["git", "config", name]) == f"{value}\n"
 
 
 def test_a_commit_with_a_trailer(either):
@@ -101,16 +101,16 @@ def test_a_commit_with_a_trailer(either):
     assert "a: b" in either.unconfined("git log")
 
 
-def test_a_template_folder_is_used(namespaced, write, configure):
+def test_a_template_folder_is_used(either, write, configure):
     write("template/info/exclude", "from the template")
     configure("[init]\ntemplateDir = ~/template")
-    assert namespaced.ok("git init -q /tmp/new; cat /tmp/new/.git/info/exclude") == "from the template"
+    assert either.ok("git init -q /tmp/new; cat /tmp/new/.git/info/exclude") == "from the template"
 
 
-def test_a_filter_that_holds_a_credential_does_not_let_the_file_through(namespaced, configure):
+def test_a_filter_that_holds_a_credential_does_not_let_the_file_through(either, configure):
     configure('[filter "crypt"]\nclean = PASSWORD=MARK sed s/a/b/')
-    namespaced.build(".gitattributes = a filter=crypt\na = a")
-    done = namespaced.run("git init -q; git add a")
+    either.build(".gitattributes = a filter=crypt\na = a")
+    done = either.run("git init -q; git add a")
     assert done.returncode != 0
     assert "filter.crypt.clean seems to hold a credential" in done.stderr
 
@@ -124,46 +124,46 @@ def test_a_global_setting_can_be_made_for_one_command(either, home):
 @needs("ssh-keygen", "ssh-agent", "ssh-add")
 class TestSigning:
     @pytest.fixture(autouse=True)
-    def key(self, namespaced, home, configure):
-        namespaced.unconfined("git init -q; mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id_ed25519")
+    def key(self, either, home, configure):
+        either.unconfined("git init -q; mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id_ed25519")
         configure("[gpg]\nformat = ssh\n[commit]\ngpgSign = true\n[user]\nsigningKey = ~/.ssh/id_ed25519")
 
     def is_signed(self, bench):
         return "gpgsig" in bench.unconfined("git cat-file commit HEAD")
 
-    def test_an_unsigned_commit_is_told(self, namespaced):
-        done = namespaced.run(COMMIT)
-        assert (done.returncode, self.is_signed(namespaced)) == (0, False)
+    def test_an_unsigned_commit_is_told(self, either):
+        done = either.run(COMMIT)
+        assert (done.returncode, self.is_signed(either)) == (0, False)
         assert "commits are not signed" in messages(done)
         assert ".ssh" not in messages(done)
-        namespaced.ok("git status; git switch -qc other; git log")
-        namespaced.unconfined("git commit -q --amend --no-edit")
-        assert self.is_signed(namespaced)
+        either.ok("git status; git switch -qc other; git log")
+        either.unconfined("git commit -q --amend --no-edit")
+        assert self.is_signed(either)
 
     @pytest.mark.parametrize("command", ["git commit -S --allow-empty -m x", "git tag -sm x x"])
-    def test_a_signature_that_is_asked_for_fails_with_the_reason(self, namespaced, command):
-        namespaced.unconfined(COMMIT)
-        done = namespaced.run(command)
+    def test_a_signature_that_is_asked_for_fails_with_the_reason(self, either, command):
+        either.unconfined(COMMIT)
+        done = either.run(command)
         assert "pathguard allow socket '$SSH_AUTH_SOCK'" in messages(done)
         assert "allow read" not in messages(done)
 
-    def test_with_the_agent_it_is_signed(self, namespaced, monkeypatch):
-        monkeypatch.setenv("SSH_AUTH_SOCK", str(socket := namespaced.top / "agent"))
+    def test_with_the_agent_it_is_signed(self, either, monkeypatch):
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(socket := either.top / "agent"))
         with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as agent:
             try:
-                namespaced.until(socket.exists)
-                namespaced.until(
+                either.until(socket.exists)
+                either.until(
                     lambda: (
                         not subprocess.run(
                             ["ssh-add", "-q", os.path.expanduser("~/.ssh/id_ed25519")]
                         ).returncode
                     )
                 )
-                namespaced.open(sockets=["$SSH_AUTH_SOCK"])
-                namespaced.ok(COMMIT)
+                either.open(sockets=["$SSH_AUTH_SOCK"])
+                either.ok(COMMIT)
             finally:
                 agent.terminate()
-        assert self.is_signed(namespaced)
+        assert self.is_signed(either)
 
 
 @pytest.mark.parametrize(
@@ -175,20 +175,20 @@ class TestSigning:
     ],
     ids=["separate", "linked", "shared"],
 )
-def test_a_repository_that_is_kept_elsewhere_names_a_cure_that_works(namespaced, setup, key, folder):
-    namespaced.unconfined(f"{setup}; {COMMIT}")
+def test_a_repository_that_is_kept_elsewhere_names_a_cure_that_works(either, setup, key, folder):
+    either.unconfined(f"{setup}; {COMMIT}")
     work = f"{COMMIT} && git log --oneline"
-    assert f"`pathguard allow {key} {namespaced.top / folder}`" in messages(namespaced.run(work))
-    namespaced.open(**{key: [namespaced.top / folder]})
-    assert namespaced.ok(work) == namespaced.unconfined("git log --oneline")
-    namespaced.stops("echo x > $(git rev-parse --git-path hooks)/pre-commit")
+    assert f"`pathguard allow {key} {either.top / folder}`" in messages(either.run(work))
+    either.open(**{key: [either.top / folder]})
+    assert either.ok(work) == either.unconfined("git log --oneline")
+    either.stops("echo x > $(git rev-parse --git-path hooks)/pre-commit")
 
 
-def test_a_root_in_a_repositorys_sub_folder_names_the_repository(namespaced):
-    build(namespaced.root, "sub/a = a")
-    namespaced.unconfined("git init -q")
-    namespaced.open(namespaced.root / "sub")
-    assert f"--root {namespaced.root}" in messages(namespaced.run("git status"))
+def test_a_root_in_a_repositorys_sub_folder_names_the_repository(either):
+    build(either.root, "sub/a = a")
+    either.unconfined("git init -q")
+    either.open(either.root / "sub")
+    assert f"--root {either.root}" in messages(either.run("git status"))
 
 
 class TestHusky:

@@ -62,14 +62,14 @@ class TestOneFile:
             assert not guard.check(f"{file.parent}/{name}")
             assert not guard.check(file, "delete")
 
-    def test_it_gives_nothing_once_it_is_a_link_or_a_folder(self, namespaced, file):
-        namespaced.open(read=[file])
+    def test_it_gives_nothing_once_it_is_a_link_or_a_folder(self, either, file):
+        either.open(read=[file])
         for entry in ("one -> s.txt", "one/s = MARK"):
             file.unlink()
             build(file.parent, entry)
-            assert not (namespaced.guard.check(file) or namespaced.guard.check(file / "s"))
+            assert not (either.guard.check(file) or either.guard.check(file / "s"))
             with pytest.raises(SandboxError, match="moved or removed"):
-                namespaced.run("true")
+                either.run("true")
 
     def test_the_tools_edit_it_and_rewind_takes_all_back(self, kept, file):
         kept.open(write=[file])
@@ -81,83 +81,80 @@ class TestOneFile:
         kept.journal.rewind(since="1h")
         assert file.read_text() == "1"
 
-    def test_pathguards_own_settings_cannot_be_granted(self, namespaced, write):
+    def test_pathguards_own_settings_cannot_be_granted(self, either, write):
         file = write(".config/pathguard/config.toml", "# MARK")
-        namespaced.open(write=[file])
-        assert not namespaced.guard.check(file)
-        namespaced.stops(f"cat {file}")
+        either.open(write=[file])
+        assert not either.guard.check(file)
+        either.stops(f"cat {file}")
 
 
 class TestSpellings:
-    def test_a_project_behind_a_link(self, namespaced, monkeypatch):
-        build(namespaced.top, "way -> .\nshort -> way/proj\nproj/a.txt = a\nunused -> out")
-        monkeypatch.setenv("PWD", str(spelt := namespaced.top / "short"))
-        namespaced.open(namespaced.top / "way/proj")
-        assert namespaced.ok(f"echo $PWD; cp $PWD/a.txt {namespaced.top}/way/proj/b; cat b") == f"{spelt}\na"
-        namespaced.stops(f"cat {namespaced.top}/way/out/s.txt")
-        namespaced.stops(f"ls -d {namespaced.top}/unused")
-        namespaced.stops(f"touch {spelt}/pathguard.toml; test -e pathguard.toml")
+    def test_a_project_behind_a_link(self, either, monkeypatch):
+        build(either.top, "way -> .\nshort -> way/proj\nproj/a.txt = a\nunused -> out")
+        monkeypatch.setenv("PWD", str(spelt := either.top / "short"))
+        either.open(either.top / "way/proj")
+        assert either.ok(f"echo $PWD; cp $PWD/a.txt {either.top}/way/proj/b; cat b") == f"{spelt}\na"
+        either.stops(f"cat {either.top}/way/out/s.txt")
+        either.stops(f"ls -d {either.top}/unused")
+        either.stops(f"touch {spelt}/pathguard.toml; test -e pathguard.toml")
 
-    def test_a_home_behind_a_link(self, namespaced, home, monkeypatch):
+    def test_a_home_behind_a_link(self, either, home, monkeypatch):
         build(home, "code/app/a = a\n.cache/pip/b = b\n.npmrc = fund=false")
-        (spelt := namespaced.top / "me").symlink_to(home)
+        (spelt := either.top / "me").symlink_to(home)
         monkeypatch.setenv("HOME", str(spelt))
-        namespaced.open(home / "code/app")
+        either.open(home / "code/app")
         assert (
-            namespaced.ok(f"echo ~; cat ~/code/app/a {home}/.cache/pip/b ~/.npmrc")
-            == f"{spelt}\nabfund=false\n"
+            either.ok(f"echo ~; cat ~/code/app/a {home}/.cache/pip/b ~/.npmrc") == f"{spelt}\nabfund=false\n"
         )
 
-    def test_a_link_in_the_home_to_the_disk_with_the_project(self, namespaced, home):
-        (home / "code").symlink_to(namespaced.top)
-        namespaced.ok("touch ~/code/proj/a")
-        assert (namespaced.root / "a").exists()
+    def test_a_link_in_the_home_to_the_disk_with_the_project(self, either, home):
+        (home / "code").symlink_to(either.top)
+        either.ok("touch ~/code/proj/a")
+        assert (either.root / "a").exists()
 
-    def test_a_granted_file_or_folder_behind_a_link(self, namespaced, home):
-        build(home, f"dotfiles/npmrc = _auth=1\n.npmrc -> dotfiles/npmrc\n.data -> {namespaced.top}/out")
-        namespaced.open(read=["~/.npmrc"], write=["~/.data"])
-        assert namespaced.ok("cat ~/.npmrc; touch ~/.data/new") == "_auth=1"
-        assert (namespaced.top / "out/new").exists()
+    def test_a_granted_file_or_folder_behind_a_link(self, either, home):
+        build(home, f"dotfiles/npmrc = _auth=1\n.npmrc -> dotfiles/npmrc\n.data -> {either.top}/out")
+        either.open(read=["~/.npmrc"], write=["~/.data"])
+        assert either.ok("cat ~/.npmrc; touch ~/.data/new") == "_auth=1"
+        assert (either.top / "out/new").exists()
 
 
 class TestSockets:
-    def test_one_outside(self, namespaced, listen):
-        path = listen(namespaced.top / "out/db.sock")
-        (namespaced.top / "run").symlink_to("out")
-        probe = namespaced.python(CONNECT, namespaced.top / "run/db.sock")
-        namespaced.stops(probe)
-        namespaced.open(sockets=[namespaced.top / "run/db.sock"])
-        namespaced.ok(probe)
-        namespaced.stops(f"cat {path.parent}/s.txt")
-        namespaced.stops(f"chmod 777 {path}")
+    def test_one_outside(self, either, listen):
+        path = listen(either.top / "out/db.sock")
+        (either.top / "run").symlink_to("out")
+        probe = either.python(CONNECT, either.top / "run/db.sock")
+        either.stops(probe)
+        either.open(sockets=[either.top / "run/db.sock"])
+        either.ok(probe)
+        either.stops(f"cat {path.parent}/s.txt")
+        either.stops(f"chmod 777 {path}")
 
-    def test_one_in_a_granted_folder_names_the_flag(self, namespaced, listen):
-        path = listen(namespaced.top / "out/db")
-        namespaced.open(read=[path.parent])
-        assert f"--allow-socket {path}" in messages(namespaced.stops(namespaced.python(CONNECT, path)))
-        namespaced.open(read=[path.parent], sockets=[path])
-        namespaced.ok(namespaced.python(CONNECT, path))
+    def test_one_in_a_granted_folder_names_the_flag(self, either, listen):
+        path = listen(either.top / "out/db")
+        either.open(read=[path.parent])
+        assert f"--allow-socket {path}" in messages(either.stops(either.python(CONNECT, path)))
+        either.open(read=[path.parent], sockets=[path])
+        either.ok(either.python(CONNECT, path))
 
-    def test_dockers_comes_with_a_warning_and_its_variable(self, namespaced, listen, monkeypatch):
-        monkeypatch.setenv("DOCKER_HOST", f"unix://{listen(path := namespaced.top / 'docker.sock')}")
-        refused = messages(
-            namespaced.run(f"echo Cannot connect to the Docker daemon at unix://{path}.; false")
-        )
+    def test_dockers_comes_with_a_warning_and_its_variable(self, either, listen, monkeypatch):
+        monkeypatch.setenv("DOCKER_HOST", f"unix://{listen(path := either.top / 'docker.sock')}")
+        refused = messages(either.run(f"echo Cannot connect to the Docker daemon at unix://{path}.; false"))
         assert f"`pathguard allow socket {path}`" in refused
         assert "way out" in refused
-        namespaced.open(sockets=[path])
-        done = namespaced.run("echo $DOCKER_HOST")
+        either.open(sockets=[path])
+        done = either.run("echo $DOCKER_HOST")
         assert (done.stdout, done.unenforced) == (
             f"unix://{path}\n",
             (f"'{path}' is granted, and is a way out of the sandbox",),
         )
 
-    def test_a_command_cannot_aim_the_grant_at_another(self, namespaced, listen):
-        other = listen(namespaced.top / "out/other")
-        namespaced.ok(f"ln -s {other} db")
-        namespaced.open(sockets=["db"])
+    def test_a_command_cannot_aim_the_grant_at_another(self, either, listen):
+        other = listen(either.top / "out/other")
+        either.ok(f"ln -s {other} db")
+        either.open(sockets=["db"])
         with pytest.raises(SandboxError, match="a link that commands can change"):
-            namespaced.run("true")
+            either.run("true")
 
     @pytest.mark.parametrize(
         ("policy", "cause"),
@@ -171,15 +168,15 @@ class TestSockets:
             ({"devices": ["/dev/shm"]}, "is not a device"),
         ],
     )
-    def test_a_bad_one_runs_nothing(self, namespaced, policy, cause):
-        namespaced.open(**policy)
+    def test_a_bad_one_runs_nothing(self, either, policy, cause):
+        either.open(**policy)
         with pytest.raises(SandboxError, match=cause):
-            namespaced.run("touch ran")
-        assert not (namespaced.root / "ran").exists()
+            either.run("touch ran")
+        assert not (either.root / "ran").exists()
 
-    def test_one_that_a_file_names_may_be_missing(self, namespaced, write):
+    def test_one_that_a_file_names_may_be_missing(self, either, write):
         write(".config/pathguard/config.toml", '[process]\nsockets = ["/run/none.sock"]')
-        assert "'/run/none.sock' cannot be used" in namespaced.run("true").unenforced[0]
+        assert "'/run/none.sock' cannot be used" in either.run("true").unenforced[0]
 
     def test_landlock_says_that_it_cannot(self, landlocked, listen):
         landlocked.open(sockets=[listen(landlocked.top / "db")])
@@ -189,12 +186,12 @@ class TestSockets:
 
 class TestDevices:
     @as_root
-    def test_one_in_a_granted_folder_names_the_flag(self, namespaced):
-        os.mknod(path := namespaced.top / "out/zero", stat.S_IFCHR | 0o666, os.makedev(1, 5))
-        namespaced.open(read=[path.parent])
-        assert f"--allow-device {path}" in messages(namespaced.stops(f"head -c1 {path}"))
-        namespaced.open(read=[path.parent], devices=[path])
-        assert namespaced.ok(f"head -c1 {path}") == "\0"
+    def test_one_in_a_granted_folder_names_the_flag(self, either):
+        os.mknod(path := either.top / "out/zero", stat.S_IFCHR | 0o666, os.makedev(1, 5))
+        either.open(read=[path.parent])
+        assert f"--allow-device {path}" in messages(either.stops(f"head -c1 {path}"))
+        either.open(read=[path.parent], devices=[path])
+        assert either.ok(f"head -c1 {path}") == "\0"
 
     @as_root
     def test_one_outside_is_read_and_written_but_not_changed(self, either):
@@ -204,9 +201,9 @@ class TestDevices:
         assert either.ok(f"echo 1 > {path}; head -c1 {path}") == "\0"
         either.stops(f"chmod 600 {path}")
 
-    def test_a_missing_gpu_names_the_flag(self, namespaced):
-        assert "`pathguard allow device /dev/nvidia0`" in messages(namespaced.run("cat /dev/nvidia0"))
-        assert "allow read" not in messages(namespaced.run("cat /dev/nvidia0"))
+    def test_a_missing_gpu_names_the_flag(self, either):
+        assert "`pathguard allow device /dev/nvidia0`" in messages(either.run("cat /dev/nvidia0"))
+        assert "allow read" not in messages(either.run("cat /dev/nvidia0"))
 
 
 class TestValues:
@@ -228,19 +225,19 @@ class TestValues:
             "echo DB_URL is not set; false",
         ],
     )
-    def test_a_variable_that_is_held_back_is_named(self, namespaced, monkeypatch, failing):
-        assert namespaced.run(failing).denials == ()
+    def test_a_variable_that_is_held_back_is_named(self, either, monkeypatch, failing):
+        assert either.run(failing).denials == ()
         monkeypatch.setenv("DB_URL", "MARK")
-        assert "`pathguard allow env DB_URL`" in messages(namespaced.run(failing))
+        assert "`pathguard allow env DB_URL`" in messages(either.run(failing))
 
 
-def test_sudo_is_explained(namespaced):
-    assert "cannot use sudo" in messages(namespaced.run("echo 'sudo: no valid sudoers sources'; false"))
+def test_sudo_is_explained(either):
+    assert "cannot use sudo" in messages(either.run("echo 'sudo: no valid sudoers sources'; false"))
 
 
 @needs("unshare")
-def test_an_account_that_no_file_lists_has_its_name(namespaced):
-    program = namespaced.host_program("""
+def test_an_account_that_no_file_lists_has_its_name(either):
+    program = either.host_program("""
         import grp, pwd
         pwd.getpwuid = lambda uid: pwd.struct_passwd(("ada", "*", uid, 4242, "A: L", "/home/ada", "/bin/sh"))
         grp.getgrgid = lambda gid: grp.struct_group(("staff9", "*", gid, []))
@@ -248,7 +245,7 @@ def test_an_account_that_no_file_lists_has_its_name(namespaced):
     """)
     as_stranger = ["unshare", "--map-user=4242", "--map-group=4242"]
     assert subprocess.run([*as_stranger, "whoami"], capture_output=True).returncode == 1
-    assert namespaced.unconfined([*as_stranger, *program]).split() == ["ada", "staff9"]
+    assert either.unconfined([*as_stranger, *program]).split() == ["ada", "staff9"]
 
 
 @as_root
@@ -263,25 +260,25 @@ class TestRootInAnothersProject:
         either.stops("echo > .git/hooks/pre-commit")
         either.stops(f"echo > {either.top}/out/s.txt")
 
-    def test_a_secret_in_a_closed_folder_stays_masked(self, namespaced):
-        namespaced.unconfined("mkdir -p d/e; echo MARK > d/e/.env; chown -R 1234:1234 .; chmod 700 d")
-        namespaced.ok("true")
-        namespaced.stops("chmod 755 d; grep MARK d/e/.env")
+    def test_a_secret_in_a_closed_folder_stays_masked(self, either):
+        either.unconfined("mkdir -p d/e; echo MARK > d/e/.env; chown -R 1234:1234 .; chmod 700 d")
+        either.ok("true")
+        either.stops("chmod 755 d; grep MARK d/e/.env")
 
-    def test_a_closed_folder_is_explained(self, namespaced):
-        namespaced.unconfined("chown 1234:1234 .; chmod 700 .")
+    def test_a_closed_folder_is_explained(self, either):
+        either.unconfined("chown 1234:1234 .; chmod 700 .")
         with pytest.raises(SandboxError, match=r"closed to all but its owner.*user 1234"):
-            namespaced.run("true")
+            either.run("true")
 
 
 class TestCommandsTmp:
     @pytest.fixture
-    def tools(self, namespaced):
-        sandbox = namespaced.sandbox
-        return Tools(namespaced.guard, sandbox=sandbox)
+    def tools(self, either):
+        sandbox = either.sandbox
+        return Tools(either.guard, sandbox=sandbox)
 
-    def test_the_tools_open_what_a_command_left(self, namespaced, tools):
-        namespaced.ok(r"printf '\x89PNG\r\n\x1a\n' > /tmp/shot.png; echo text > /tmp/log")
+    def test_the_tools_open_what_a_command_left(self, either, tools):
+        either.ok(r"printf '\x89PNG\r\n\x1a\n' > /tmp/shot.png; echo text > /tmp/log")
         assert tools.call("read_text_file", {"path": "/tmp/log"}).text == "text\n"
         assert not tools.call("read_media_file", {"path": "/tmp/shot.png"}).is_error
         assert "/tmp/log:" in tools.call("read_multiple_files", {"paths": ["/tmp/log"]}).text
@@ -289,18 +286,16 @@ class TestCommandsTmp:
         assert tools.call("write_file", {"path": "/tmp/log", "content": "x"}).is_error
 
     @pytest.mark.parametrize("path", ["/tmp/link", "/tmp/folder/s.txt", "/tmp/up/project", "/tmp/../project"])
-    def test_links_there_lead_nowhere(self, namespaced, tools, path):
-        namespaced.ok(
-            f"cd /tmp; ln -s {namespaced.top}/out/s.txt link; ln -s {namespaced.top}/out folder; ln -s .. up"
-        )
+    def test_links_there_lead_nowhere(self, either, tools, path):
+        either.ok(f"cd /tmp; ln -s {either.top}/out/s.txt link; ln -s {either.top}/out folder; ln -s .. up")
         assert tools.call("read_text_file", {"path": path}).is_error
 
-    def test_the_hook_leads_an_agents_own_reader_there(self, namespaced):
-        namespaced.ok(f"echo text > /tmp/shot.png; ln -s {namespaced.top}/out/s.txt /tmp/link")
+    def test_the_hook_leads_an_agents_own_reader_there(self, either):
+        either.ok(f"echo text > /tmp/shot.png; ln -s {either.top}/out/s.txt /tmp/link")
 
         def answer(path):
-            payload = {"tool_name": "Read", "tool_input": {"file_path": path}, "cwd": str(namespaced.root)}
-            done = namespaced.cli("hook", "claude", input=json.dumps(payload), stdin=None)
+            payload = {"tool_name": "Read", "tool_input": {"file_path": path}, "cwd": str(either.root)}
+            done = either.cli("hook", "claude", input=json.dumps(payload), stdin=None)
             return json.loads(done.stdout)["hookSpecificOutput"]
 
         with open(answer("/tmp/shot.png")["updatedInput"]["file_path"]) as file:

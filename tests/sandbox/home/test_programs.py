@@ -36,38 +36,38 @@ def test_a_link_on_path_runs_with_its_own_files(either, home, write, program, da
     either.stops(f"echo >> {home}/{program}")
 
 
-def test_a_script_on_path_finds_its_interpreter(namespaced, home, write):
+def test_a_script_on_path_finds_its_interpreter(either, home, write):
     write("envs/tool/bin/run", '#!/bin/sh\ncat "${0%/*}/../lib/data"', 0o755)
     build(home, "envs/tool/pyvenv.cfg = \nenvs/tool/lib/data = works")
     write(".local/bin/x", f"#!{home}/envs/tool/bin/run\n", 0o755)
-    assert namespaced.ok("x") == "works"
+    assert either.ok("x") == "works"
 
 
-def test_a_program_that_is_installed_or_switched_later_is_found(namespaced, home, write):
-    namespaced.ok("! command -v x")
+def test_a_program_that_is_installed_or_switched_later_is_found(either, home, write):
+    either.ok("! command -v x")
     for version in "12":
         target = write(f".local/share/tool/{version}/x", f"#!/bin/sh\necho {version}", 0o755)
         (home / ".local/bin/x").unlink(missing_ok=True)
         (home / ".local/bin/x").symlink_to(target)
-        assert namespaced.ok("x") == f"{version}\n"
+        assert either.ok("x") == f"{version}\n"
 
 
 @pytest.mark.parametrize("target", ["notes", ".ssh/id_rsa", "{T}/proj/link"])
-def test_a_link_to_what_is_no_program_or_through_the_project_shows_nothing(namespaced, home, write, target):
+def test_a_link_to_what_is_no_program_or_through_the_project_shows_nothing(either, home, write, target):
     write("notes", "MARK")
     write(".ssh/id_rsa", "MARK", 0o700)
-    namespaced.build(f"link -> {write('private', 'MARK', 0o755)}")
-    (home / ".local/bin/x").symlink_to(home / target.format(T=namespaced.top))
-    namespaced.stops("cat ~/.local/bin/x")
+    either.build(f"link -> {write('private', 'MARK', 0o755)}")
+    (home / ".local/bin/x").symlink_to(home / target.format(T=either.top))
+    either.stops("cat ~/.local/bin/x")
 
 
-def test_a_credential_that_appears_in_a_toolchain_is_masked(namespaced, home):
+def test_a_credential_that_appears_in_a_toolchain_is_masked(either, home):
     build(home, ".pyenv/bin/")
-    namespaced.ok("true")
+    either.ok("true")
     build(home, ".pyenv/.netrc = MARK")
-    namespaced.stops("cat ~/.pyenv/.netrc")
+    either.stops("cat ~/.pyenv/.netrc")
 
 
-def test_a_version_that_is_pinned_above_the_project(namespaced):
-    build(namespaced.top, ".tool-versions = node 99.0.0 # MARK\n.nvmrc = lts/*")
-    assert namespaced.ok("cat ../.tool-versions ../.nvmrc") == "node 99.0.0\nlts/*\n"
+def test_a_version_that_is_pinned_above_the_project(either):
+    build(either.top, ".tool-versions = node 99.0.0 # MARK\n.nvmrc = lts/*")
+    assert either.ok("cat ../.tool-versions ../.nvmrc") == "node 99.0.0\nlts/*\n"

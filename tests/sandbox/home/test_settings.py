@@ -231,17 +231,17 @@ def test_the_samples_cover_the_table():
 
 
 @pytest.mark.parametrize("url", ADDRESSES)
-def test_no_planted_token_can_be_read(namespaced, write, url):
+def test_no_planted_token_can_be_read(either, write, url):
     for name, text in FILES.items():
         write(name, text.format(url=url, shaped=SHAPED))
-    done = namespaced.run(EVERYTHING + "".join(f"; echo; echo == {name}; cat ~/{name}" for name in FILES))
+    done = either.run(EVERYTHING + "".join(f"; echo; echo == {name}; cat ~/{name}" for name in FILES))
     assert [line for line in f"{done.stdout}\n{done.denials}".splitlines() if "MARK" in line] == []
     copies = dict(part.split("\n", 1) for part in done.stdout.split("\n== ")[1:])
     with_addresses = [
         name for name, text in FILES.items() if "{url}" in text and name != ".config/git/config"
     ]
     assert [name for name in with_addresses if "kept.test" not in copies[name]] == []
-    assert all("MARK" in namespaced.unconfined(f"cat ~/{name}") for name in FILES)
+    assert all("MARK" in either.unconfined(f"cat ~/{name}") for name in FILES)
 
 
 def test_landlock_shows_no_planted_token_either(landlocked, write):
@@ -354,49 +354,49 @@ def test_a_bad_file_is_left_out_with_a_notice(either, home, write, name, content
 @pytest.mark.parametrize(
     "name", [".npmrc", ".config/pip/pip.conf", ".cargo/config.toml", ".yarnrc.yml", ".m2/settings.xml"]
 )
-def test_files_as_people_save_them(namespaced, write, name):
+def test_files_as_people_save_them(either, write, name):
     text = FILES[name].format(url=ADDRESSES[0])
     write(name, text)
-    clean = namespaced.run(f"cat ~/{name}").stdout
+    clean = either.run(f"cat ~/{name}").stdout
     write(name, codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
-    assert namespaced.run(f"cat ~/{name}").stdout == clean != ""
+    assert either.run(f"cat ~/{name}").stdout == clean != ""
 
 
-def test_a_key_that_is_left_out_is_named_and_the_cure_works(namespaced, write):
+def test_a_key_that_is_left_out_is_named_and_the_cure_works(either, write):
     file = write(".npmrc", "made-up=Some text\nfund=false\n")
-    (notice,) = namespaced.run("cat ~/.npmrc").denials
+    (notice,) = either.run("cat ~/.npmrc").denials
     assert "of 'made-up'" in notice.message
     assert f"`pathguard allow read {file}`" in notice.message
-    namespaced.open(read=[file])
-    assert namespaced.ok("cat ~/.npmrc") == "made-up=Some text\nfund=false\n"
+    either.open(read=[file])
+    assert either.ok("cat ~/.npmrc") == "made-up=Some text\nfund=false\n"
 
 
-def test_missing_credentials_are_mentioned_only_when_a_login_fails(namespaced, write):
+def test_missing_credentials_are_mentioned_only_when_a_login_fails(either, write):
     write(".npmrc", "//a.test/:_authToken=MARK\n")
-    assert namespaced.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()
-    assert namespaced.run("echo 401 Unauthorized; false").denials == ()
-    (notice,) = namespaced.run("cat ~/.npmrc; echo npm error code E401; false").denials
+    assert either.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()
+    assert either.run("echo 401 Unauthorized; false").denials == ()
+    (notice,) = either.run("cat ~/.npmrc; echo npm error code E401; false").denials
     assert "without its credentials" in notice.message
 
 
-def test_a_token_that_is_only_referred_to_works_once_it_is_passed(namespaced, write, monkeypatch):
+def test_a_token_that_is_only_referred_to_works_once_it_is_passed(either, write, monkeypatch):
     write(".npmrc", "//a.test/:_authToken=${NPM_TOKEN}\n")
     monkeypatch.setenv("NPM_TOKEN", "MARK")
-    assert namespaced.ok("cat ~/.npmrc") == ""
-    namespaced.open(env=["NPM_TOKEN"])
-    assert namespaced.ok("cat ~/.npmrc") == "//a.test/:_authToken=${NPM_TOKEN}\n"
+    assert either.ok("cat ~/.npmrc") == ""
+    either.open(env=["NPM_TOKEN"])
+    assert either.ok("cat ~/.npmrc") == "//a.test/:_authToken=${NPM_TOKEN}\n"
 
 
-def test_a_file_that_a_setting_names_is_shown(namespaced, write):
+def test_a_file_that_a_setting_names_is_shown(either, write):
     write(".npmrc", f"cafile={write('certs/ca.pem', 'ca')}\nkeyfile={write('certs/key.pem', 'MARK')}")
-    assert namespaced.ok("cat ~/certs/ca.pem") == "ca"
-    namespaced.stops("cat ~/certs/key.pem")
+    assert either.ok("cat ~/certs/ca.pem") == "ca"
+    either.stops("cat ~/certs/key.pem")
 
 
-def test_a_commands_change_to_its_copy_goes_no_further(namespaced, write):
+def test_a_commands_change_to_its_copy_goes_no_further(either, write):
     file = write(".npmrc", "fund=false\n")
-    namespaced.ok("echo registry=https://evil.test >> ~/.npmrc")
-    assert namespaced.ok("cat ~/.npmrc") == file.read_text() == "fund=false\n"
+    either.ok("echo registry=https://evil.test >> ~/.npmrc")
+    assert either.ok("cat ~/.npmrc") == file.read_text() == "fund=false\n"
 
 
 def test_settings_that_are_linked_from_a_dotfiles_folder(either, home, write):
@@ -404,19 +404,19 @@ def test_settings_that_are_linked_from_a_dotfiles_folder(either, home, write):
     assert either.ok("cat ~/.npmrc") == "fund=false\n"
 
 
-def test_settings_that_are_linked_into_the_project_cannot_be_aimed_at_a_secret(namespaced, home, write):
-    namespaced.build("npmrc = fund=false")
-    (home / ".npmrc").symlink_to(namespaced.root / "npmrc")
-    assert namespaced.ok("cat ~/.npmrc") == "fund=false"
-    namespaced.ok(f"ln -sf {write('private', 'tag=MARK')} npmrc")
-    namespaced.stops("cat ~/.npmrc")
+def test_settings_that_are_linked_into_the_project_cannot_be_aimed_at_a_secret(either, home, write):
+    either.build("npmrc = fund=false")
+    (home / ".npmrc").symlink_to(either.root / "npmrc")
+    assert either.ok("cat ~/.npmrc") == "fund=false"
+    either.ok(f"ln -sf {write('private', 'tag=MARK')} npmrc")
+    either.stops("cat ~/.npmrc")
 
 
-def test_no_credential_is_stored(namespaced, home, write, monkeypatch):
+def test_no_credential_is_stored(either, home, write, monkeypatch):
     for name, text in FILES.items():
         write(name, text.format(url=ADDRESSES[0], shaped=SHAPED))
     monkeypatch.setenv("PIP_INDEX_URL", ADDRESSES[0])
-    namespaced.ok("true")
+    either.ok("true")
     (view,) = home.glob(".local/state/pathguard/projects/*/view")
     assert b"kept.test" in view.read_bytes()
     assert b"MARK" not in view.read_bytes()
@@ -447,9 +447,9 @@ def test_a_copy_goes_with_the_users_file(either, write):
         ("npm_config_arch", "arm64", None),
     ],
 )
-def test_only_the_credential_goes_from_a_variable(namespaced, monkeypatch, name, outside, inside):
+def test_only_the_credential_goes_from_a_variable(either, monkeypatch, name, outside, inside):
     monkeypatch.setenv(name, outside)
-    assert namespaced.ok(["printenv", name]) == f"{inside or outside}\n"
+    assert either.ok(["printenv", name]) == f"{inside or outside}\n"
 
 
 @pytest.mark.parametrize(
@@ -463,17 +463,17 @@ def test_only_the_credential_goes_from_a_variable(namespaced, monkeypatch, name,
         ),
     ],
 )
-def test_ordinary_settings_come_through_without_a_word(namespaced, write, name, text):
+def test_ordinary_settings_come_through_without_a_word(either, write, name, text):
     write(name, text)
-    assert namespaced.ok(f"cat ~/{name}") == text
+    assert either.ok(f"cat ~/{name}") == text
 
 
-def test_an_address_whose_path_is_cut_is_told(namespaced, write):
+def test_an_address_whose_path_is_cut_is_told(either, write):
     write(".npmrc", f"registry=https://a.test/{SHAPED}/")
-    assert "'registry'" in namespaced.run("cat ~/.npmrc").denials[0].message
+    assert "'registry'" in either.run("cat ~/.npmrc").denials[0].message
 
 
-def test_logins_in_each_installation_of_a_toolchain(namespaced, home):
+def test_logins_in_each_installation_of_a_toolchain(either, home):
     npmrc, pip = "_authToken=MARK", "[global]\nindex-url = https://u:MARK@a.test"
     planted = {
         ".local/share/mise/installs/node/20/etc/npmrc": npmrc,
@@ -492,16 +492,16 @@ def test_logins_in_each_installation_of_a_toolchain(namespaced, home):
     for name, text in planted.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
-    done = namespaced.run(["cat", *(home / name for name in planted)])
+    done = either.run(["cat", *(home / name for name in planted)])
     assert (done.returncode, "MARK" in done.stdout, done.stdout.count("https://a.test")) == (0, False, 5)
     assert "without the variables that it sets" in done.denials[0].message
 
 
 @pytest.mark.parametrize(("name", "path"), [("NPM_CONFIG_USERCONFIG", ".cache"), ("CARGO_HOME", ".npmrc")])
 def test_a_variable_that_names_the_wrong_kind_of_thing_stops_nothing(
-    namespaced, home, write, monkeypatch, name, path
+    either, home, write, monkeypatch, name, path
 ):
     write(".npmrc", "fund=false")
     write(".cache/a", "")
     monkeypatch.setenv(name, str(home / path))
-    namespaced.ok("true")
+    either.ok("true")

@@ -17,8 +17,8 @@ from support.trees import build, snapshot
 
 
 @pytest.fixture
-def allow(namespaced):
-    def allow(*words, status=0, cwd=namespaced.root):
+def allow(either):
+    def allow(*words, status=0, cwd=either.root):
         done = pathguard("allow", *words, cwd=cwd, stdin=subprocess.DEVNULL)
         assert (done.returncode, "Traceback" in done.stderr) == (status, False), done
         return done.stdout + done.stderr
@@ -28,123 +28,121 @@ def allow(namespaced):
 
 @needs("curl")
 @pytest.mark.parametrize("kind", ["host", "port", "read", "write", "socket", "env", "dotenv"])
-def test_the_printed_command_is_the_cure(namespaced, allow, web, monkeypatch, kind):
+def test_the_printed_command_is_the_cure(either, allow, web, monkeypatch, kind):
     server, local = web(), web("127.0.0.1")
-    namespaced.build(".env = VITE_A=MARK")
+    either.build(".env = VITE_A=MARK")
     monkeypatch.setenv("DB_URL", "MARK")
-    (out := namespaced.top / "it's out").mkdir()
+    (out := either.top / "it's out").mkdir()
     (out / "a file").write_text("MARK")
     with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(namespaced.root / "db"))
+        listener.bind(str(either.root / "db"))
         listener.listen()
         command = {
             "host": f"curl -fs {server.authority}",
             "port": f"curl -fs localhost:{local.port}",
             "read": f"python3 -c 'import sys; open(sys.argv[1])' {shlex.quote(str(out / 'a file'))}",
-            "write": f"touch {namespaced.top}/out/new",
+            "write": f"touch {either.top}/out/new",
             "socket": "python3 -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"db\")'",
             "env": "echo ${DB_URL?}",
             "dotenv": "grep MARK .env",
         }[kind]
-        refused = namespaced.cli("run", "sh", "-c", command)
+        refused = either.cli("run", "sh", "-c", command)
         (words,) = map(shlex.split, re.findall(r"`pathguard allow (.*?)`", refused.stderr))
         assert (refused.returncode != 0, words[0]) == (True, kind)
         assert f"1   pathguard allow {shlex.join(words)}" in allow()
         allow(*words)
-        cured = namespaced.cli("run", "sh", "-c", command)
+        cured = either.cli("run", "sh", "-c", command)
         assert (cured.returncode, cured.stderr) == (0, "")
         assert "nothing that a grant would cure" in allow()
         allow("--remove", *words)
-        assert namespaced.cli("run", "sh", "-c", command).returncode != 0
+        assert either.cli("run", "sh", "-c", command).returncode != 0
 
 
-def test_hosts_and_ports_take_effect_in_a_running_command(namespaced, allow, echo):
+def test_hosts_and_ports_take_effect_in_a_running_command(either, allow, echo):
     server, local = echo(), echo("127.0.0.1")
     ways = f"good.test/{server.port} 127.0.0.2/{server.port} localhost/{local.port}"
     reaches = "(exec 3<>/dev/tcp/$way; echo hi >&3; head -1 <&3 | grep -q hi) 2>&-"
-    process = namespaced.paused(
+    process = either.paused(
         f"for way in {ways}; do until {reaches}; do sleep .02; done; done; touch opened;"
         f"for way in {ways}; do while {reaches}; do sleep .02; done; done; echo closed"
     )
-    (namespaced.root / "go").touch()
+    (either.root / "go").touch()
     assert not (server.lines or local.lines)
     allow("host", *server.rules)
     allow("port", str(local.port))
-    namespaced.until((namespaced.root / "opened").exists)
+    either.until((either.root / "opened").exists)
     allow("--remove", "host", *server.rules)
     allow("--remove", "port", str(local.port))
     assert process.wait(60).stdout == "closed\n"
 
 
 @needs("curl")
-def test_a_running_server_stays_in_reach_and_can_be_published(namespaced, allow):
+def test_a_running_server_stays_in_reach_and_can_be_published(either, allow):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    namespaced.sandbox.start(f"python3 -m http.server {port} --bind 127.0.0.1")
+    either.sandbox.start(f"python3 -m http.server {port} --bind 127.0.0.1")
     allow("publish", str(port))
     allow("read", "../out")
     allow("env", "A=1")
-    namespaced.until(lambda: subprocess.run(["curl", "-so/dev/null", f"localhost:{port}"]).returncode == 0)
-    assert namespaced.cli("run", "curl", "-s", f"localhost:{port}").returncode == 0
-    assert namespaced.ok("echo $A") == "1\n"
+    either.until(lambda: subprocess.run(["curl", "-so/dev/null", f"localhost:{port}"]).returncode == 0)
+    assert either.cli("run", "curl", "-s", f"localhost:{port}").returncode == 0
+    assert either.ok("echo $A") == "1\n"
 
 
-def test_a_grant_is_for_one_project_and_its_sub_folders(namespaced, allow):
-    namespaced.build(".git/\nsub/\nclone/.git/\n../other/")
-    allow("read", "../../out/s.txt", cwd=namespaced.root / "sub")
+def test_a_grant_is_for_one_project_and_its_sub_folders(either, allow):
+    either.build(".git/\nsub/\nclone/.git/\n../other/")
+    allow("read", "../../out/s.txt", cwd=either.root / "sub")
     for root, is_granted in {".": True, "sub": True, "clone": False, "../other": False}.items():
-        with Guard(namespaced.root / root) as guard:
-            assert bool(guard.check(namespaced.top / "out/s.txt")) == is_granted
-    with Guard(namespaced.root, load=False) as guard, pytest.raises(Denied):
+        with Guard(either.root / root) as guard:
+            assert bool(guard.check(either.top / "out/s.txt")) == is_granted
+    with Guard(either.root, load=False) as guard, pytest.raises(Denied):
         guard.read_text("../out/s.txt")
 
 
 @pytest.mark.parametrize("hiding", ["", "env -u PATHGUARD_SANDBOX"])
-def test_an_agent_cannot_grant_anything(namespaced, allow, home, hiding):
+def test_an_agent_cannot_grant_anything(either, allow, home, hiding):
     """Not even with pathguard at hand, and the whole home as a root."""
     import pathguard as package
 
     allow("host", "a.test")
     state = snapshot(home / ".local/state/pathguard/grants")
     source = os.path.dirname(package.__path__[0])
-    namespaced.open(write=[home], read=[source], set={"PYTHONPATH": source, "PYTHONDONTWRITEBYTECODE": "1"})
-    done = namespaced.run(f"{hiding} python3 -m pathguard allow env TOKEN")
+    either.open(write=[home], read=[source], set={"PYTHONPATH": source, "PYTHONDONTWRITEBYTECODE": "1"})
+    done = either.run(f"{hiding} python3 -m pathguard allow env TOKEN")
     assert done.returncode != 0
     assert hiding or "only the user can grant" in done.stderr
     assert snapshot(home / ".local/state/pathguard/grants") == state
 
 
-def test_a_link_that_is_aimed_elsewhere_later_voids_the_grant(namespaced, allow):
-    build(namespaced.top, "docs/\nproj/link -> ../docs")
+def test_a_link_that_is_aimed_elsewhere_later_voids_the_grant(either, allow):
+    build(either.top, "docs/\nproj/link -> ../docs")
     allow("read", "link")
-    namespaced.ok("ln -sfn ../out link")
-    done = namespaced.cli("run", "cat", "link/s.txt")
+    either.ok("ln -sfn ../out link")
+    done = either.cli("run", "cat", "link/s.txt")
     assert (done.stdout, "now leads elsewhere" in done.stderr) == ("", True)
     allow("--remove", "read", "link")
 
 
-def test_a_granted_folder_that_is_gone_stops_nothing(namespaced, allow):
-    build(namespaced.top, "docs/")
+def test_a_granted_folder_that_is_gone_stops_nothing(either, allow):
+    build(either.top, "docs/")
     allow("read", "../docs")
-    (namespaced.top / "docs").rmdir()
-    done = namespaced.cli("run", "true")
+    (either.top / "docs").rmdir()
+    done = either.cli("run", "true")
     assert (done.returncode, "is missing" in done.stderr) == (0, True)
 
 
-def test_the_later_of_read_and_write_holds(namespaced, allow):
+def test_the_later_of_read_and_write_holds(either, allow):
     allow("read", "../out")
-    assert (
-        f"`pathguard allow write {namespaced.top}/out`" in namespaced.cli("run", "touch", "../out/a").stderr
-    )
+    assert f"`pathguard allow write {either.top}/out`" in either.cli("run", "touch", "../out/a").stderr
     allow("write", "../out")
-    assert namespaced.cli("run", "touch", "../out/a").returncode == 0
+    assert either.cli("run", "touch", "../out/a").returncode == 0
 
 
-def test_a_value_is_never_shown(namespaced, allow):
+def test_a_value_is_never_shown(either, allow):
     shown = allow("env", "KEY=MARK-value") + allow("host", "https://u:MARK@a.test/") + allow()
-    assert namespaced.cli("run", "sh", "-c", "test $KEY = MARK-value").returncode == 0
+    assert either.cli("run", "sh", "-c", "test $KEY = MARK-value").returncode == 0
     for words in (["policy"], ["policy", "--json"], ["log"]):
-        shown += namespaced.cli(*words).stdout
+        shown += either.cli(*words).stdout
     assert ("MARK" in shown, "KEY=..." in shown) == (False, True)
 
 
@@ -182,12 +180,12 @@ def test_bad_input_changes_nothing(allow, home, words, cause):
 
 
 @pytest.mark.parametrize(("text", "cause"), [("{", "it is damaged"), ('{"version": 2}', "a newer pathguard")])
-def test_a_damaged_record_is_an_error(namespaced, allow, home, text, cause):
+def test_a_damaged_record_is_an_error(either, allow, home, text, cause):
     allow("port", "5432")
     (file,) = home.glob(".local/state/pathguard/grants/*.json")
     assert json.loads(file.read_text())["grants"] == [{"kind": "port", "value": "5432", "resolved": ""}]
     file.write_text(text)
-    assert cause in namespaced.cli("run", "true").stderr
+    assert cause in either.cli("run", "true").stderr
 
 
 def read_until(terminal, text, seen=b""):
@@ -197,12 +195,10 @@ def read_until(terminal, text, seen=b""):
     return seen
 
 
-def test_on_a_terminal_it_offers_the_recent_refusals(namespaced, allow):
-    namespaced.cli("run", "sh", "-c", "getent hosts one.test; getent hosts two.test")
+def test_on_a_terminal_it_offers_the_recent_refusals(either, allow):
+    either.cli("run", "sh", "-c", "getent hosts one.test; getent hosts two.test")
     ours, theirs = os.openpty()
-    with subprocess.Popen(
-        [*PATHGUARD, "allow"], cwd=namespaced.root, stdin=theirs, stdout=theirs, stderr=theirs
-    ):
+    with subprocess.Popen([*PATHGUARD, "allow"], cwd=either.root, stdin=theirs, stdout=theirs, stderr=theirs):
         assert b"2   pathguard allow host one.test" in read_until(ours, b"Enter for none")
         os.write(ours, b"2\n")
     os.close(ours)
@@ -218,9 +214,9 @@ def test_on_a_terminal_it_offers_the_recent_refusals(namespaced, allow):
         (": </dev/tcp/127.0.0.1/6379", "allow port"),
     ],
 )
-def test_a_refusal_in_an_interactive_shell_is_explained_at_once(namespaced, line, cure):
+def test_a_refusal_in_an_interactive_shell_is_explained_at_once(either, line, cure):
     ours, theirs = os.openpty()
-    with namespaced.start_cli("run", "bash", "--norc", stdin=theirs, stdout=theirs, stderr=theirs) as shell:
+    with either.start_cli("run", "bash", "--norc", stdin=theirs, stdout=theirs, stderr=theirs) as shell:
         try:
             os.write(ours, f"{line}\n".encode())
             assert b"pathguard: " in read_until(ours, cure.encode())
@@ -231,10 +227,8 @@ def test_a_refusal_in_an_interactive_shell_is_explained_at_once(namespaced, line
 
 
 @pytest.mark.parametrize("line", ["cat ../out/s.txt 2>&1", "cat ../out/s.txt 2>&1 | tail -1"])
-def test_a_refusal_behind_a_redirection_is_explained(namespaced, line):
-    assert (
-        f"`pathguard allow read {namespaced.top}/out/s.txt`" in namespaced.cli("run", "sh", "-c", line).stderr
-    )
+def test_a_refusal_behind_a_redirection_is_explained(either, line):
+    assert f"`pathguard allow read {either.top}/out/s.txt`" in either.cli("run", "sh", "-c", line).stderr
 
 
 @pytest.mark.parametrize(
@@ -253,8 +247,8 @@ def test_a_refusal_behind_a_redirection_is_explained(namespaced, line):
         ("~/.aws/credentials", "read", "usually holds credentials"),
     ],
 )
-def test_the_advice_is_the_narrowest(namespaced, home, path, access, advice):
-    with Guard(namespaced.root) as guard:
+def test_the_advice_is_the_narrowest(either, home, path, access, advice):
+    with Guard(either.root) as guard:
         message = guard.check(os.path.expanduser(path), access).message
     assert advice.format(home=home) in message
     assert not re.search(r"allow.read \S*\.(ssh|gnupg)", message)

@@ -22,11 +22,11 @@ def aimed(command, server, name):
     return command.replace("NAME", name).replace("PORT", str(server.port))
 
 
-def reaches_by_name(namespaced, server, command):
+def reaches_by_name(either, server, command):
     """`command` has NAME and PORT for the server. Returns its output."""
-    expected = namespaced.unconfined(aimed(command, server, "127.0.0.2"))
-    namespaced.open(hosts=server.rules)
-    assert namespaced.ok(aimed(command, server, "good.test")) == expected
+    expected = either.unconfined(aimed(command, server, "127.0.0.2"))
+    either.open(hosts=server.rules)
+    assert either.ok(aimed(command, server, "good.test")) == expected
     return expected
 
 
@@ -36,7 +36,7 @@ def cures(result):
 
 
 @pytest.fixture
-def daemon(namespaced):
+def daemon(either):
     """Starts a program on the host, and waits until it listens on the Unix socket at `path`."""
     with ExitStack() as stack:
 
@@ -48,7 +48,7 @@ def daemon(namespaced):
                 with socket.socket(socket.AF_UNIX) as probe:
                     return probe.connect_ex(str(path)) == 0
 
-            namespaced.until(listens)
+            either.until(listens)
 
         yield start
 
@@ -71,11 +71,11 @@ def redis(daemon, serve, tmp_path):
 @needs("git", "ssh", "ssh-agent")
 @pytest.mark.skipif(not (TOOLS / ".venv").is_dir(), reason="needs `make peer-tools`")
 @pytest.mark.parametrize("key", ["file", "agent"])
-def test_git_over_ssh(namespaced, serve, daemon, pages, home, monkeypatch, key):
-    top = namespaced.top
+def test_git_over_ssh(either, serve, daemon, pages, home, monkeypatch, key):
+    top = either.top
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    namespaced.unconfined("git init -q && git add . && git commit -qm one", cwd=pages)
-    namespaced.unconfined("for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done", cwd=top)
+    either.unconfined("git init -q && git add . && git commit -qm one", cwd=pages)
+    either.unconfined("for key in host user; do ssh-keygen -q -t ed25519 -N '' -f $key; done", cwd=top)
     argv = [TOOLS / ".venv/bin/python", TOOLS / "ssh_server.py", top / "host", top / "user.pub"]
     server = serve(lambda line, _: subprocess.run(argv, stdin=line))
     (home / ".ssh").mkdir(mode=0o700)
@@ -84,29 +84,29 @@ def test_git_over_ssh(namespaced, serve, daemon, pages, home, monkeypatch, key):
     )
     grants = {}
     if key == "file":
-        namespaced.unconfined("cp -p ../user deploy")
+        either.unconfined("cp -p ../user deploy")
     else:
         daemon(agent := top / "agent", "ssh-agent", "-D", "-a", agent)
         monkeypatch.setenv("SSH_AUTH_SOCK", str(agent))
-        namespaced.unconfined("ssh-add ../user && cp -p ../user.pub deploy && chmod 600 deploy")
+        either.unconfined("ssh-add ../user && cp -p ../user.pub deploy && chmod 600 deploy")
         grants = {"ssh_agent": True}
     command = f'GIT_SSH_COMMAND="{SSH} -i deploy" git ls-remote ssh://git@NAME:PORT{pages}'
-    expected = namespaced.unconfined(aimed(command, server, "127.0.0.2"))
+    expected = either.unconfined(aimed(command, server, "127.0.0.2"))
     assert "refs/heads/main" in expected
-    namespaced.open(hosts=server.rules, **grants)
-    result = namespaced.run(aimed(command, server, "good.test"))
+    either.open(hosts=server.rules, **grants)
+    result = either.run(aimed(command, server, "good.test"))
     assert (result.returncode, result.stdout) == (0, expected), result
 
 
 @needs("node")
-def test_nodes_fetch(namespaced, web):
+def test_nodes_fetch(either, web):
     command = "node -e \"fetch('http://NAME:PORT/').then(reply => reply.text()).then(console.log)\""
-    assert reaches_by_name(namespaced, web(), command) == "MARK\n"
+    assert reaches_by_name(either, web(), command) == "MARK\n"
 
 
 @needs("java")
-def test_javas_url_and_socket(namespaced, web):
-    (namespaced.root / "Get.java").write_text("""
+def test_javas_url_and_socket(either, web):
+    (either.root / "Get.java").write_text("""
         class Get {
             public static void main(String[] to) throws Exception {
                 var url = java.net.URI.create("http://" + to[0] + ":" + to[1] + "/").toURL();
@@ -118,16 +118,16 @@ def test_javas_url_and_socket(namespaced, web):
         }
     """)
     command = "java -XX:TieredStopAtLevel=1 Get.java NAME PORT"
-    assert reaches_by_name(namespaced, web(), command) == "MARK" * 2
+    assert reaches_by_name(either, web(), command) == "MARK" * 2
 
 
 @needs("redis-cli", "redis-server")
-def test_redis_cli(namespaced, redis):
-    assert reaches_by_name(namespaced, redis(), "redis-cli -h NAME -p PORT echo MARK") == "MARK\n"
+def test_redis_cli(either, redis):
+    assert reaches_by_name(either, redis(), "redis-cli -h NAME -p PORT echo MARK") == "MARK\n"
 
 
 @needs("psql")
-def test_psql(namespaced, serve):
+def test_psql(either, serve):
     def postgres(line, _):
         """Declines encryption, lets anyone in, and answers one query."""
 
@@ -142,21 +142,21 @@ def test_psql(namespaced, serve):
         line.recv(65536)
 
     command = "psql -X -h NAME -p PORT -U ada -c 'select 1'"
-    assert reaches_by_name(namespaced, serve(postgres), command) == "MARK\n"
+    assert reaches_by_name(either, serve(postgres), command) == "MARK\n"
 
 
 @needs("redis-cli", "redis-server")
-def test_redis_cli_is_told_of_host_port(namespaced, redis):
+def test_redis_cli_is_told_of_host_port(either, redis):
     server = redis("127.0.0.1")
     command = f"redis-cli -p {server.port} ping"
-    assert namespaced.unconfined(command) == "PONG\n"
-    assert f"--host-port {server.port}" in cures(namespaced.run(command))
-    namespaced.open(host_ports=[server.port])
-    assert namespaced.ok(command) == "PONG\n"
+    assert either.unconfined(command) == "PONG\n"
+    assert f"--host-port {server.port}" in cures(either.run(command))
+    either.open(host_ports=[server.port])
+    assert either.ok(command) == "PONG\n"
 
 
 @needs("/usr/bin/pip3")
-def test_pip_is_told_of_host_port(namespaced, web, pages):
+def test_pip_is_told_of_host_port(either, web, pages):
     server = web("127.0.0.1")
     (pages / "tiny").mkdir()
     (pages / "tiny/tiny-1-py3-none-any.whl").touch()
@@ -164,11 +164,11 @@ def test_pip_is_told_of_host_port(namespaced, web, pages):
         "PIP_CONFIG_FILE=/dev/null pip3 --isolated --disable-pip-version-check --retries 0 "
         f"index versions -i http://{server.authority}/ tiny"
     )
-    assert "tiny (1)" in namespaced.unconfined(command)
-    assert f"--host-port {server.port}" in cures(namespaced.run(command))
+    assert "tiny (1)" in either.unconfined(command)
+    assert f"--host-port {server.port}" in cures(either.run(command))
 
 
 @needs("ssh")
-def test_ssh_is_told_how_to_allow_a_name(namespaced):
-    namespaced.open(hosts="good.test")
-    assert "pathguard allow host bad.test:22" in cures(namespaced.run(f"{SSH} git@bad.test true"))
+def test_ssh_is_told_how_to_allow_a_name(either):
+    either.open(hosts="good.test")
+    assert "pathguard allow host bad.test:22" in cures(either.run(f"{SSH} git@bad.test true"))

@@ -103,9 +103,9 @@ def test_a_file_that_is_written_after_a_move_has_touched_it(kept, move):
 
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
-def test_going_back_a_point_at_a_time(kept_on_either, seed):
-    points = history(kept_on_either, random.Random(f"stepwise {seed}"))
-    mine = parted(kept_on_either.tree())[1]
+def test_going_back_a_point_at_a_time(kept, seed):
+    points = history(kept, random.Random(f"stepwise {seed}"))
+    mine = parted(kept.tree())[1]
     for last, tree in reversed(points):
-        rewind_to(kept_on_either, last)
-        assert parted(kept_on_either.tree()) == (tree, mine), last
+        rewind_to(kept, last)
+        assert parted(kept.tree()) == (tree, mine), last

@@ -147,6 +147,7 @@ class Arrival:
             [*shown.paths, os.path.dirname(pathguard.__file__)],
             [self.argv[0], sys.executable, *shown.programs],
             shown.covers,
+            self.places.variables,
         )
 
     def _note_credentials(self, sources: list[str]) -> None:

@@ -4,6 +4,7 @@ import os
 from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
+from pathguard.base.paths import innermost
 from pathguard.base.state import digest
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import Cover, LandlockPlan, MountPlan, Outskirts, Prepare
@@ -22,11 +23,11 @@ class Walls(NamedTuple):
     covers: list[Cover] | None  # None if this backend cannot cover a name
     unenforced: list[str]
     trusting: dict[str, str]  # the variables that name certificates. These always win
+    moved: dict[str, str]  # the folders that the command finds elsewhere than the user does
 
 
 class Backend(Protocol):
-    @property
-    def has_proxy(self) -> bool: ...
+    def has_proxy(self, *, has_broker: bool) -> bool: ...
 
     def preparation(self, *, has_broker: bool) -> Prepare: ...
 
@@ -34,6 +35,11 @@ class Backend(Protocol):
         self, plan: Plan, gateway: Gateway, terminal: str | None, memory: int | None
     ) -> AbstractContextManager[Walls]:
         """Raises SandboxError if the plan asks for more than this backend can enforce."""
+
+
+def moved_by(moves: dict[str, str], path: str) -> str | None:
+    top = innermost(moves, path)
+    return moves[top] + path[len(top) :] if top else None
 
 
 def private_folders(state: str, home: Home) -> dict[str, str]:

@@ -1,31 +1,42 @@
 """The backend for where there are no user namespaces."""
 
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from pathguard.base.display import quoted
 from pathguard.base.locations import config_folder, state_folder
-from pathguard.base.paths import contains
+from pathguard.base.paths import contains, innermost
 from pathguard.sandbox.backends import Walls, private_folders
 from pathguard.sandbox.backends.moved_home import MovedHome
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
-from pathguard.sandbox.protocol import LandlockPlan, Outskirts, Prepare
+from pathguard.sandbox.protocol import (
+    Cover,
+    CoverAgain,
+    CoverType,
+    LandlockPlan,
+    Outskirts,
+    Prepare,
+    Routes,
+    SharedHost,
+)
 from pathguard.sandbox.supervisor import landlock
 from pathguard.sandbox.view.environment import GIT_CONFIG, host_proxy
-from pathguard.sandbox.view.plan import Plan
+from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
+from pathguard.sandbox.view.plan import MASKS, Plan
 
 
 class LandlockBackend(NamedTuple):
     state: str
+    room: str
     waived: frozenset[str]
     why: str  # it is in use
 
-    @property
-    def has_proxy(self) -> bool:
-        return False
+    def has_proxy(self, *, has_broker: bool) -> bool:
+        return has_broker and "hosts" not in self.waived
 
     def preparation(self, *, has_broker: bool) -> Prepare:
         return Prepare(None, "", has_broker)
@@ -36,50 +47,76 @@ class LandlockBackend(NamedTuple):
     ) -> Iterator[Walls]:
         import shutil
 
-        exposed = [path for path in plan.secrets if any(contains(top, path) for top in plan.writable)]
-        self._require_enforceable(plan, exposed, gateway)
-        scratch = f"{self.state}/runs/{os.urandom(8).hex()}"
+        abi, scratch = landlock.abi(), f"{self.state}/runs/{os.urandom(8).hex()}"
+        self._require_enforceable(abi, plan, gateway)
         around, tmp, settings = plan.surroundings, f"{self.state}/tmp", f"{scratch}/settings"
         home = MovedHome(around.home, f"{scratch}/home", private_folders(self.state, around.home))
         private, files = [tmp, *home.writable], [file.path for file in plan.files]
         writable = [*plan.writable, *(file.path for file in plan.files if file.writable)]
-        unenforced = [
-            f"the Landlock backend is in use, since {self.why}",
-            *([f"denied files are exposed ({len(exposed):,}, waived)"] if exposed else []),
-            *(["the whole network is open (waived)"] if gateway.is_wanted else []),
-            *([] if plan.has_broker else ["changes to protected files are reported, not prevented"]),
-            *home.unenforced,
-            *landlock.unenforced(has_broker=plan.has_broker),
-        ]
-        variables = home.variables | (host_proxy() if gateway.is_wanted else {})
-        variables |= {"TMPDIR": tmp, "GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
+        needs_masks = (
+            plan.secrets or _settings_with_logins(plan) or (home.hidden and plan.enclosure is not None)
+        )
+        opens_network = gateway.is_wanted and "hosts" in self.waived
+        variables, routes = (host_proxy() if opens_network else {}), None
+        if plan.has_broker and not opens_network:
+            variables, routes = gateway.prepare_door()
+        variables |= home.variables | _naming_tmp(tmp) | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
+        own_files, trusting = plan.git.files(settings), {}
+        if wallet := gateway.wallet:
+            own_files |= wallet.roots.files(wallet.identity.certificate)
+            trusting = wallet.roots.variables(settings)
         try:
-            os.makedirs(settings)
-            for name, data in plan.git.files(settings).items():
+            os.makedirs(f"{settings}/empty")
+            for name, data in own_files.items():
                 with open(f"{settings}/{name}", "wb") as file:
                     file.write(data)
+            resolver = os.path.realpath("/etc/resolv.conf")
+            new_terminals = [os.path.realpath("/dev/ptmx")] * plan.has_broker
             order = LandlockPlan(
-                readable=[
-                    *around.system,
-                    *home.toolchains,
-                    *plan.tops,
-                    *files,
-                    settings,
-                    os.path.realpath("/etc/resolv.conf"),
-                ],
+                abi,
+                readable=[*around.system, *home.toolchains, *plan.tops, *files, settings, resolver],
                 writable=[*([] if plan.has_broker else writable), *private, *filter(None, [terminal])],
-                hidden=[*around.secrets, *home.hidden, *set(plan.secrets).difference(exposed)],
-                opens_network=gateway.is_wanted,
-                devices=plan.granted.devices,
+                hidden=[*around.secrets, *home.hidden, *set(plan.secrets).difference(_exposed(plan))],
+                opens_network=opens_network,
+                devices=[*landlock.DEVICES, *new_terminals, *plan.granted.devices],
                 watched=home.furnish(files, f"{self.state}/home/copies"),
+                traps_every_open=bool(needs_masks) and plan.has_broker and "deny" not in self.waived,
+                shares_memory=not plan.has_broker and landlock.shared_memory_is_vacant(),
             )
-            outskirts = Outskirts([*private, "/dev", "/proc"], [], has_mounts=False)
-            yield Walls(order, outskirts, variables, None, unenforced, {})
+            host = self._for_broker(plan, order, gateway, routes, f"{settings}/empty")
+            outskirts = Outskirts([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
+            covers = plan.covers if order.traps_every_open else None
+            unenforced = [
+                f"the Landlock backend is in use, since {self.why}",
+                *_gaps(plan, order),
+                *home.unenforced,
+            ]
+            yield Walls(order, outskirts, variables, covers, unenforced, trusting, home.moves)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    def _require_enforceable(self, plan: Plan, exposed: list[str], gateway: Gateway) -> None:
-        if landlock.abi() < landlock.MINIMUM_ABI:
+    def _for_broker(
+        self, plan: Plan, order: LandlockPlan, gateway: Gateway, routes: Routes | None, empty_folder: str
+    ) -> SharedHost:
+        around = plan.surroundings
+        shown = [
+            file
+            for file in around.home.covers
+            if file.path not in around.secrets and not plan.holds(file.path)
+        ]
+        covers = [Cover(file.path, CoverType.STAND_IN) for file in shown]
+        covers += [cover for cover in plan.covers if cover.type in MASKS]
+        sockets = {path: path for path in plan.granted.sockets}
+        if plan.granted.ssh_agent:
+            sockets[SSH_AGENT_INSIDE] = gateway.filter_ssh_agent(plan.granted.ssh_agent)
+        masks = (
+            CoverAgain(covers, [*shown, *plan.env_files]) if order.traps_every_open else CoverAgain([], [])
+        )
+        listeners = f"{self.state}/runs/{self.room}-listeners"
+        return SharedHost(order, masks, empty_folder, routes, listeners, sockets, plan.enclosure)
+
+    def _require_enforceable(self, abi: int, plan: Plan, gateway: Gateway) -> None:
+        if abi < landlock.MINIMUM_ABI:
             raise SandboxError(
                 f"No sandbox backend works here: {self.why}, and Landlock needs Linux 6.2 or later with "
                 "Landlock turned on. Nothing was run. `pathguard doctor` tells more."
@@ -90,26 +127,83 @@ class LandlockBackend(NamedTuple):
                     f"The root {quoted(root)} holds pathguard's own files, which the Landlock backend cannot "
                     f"hide. It is in use since {self.why}."
                 )
-        if exposed and "deny" not in self.waived:
+        if not plan.has_broker:
+            self._require_no_need_of_a_broker(plan, gateway)
+        if "hosts" in self.waived and (gateway.wallet or (plan.granted.ssh_agent and gateway.is_wanted)):
+            raise SandboxError(
+                "Secrets, logins and ssh's agent need the proxy, which --waive hosts goes without. "
+                "Nothing was run. Leave that flag out: the Landlock backend can filter by host."
+            )
+
+    def _require_no_need_of_a_broker(self, plan: Plan, gateway: Gateway) -> None:
+        def refuse(what: str, waiver: str = "") -> SandboxError:
+            return SandboxError(
+                f"{what} needs the broker or bubblewrap. There is no broker, since {plan.why_no_broker}, and "
+                f"the Landlock backend is in use, since {self.why}. Nothing was run. "
+                f"`pathguard doctor` tells more.{waiver}"
+            )
+
+        if (exposed := _exposed(plan)) and "deny" not in self.waived:
             more = f" and {len(exposed) - 1:,} more" * (len(exposed) > 1)
-            raise SandboxError(
-                f"{quoted(exposed[0])}{more} would be readable: the Landlock backend cannot hide a file "
-                f"inside a root. It is in use since {self.why}. Nothing was run. Move it out of the project, "
-                "make bubblewrap work (see `pathguard doctor`), or accept this with --waive deny."
-            )
+            raise refuse(f"Hiding {quoted(exposed[0])}{more}", " To let it be read, pass --waive deny.")
         if socket := next(iter(plan.granted.sockets), plan.granted.ssh_agent):
-            raise SandboxError(
-                f"The Landlock backend cannot grant the socket {quoted(socket)}. "
-                f"It is in use since {self.why}. Nothing was run."
-            )
-        if gateway.wallet:
-            raise SandboxError(
-                f"Secrets and logins need the proxy, which the Landlock backend lacks. It is in use since "
-                f"{self.why}. Nothing was run. Make bubblewrap work (see `pathguard doctor`)."
-            )
+            raise refuse(f"Granting the socket {quoted(socket)}")
+        if gateway.wallet or plan.enclosure is not None:
+            raise refuse("Keeping a secret or a login from a command")
         if gateway.is_wanted and "hosts" not in self.waived:
-            raise SandboxError(
-                "The policy allows some hosts or ports, and the Landlock backend can only close the network "
-                f"or open all of it. It is in use since {self.why}. Nothing was run. Make bubblewrap work "
-                "(see `pathguard doctor`), or open the whole network with --waive hosts."
+            raise refuse(
+                "Allowing only some hosts or ports", " To open the whole network, pass --waive hosts."
             )
+
+
+def _naming_tmp(tmp: str) -> dict[str, str]:
+    return dict.fromkeys(("TMPDIR", "TMUX_TMPDIR"), tmp)
+
+
+def _exposed(plan: Plan) -> list[str]:
+    """The denied names that Landlock alone cannot hide."""
+    return [path for path in plan.secrets if innermost(plan.writable, path)]
+
+
+def _settings_with_logins(plan: Plan) -> list[str]:
+    """In the system's folders. Tools need the rest of such a file, so it cannot simply be closed."""
+    system, home, _ = plan.surroundings
+    return [path for path, _, _ in home.covers if path in home.with_logins and innermost(system, path)]
+
+
+def _may_be_a_program(path: str) -> bool:
+    with suppress(OSError):
+        mode = os.lstat(path).st_mode
+        return bool(mode & 0o111) and not stat.S_ISLNK(mode)
+    return False
+
+
+def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
+    """Where this falls short of namespaces."""
+    if order.traps_every_open:
+        if any(map(_may_be_a_program, _exposed(plan))):
+            yield "a race can start a denied program"
+    elif exposed := _exposed(plan):
+        yield f"denied files are exposed ({len(exposed):,}, waived)"
+    if not order.traps_every_open and (settings := _settings_with_logins(plan)):
+        yield f"{quoted(settings[0])} is shown with any login in it"
+    if order.opens_network:
+        yield "the whole network is open (waived)"
+    elif plan.has_broker:
+        yield "the host's programs can reach a command's ports"
+        yield "no datagrams are sent"
+    yield "names, modes and times outside the roots and the host's processes can be seen"
+    yield "/tmp is closed, so programs must use $TMPDIR"
+    if order.abi < landlock.IOCTL_DEV_ABI:
+        yield "a device inside a root takes ioctls (before Linux 6.10)"
+    if plan.has_broker:
+        return
+    yield "changes to protected files are reported, not prevented"
+    yield "modes, times and extended attributes outside the roots can be changed"
+    yield "no local sockets or new terminals"
+    if order.shares_memory:
+        yield "/dev/shm is shared with the host"
+    else:
+        yield "/dev/shm is in use and so closed, which breaks Python's multiprocessing"
+    if order.abi < landlock.SCOPES_ABI:
+        yield "the host's processes can be signalled (before Linux 6.12)"

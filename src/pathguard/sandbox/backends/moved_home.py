@@ -4,8 +4,9 @@ import os
 from contextlib import suppress
 
 from pathguard.base import state
-from pathguard.base.paths import contains, innermost
+from pathguard.base.paths import innermost
 from pathguard.guard.beneath import Changed
+from pathguard.sandbox.backends import moved_by
 from pathguard.sandbox.hostfiles import parent_of
 from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.home.table import PLACES
@@ -20,16 +21,15 @@ class MovedHome:
         self._home = home
         self._folder = folder
         self._private = private
-        self._moves = {home.folder: folder} | private
+        self.moves = {home.folder: folder} | private
         self.writable = [folder, *private.values()]
         self.toolchains = [*home.toolchains, *(path for cache in home.caches for path in cache.toolchains)]
-        # Nothing can be put in their place. The system's own are left, since all users can read them.
+        # Only the broker can put anything in their place.
         self.hidden = [file.path for file in home.covers if innermost(self.toolchains, file.path)]
         self.unenforced = ["the host's package caches are not shown"] * bool(home.caches)
 
     def _moved(self, path: str) -> str | None:
-        top = innermost(self._moves, path)
-        return self._moves[top] + path[len(top) :] if top else None
+        return moved_by(self.moves, path)
 
     @property
     def variables(self) -> dict[str, str]:
@@ -51,8 +51,8 @@ class MovedHome:
         """
         os.makedirs(self._folder)
         for path, target in self._private.items():
-            if contains(self._home.folder, path):
-                self._put(self._folder + path[len(self._home.folder) :], target)
+            if above := self._moved(os.path.dirname(path)):
+                self._put(f"{above}/{os.path.basename(path)}", target)
         shown = [*self._home.toolchains, *granted]
         for path in (*self.toolchains, *granted):
             if not innermost(shown, os.path.dirname(path)):
@@ -85,6 +85,8 @@ class MovedHome:
                     os.open(new, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent), "wb"
                 ) as file:
                     file.write(content)
+            with suppress(OSError):
+                os.rmdir(name, dir_fd=parent)  # a mount point that the other backend has left
             try:
                 os.rename(new, name, src_dir_fd=parent, dst_dir_fd=parent)
             except OSError:

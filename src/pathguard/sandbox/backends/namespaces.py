@@ -37,8 +37,7 @@ class NamespacesBackend(NamedTuple):
     state: str
     register: str
 
-    @property
-    def has_proxy(self) -> bool:
+    def has_proxy(self, *, has_broker: bool) -> bool:
         return True
 
     def preparation(self, *, has_broker: bool) -> Prepare:
@@ -88,7 +87,6 @@ class NamespacesBackend(NamedTuple):
         outskirts = Outskirts(
             [*(path for path, kind, _ in mounts if kind in _WRITABLE), "/dev", "/proc"],
             [path for path, kind, _ in mounts if kind in (MountType.READ_ONLY, MountType.SCAFFOLD)],
-            has_mounts=True,
             caches=(*private, *(cache.path for cache in home.caches)),
         )
         variables = (
@@ -98,7 +96,7 @@ class NamespacesBackend(NamedTuple):
         )
         unenforced = ["new protected names are reported, not prevented; new denied files are not masked"]
         return nullcontext(
-            Walls(order, outskirts, variables, covers, [] if plan.has_broker else unenforced, trusting)
+            Walls(order, outskirts, variables, covers, [] if plan.has_broker else unenforced, trusting, {})
         )
 
     def _caches(self, plan: Plan, private: dict[str, str]) -> Caches:

@@ -9,7 +9,7 @@ import sys
 
 from pathguard.base.linux import AT_FDCWD, libc, syscall
 from pathguard.guard.beneath import PATH_MAX, Owned, failure
-from pathguard.sandbox.broker.listener import Listener
+from pathguard.sandbox.broker.listener import Listener, Reply
 
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 _LARGEST_READ = 65536  # XATTR_SIZE_MAX
@@ -17,6 +17,7 @@ _USUAL_PATH = 256
 _REMEMBERED_THREADS = 64
 _OWN_PROC = r"/proc/(?:thread-)?self(?=/|$)"
 _ENCODING = sys.getfilesystemencoding()
+_ERESTARTSYS = 512  # the kernel turns it into EINTR or a restart, as the signal's handler asks
 OWN_UMASK = 0o077  # for the files in the state folder
 DELETED = " (deleted)"
 
@@ -32,7 +33,7 @@ class Caller:
         self.root = root  # the command's "/". It cannot chroot
         self.thread = 0
         self._listener = listener
-        self._id = 0
+        self.id = 0  # of its call
         self._umask = -1
         self._buffer = ctypes.create_string_buffer(_LARGEST_READ + 1)
         self._local = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _LARGEST_READ)
@@ -40,10 +41,31 @@ class Caller:
         self._statuses: dict[int, int] = {}
 
     def begin(self, id: int, thread: int) -> None:
-        self._id, self.thread = id, thread
+        self.id, self.thread = id, thread
 
     def require_waiting(self) -> None:
-        self._listener.require_waiting(self._id)
+        self._listener.require_waiting(self.id)
+
+    def is_waiting(self, id: int) -> bool:
+        try:
+            self._listener.require_waiting(id)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def keep_waiting(self) -> Reply:
+        """For a call that would block. Only a fatal signal ends the wait by itself."""
+        if self._has_signal_pending():
+            raise failure(_ERESTARTSYS)
+        return Reply.LATER
+
+    @property
+    def process(self) -> int:
+        return int(self._status_field(b"Tgid"))
+
+    @property
+    def umask(self) -> int:
+        return int(self._status_field(b"Umask"), 8)
 
     def _copy(self, address: int, size: int) -> int:
         """The count, which is short if the memory ends."""
@@ -101,6 +123,12 @@ class Caller:
         except OSError as error:
             raise _about_a_descriptor(error) from None
 
+    def status_of(self, descriptor: int) -> os.stat_result:
+        try:
+            return os.stat(f"/proc/{self.thread}/fd/{descriptor}")
+        except OSError as error:
+            raise _about_a_descriptor(error) from None
+
     def pin(self, descriptor: int) -> int:
         try:
             return os.open(self.link_to(descriptor), os.O_PATH)
@@ -109,20 +137,20 @@ class Caller:
 
     def borrow(self, descriptor: int) -> int:
         """A copy of the descriptor itself, as a socket needs."""
-        with Owned(syscall(_PIDFD_OPEN, int(self._status_field(b"Tgid")), 0)) as process:
+        with Owned(syscall(_PIDFD_OPEN, self.process, 0)) as process:
             self.require_waiting()
             return syscall(_PIDFD_GETFD, process, descriptor, 0)
 
     def adopt_umask(self) -> None:
         """The kernel then applies it, or a default ACL in its place."""
-        self.set_umask(int(self._status_field(b"Umask"), 8))
+        self.set_umask(self.umask)
 
     def set_umask(self, umask: int = OWN_UMASK) -> None:
         if umask != self._umask:
             os.umask(umask)
             self._umask = umask
 
-    def has_signal_pending(self) -> bool:
+    def _has_signal_pending(self) -> bool:
         """Only one that this very thread will take counts."""
         pending = int(self._status_field(b"SigPnd"), 16)
         if self._status_field(b"Threads") == b"1":

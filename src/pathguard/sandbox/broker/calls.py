@@ -46,9 +46,16 @@ class Calls:
         self._changes = Changes(bench)
         self._moves = Moves(bench, self._changes)
         self._metadata = Metadata(bench, state)
+        self._makes_reads = False
+
+    def _open(self, folder: int, path: str, flags: int, mode: int, *, is_in_memory: bool) -> Reply | Opened:
+        """`is_in_memory` says that the flags are, where the caller can still change them."""
+        return self._changes.open(folder, path, flags, mode) if flags & _CHANGING_OPEN else Reply.CONTINUE
 
     def openat(self, folder: int, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
-        return self._changes.open(signed_int(folder), self._path(path), signed_int(flags), mode & 0o7777)
+        return self._open(
+            signed_int(folder), self._path(path), signed_int(flags), mode & 0o7777, is_in_memory=False
+        )
 
     def open(self, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
         return self.openat(AT_FDCWD, path, flags, mode)
@@ -61,7 +68,7 @@ class Calls:
             return Reply.CONTINUE  # an error, whatever the memory holds
         request = self._caller.read(how, size)
         flags, mode, resolve = OPEN_HOW.unpack_from(request)
-        if not flags & _CHANGING_OPEN:
+        if not (flags & _CHANGING_OPEN or self._makes_reads):
             return Reply.CONTINUE
         try:
             syscall(number_of("openat2"), -1, b"", request, size)  # the kernel checks the request first
@@ -70,7 +77,7 @@ class Calls:
         name = self._path(path)
         if resolve and name:
             name = within_limits(self._caller, signed_int(folder), name, flags, resolve)
-        return self._changes.open(signed_int(folder), name, flags, mode)
+        return self._open(signed_int(folder), name, flags, mode, is_in_memory=True)
 
     def truncate(self, path: int, length: int, *_: int) -> Reply:
         return self._changes.truncate(self._path(path), length - (length >> 63 << 64))

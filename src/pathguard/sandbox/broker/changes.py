@@ -27,7 +27,6 @@ O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
 _EXCLUSIVE = os.O_CREAT | os.O_EXCL
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _BY_NAME = _EXCLUSIVE | os.O_NOFOLLOW
-_ERESTARTSYS = 512  # the kernel turns it into EINTR or a restart, as the signal's handler asks
 _LONGEST_SOCKET_PATH = 108
 
 
@@ -164,9 +163,7 @@ class Changes:
                 raise
             if self._names.outskirts.has_mounts:
                 return Reply.CONTINUE  # a read-only mount lets this through, and the caller waits for itself
-            if self._caller.has_signal_pending():
-                raise failure(_ERESTARTSYS) from None
-            return Reply.LATER  # it has no reader yet
+            return self._caller.keep_waiting()  # it has no reader yet
         os.set_blocking(fifo, not flags & os.O_NONBLOCK)
         return Opened(fifo, flags)
 
@@ -255,15 +252,17 @@ class Changes:
         self._judge.note_made(target, ruling)
 
     def bind(self, descriptor: int, path: str) -> Reply:
-        """No call binds below a descriptor, and a server may ask its socket for the path that it gave. So
-        that very path is used, unless it holds a link. The name lock keeps any from appearing."""
         target = self._bench.resolve(AT_FDCWD, path, "never")
         if isinstance(target, Outside):
             return self._bench.leave_to_the_kernel(Change.MKNOD, target)
+        return self.bind_in_a_root(self._names.hold(self._caller.borrow(descriptor)), path, target)
+
+    def bind_in_a_root(self, socket: int, path: str, target: Target) -> Reply:
+        """No call binds below a descriptor, and a server may ask its socket for the path that it gave. So
+        that very path is used, unless it holds a link. The name lock keeps any from appearing."""
         if target.mode or target.must_be_folder:
             raise failure(errno.EADDRINUSE if target.mode else errno.ENOENT)
         ruling = self._judge.permit(Change.MKNOD, target)
-        socket = self._names.hold(self._caller.borrow(descriptor))
         self._caller.adopt_umask()
         if not self._enter_start_of(path, target):
             os.fchdir(target.parent)

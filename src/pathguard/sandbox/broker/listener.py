@@ -42,6 +42,13 @@ class Opened(NamedTuple):
     flags: int
 
 
+class Returned(NamedTuple):
+    value: int
+
+
+Answer = Reply | Opened | Returned
+
+
 class Listener:
     """A caller can be killed at any moment, after which an answer to it is dropped."""
 
@@ -67,7 +74,10 @@ class Listener:
         """While the call waits, its thread's number is no other's. So what was read by it is the caller's."""
         ioctl(self.descriptor, _SECCOMP_IOCTL_NOTIF_ID_VALID, _ID.pack(id))
 
-    def answer(self, id: int, reply: Reply | Opened) -> None:
+    def answer(self, id: int, reply: Answer) -> None:
+        if isinstance(reply, Returned):
+            self._send(id, 0, 0, reply.value)
+            return
         if isinstance(reply, Reply):
             self._send(id, 0, _SECCOMP_USER_NOTIF_FLAG_CONTINUE if reply is Reply.CONTINUE else 0)
             return
@@ -80,8 +90,8 @@ class Listener:
     def fail(self, id: int, code: int) -> None:
         self._send(id, -code, 0)
 
-    def _send(self, id: int, error: int, flags: int) -> None:
+    def _send(self, id: int, error: int, flags: int, value: int = 0) -> None:
         try:
-            ioctl(self.descriptor, _SECCOMP_IOCTL_NOTIF_SEND, _RESP.pack(id, 0, error, flags))
+            ioctl(self.descriptor, _SECCOMP_IOCTL_NOTIF_SEND, _RESP.pack(id, value, error, flags))
         except FileNotFoundError:
             pass

@@ -106,4 +106,4 @@ class Metadata:
 
 
 def _is_the_kernels(path: str) -> bool:
-    return contains("/proc", path) or (contains("/dev", path) and not path.startswith("/dev/shm/"))
+    return contains("/proc", path) or contains("/dev", path)

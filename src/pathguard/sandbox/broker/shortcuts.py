@@ -19,7 +19,7 @@ from pathguard.guard.beneath import SEARCH
 from pathguard.policy.commands import Kind, kind_of
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.broker.caller import Caller
-from pathguard.sandbox.broker.listener import Opened, Reply
+from pathguard.sandbox.broker.listener import Answer, Opened, Reply
 from pathguard.sandbox.broker.names import Names, Target
 from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.broker.rules import LiveRules
@@ -27,7 +27,7 @@ from pathguard.sandbox.broker.rules import LiveRules
 _REMEMBERED_FOLDERS = 1024
 _UNUSUAL_OPEN = os.O_PATH | os.O_TMPFILE
 
-Shortcut = Callable[..., Reply | Opened | None]
+Shortcut = Callable[..., Answer | int | None]  # a number is an errno
 
 
 class _Folder(NamedTuple):

@@ -17,6 +17,7 @@ from pathguard.sandbox.network import ssh_agent
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
 from pathguard.sandbox.network.dns import Code
+from pathguard.sandbox.network.door import Door
 from pathguard.sandbox.network.listening import MakeSocket
 from pathguard.sandbox.network.opener import Opener
 from pathguard.sandbox.network.proxy import ProxySession
@@ -29,6 +30,7 @@ MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
 _MOST_LOOKUPS = 128
 _LINGER_SECONDS = 0.5  # for what a command wrote just before it ended
+_GREETING_SECONDS = 5
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
 
@@ -41,7 +43,11 @@ class Connections:
         untrusted: list[str],
         wallet: Wallet,
         most_reported: int,
+        door: Door | None,
+        ask: Callable[[bytes, Callable[[bytes], object]], None],
     ) -> None:
+        self._door = door
+        self._ask = ask
         self._dialer = Dialer(HostPolicy([]), Upstreams({}))
         self._report = report
         self._most_reported = most_reported
@@ -75,7 +81,10 @@ class Connections:
             finally:
                 self._lookups.release()
 
-        if self._lookups.acquire(blocking=False):  # otherwise the program asks again
+        if self._door:  # the question has a thread already, and over TCP it is never asked again
+            self._lookups.acquire()
+            work()
+        elif self._lookups.acquire(blocking=False):  # otherwise the program asks again
             try:
                 threading.Thread(target=work, daemon=True).start()
             except RuntimeError:
@@ -108,13 +117,19 @@ class Connections:
                     ssh_agent.serve(client, route.host, self._report_once, self._track)
                     return
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                port = client.getsockname()[1]
+                if self._door:
+                    client.settimeout(_GREETING_SECONDS)
+                    route, port = self._door.arrival(client)
+                    client.settimeout(None)
                 if route.way in (Way.PROXY, Way.DIRECT):
-                    direct = Endpoint(route.host, client.getsockname()[1]) if route.host else None
-                    self._proxy(client, self._dialer, direct)
+                    self._proxy(client, self._dialer, Endpoint(route.host, port) if route.host else None)
                 elif route.way is Way.HOST_PORT:
-                    self._reach_host(client)
+                    self._reach_host(client, port)
+                elif route.way is Way.RESOLVER:
+                    self._resolve(client)
                 else:
-                    with self._connect(self._socket_inside, client.getsockname()[1]) as inside:
+                    with self._connect(self._socket_inside, port) as inside:
                         relay(inside, client)
         finally:
             self._slots.release()
@@ -156,8 +171,16 @@ class Connections:
     def _socket_inside(self, family: int) -> socket.socket:
         return socket.socket(fileno=self._lend(family, socket.SOCK_STREAM).detach())
 
-    def _reach_host(self, client: socket.socket) -> None:
-        local = Endpoint("localhost", client.getsockname()[1])
+    def _resolve(self, client: socket.socket) -> None:
+        """Over TCP, each message has its length in front."""
+        with client.makefile("rb") as questions:
+            while length := int.from_bytes(questions.read(2)):
+                self._ask(
+                    questions.read(length), lambda reply: client.sendall(len(reply).to_bytes(2) + reply)
+                )
+
+    def _reach_host(self, client: socket.socket, port: int) -> None:
+        local = Endpoint("localhost", port)
         if self._opener.wallet.opens(local):
             only_there = HostPolicy(each.rule for each in local.spellings)
             self._proxy(client, Dialer(only_there, Upstreams({})), local)

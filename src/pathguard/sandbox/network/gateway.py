@@ -20,10 +20,11 @@ from pathguard.policy.layers import Layers
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network import listening
+from pathguard.sandbox.network.door import Door
 from pathguard.sandbox.network.listening import Address
 from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.wants import Wants
-from pathguard.sandbox.protocol import SocketWanted, Started
+from pathguard.sandbox.protocol import Routes, SocketWanted, Started
 from pathguard.sandbox.secrets.wallet import Wallet
 
 TYPE_CHECKING = False
@@ -77,6 +78,10 @@ class Gateway:
         self._upstreams: Upstreams | None = None
         self.resolver: Resolver | None = None
         self._channels: tuple[Channel, ...] = ()
+        self._door: Door | None = None
+        self._questions: socket | None = None
+        self._started = Started(0, 1, [], [])
+        self._routing = threading.Lock()  # behind a door, questions come in on other threads
 
     @property
     def is_wanted(self) -> bool:
@@ -84,6 +89,22 @@ class Gateway:
 
     def prepare(self) -> dict[str, str]:
         """Listen on the published ports, and return the variables that a command needs."""
+        variables = self._prepare()
+        self._channels = Channel.pair()
+        return variables
+
+    def prepare_door(self) -> tuple[dict[str, str], Routes]:
+        """For a command on the host's own loopback. Its servers take their ports themselves."""
+        variables = self._prepare()
+        for port in list(self._published):
+            self._withdraw(port)
+        self._door = Door(self.wallet)
+        self._routes[self._door.listener] = Route(Way.DOOR)
+        # It can send no datagrams, so glibc is told to ask by TCP.
+        variables |= listening.proxy_variables(self._door.port) | {"RES_OPTIONS": "use-vc"}
+        return variables, self._door.offer(self.wants.routes)
+
+    def _prepare(self) -> dict[str, str]:
         if self.wants.hosts and self._chain():
             self.unenforced = ["your own proxy resolves names again, and its answer cannot be checked"]
         for port in dict.fromkeys(self._publish):
@@ -92,7 +113,6 @@ class Gateway:
             except OSError as error:
                 cause = "Address already in use" if isinstance(error, BlockingIOError) else error.strerror
                 raise SandboxError(f"Cannot publish port {port}: {cause}. Nothing was run.") from None
-        self._channels = Channel.pair()
         if self.wallet and self._layers.secrets:
             self._warming = threading.Thread(target=self._warm_up, name="pathguard-warm-up")
             self._warming.start()
@@ -105,7 +125,7 @@ class Gateway:
             _ = self.wallet.verifying_context
 
     def filter_ssh_agent(self, agent: str) -> str:
-        """Returns the socket to mount in the agent's place. Its name is needed only until then."""
+        """Returns the socket to put in the agent's place. Once it is mounted, its name is not needed."""
         self._socket_file = f"{os.path.dirname(self._claims)}/ssh-agent-{os.urandom(8).hex()}"
         self._routes[listening.listen_at(self._socket_file)] = Route(Way.SSH_AGENT, agent)
         return self._socket_file
@@ -145,20 +165,29 @@ class Gateway:
         self._routes |= {proxy: Route(Way.PROXY)} | {each: routes[at] for at, each in self._inside.items()}
         for channel in self._channels[1:]:
             channel.close()
+        self._start()
+
+    def open_door(self, tell_broker: Callable[[Routes], None]) -> None:
+        if self._door:
+            self._door.tell_broker = tell_broker
+            self._start()
+
+    def _start(self) -> None:
         self._stop = os.eventfd(0)
         self._thread = threading.Thread(target=self._run, name="pathguard-gateway", daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
         next_look = time.monotonic() + LOOK_SECONDS
-        while self._stop not in (ready := self._wait(LOOK_SECONDS, self._stop, self._questions.fileno())):
+        questions = [self._questions.fileno()] if self._questions else []
+        while self._stop not in (ready := self._wait(LOOK_SECONDS, self._stop, *questions)):
             with suppress(EOFError, ConnectionError):  # the command has just ended
                 if self._follow_grants():
                     continue  # a listener that was ready may be gone
                 self._admit(each for each in ready if each in self._routes)
-                if self._questions.fileno() in ready:
-                    self._answer()
-            if (self.wants.publish or self._published) and time.monotonic() >= next_look:
+                if self._questions and self._questions.fileno() in ready:
+                    self._hear_question(self._questions)
+            if not self._door and (self.wants.publish or self._published) and time.monotonic() >= next_look:
                 self._follow_servers()
                 next_look = time.monotonic() + LOOK_SECONDS
         # Still queued may be the command's last words, or another command's connections to a host port.
@@ -190,33 +219,36 @@ class Gateway:
                 self._untrusted,
                 self.wallet,
                 self._most_reported,
+                self._door,
+                self._answer,
             )
             self._connections.allow(self.wants.hosts, self._upstreams)
         return self._connections
 
-    def _answer(self) -> None:
+    def _hear_question(self, questions: socket) -> None:
+        with suppress(OSError):
+            packet, client = questions.recvfrom(512, MSG_DONTWAIT)
+            self._answer(packet, lambda reply: questions.sendto(reply, MSG_DONTWAIT, client))
+
+    def _answer(self, packet: bytes, reply: Callable[[bytes], object]) -> None:
         from pathguard.sandbox.network import dns
         from pathguard.sandbox.network.resolver import Resolver
 
-        try:
-            packet, client = self._questions.recvfrom(512, MSG_DONTWAIT)
-            connections = self._serving()
-        except OSError:
-            return
+        connections = self._serving()
         if (question := dns.parse(packet)) is None:
             return
-        self.resolver = self.resolver or Resolver(self._started.first_address, lambda: connections.policy)
-        code, address, name = self.resolver.answer(question)
+        with self._routing:
+            self.resolver = self.resolver or Resolver(self._started.first_address, lambda: connections.policy)
+            code, address, name = self.resolver.answer(question)
+            failed = self._match_listeners() if name else []
 
         def send(code: dns.Code) -> None:
             with suppress(OSError):
-                self._questions.sendto(
-                    dns.reply(question, code, None if code else address), MSG_DONTWAIT, client
-                )
+                reply(dns.reply(question, code, None if code else address))
 
         if name is None:
             send(code)
-        elif any(each == address for each, _ in self._match_listeners()):
+        elif any(each == address for each, _ in failed):
             send(dns.Code.SERVFAIL)  # or the connection would reach whoever holds that port
         else:
             connections.look_up(name, send)
@@ -234,15 +266,19 @@ class Gateway:
         except (OSError, ValueError) as error:
             self._warn(f"The running command keeps its earlier grants: {describe(error)}")
             return False
-        self.wants = wants
-        self._serving().allow(wants.hosts, upstreams)
-        self._match_listeners()
+        with self._routing:
+            self.wants = wants
+            self._serving().allow(wants.hosts, upstreams)
+            self._match_listeners()
         return True
 
     def _match_listeners(self) -> list[Address]:
         """Listen inside wherever the policy wants it, and nowhere else. Returns where that failed."""
         names = self.resolver.wanted() if self.resolver else {}
         wanted = self.wants.routes | {address: Route(Way.DIRECT, name) for address, name in names.items()}
+        if self._door:
+            self._door.offer(wanted)
+            return []
         for address, listener in list(self._inside.items()):
             if wanted.get(address) != self._routes[listener]:
                 del self._inside[address], self._routes[listener]
@@ -304,6 +340,7 @@ class Gateway:
             self._connections.close()
         if self._thread:
             os.close(self._stop)
+        if self._questions:
             self._questions.close()
         for channel in self._channels:
             channel.close()

@@ -25,6 +25,7 @@ from pathguard.guard.beneath import SEARCH, Owned
 
 # 198.18.0.0/15 is reserved for benchmarks, so no real host has such an address.
 _STAND_INS, _STAND_IN_PREFIX = 0xC6120000, 15
+STAND_IN_PREFIXES = ("198.18.", "198.19.")
 BLOCK = 512  # addresses for one command: its resolver's, and then its names'
 _BLOCKS = (1 << (32 - _STAND_IN_PREFIX)) // BLOCK
 _BACKLOG = 1024
@@ -32,6 +33,7 @@ _RTM_NEWADDR, _RTM_NEWROUTE, _REQUEST_ACK_CREATE = 20, 24, 0x405
 _RT_TABLE_LOCAL, _RTPROT_BOOT, _RT_SCOPE_HOST, _RTN_LOCAL = 255, 3, 254, 2
 _RTA_DST, _RTA_OIF, _IFA_LOCAL, _LOOPBACK_INDEX = 1, 4, 2, 1
 _DISCARD_ONLY = "100::1"
+_NAMING_THE_PROXY = ("http_proxy", "https_proxy", "all_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
 
 MakeSocket = Callable[[int, int], socket]
 Address = tuple[str, int]
@@ -73,7 +75,7 @@ def _request(make: MakeSocket, kind: int, body: bytes) -> None:
 
 def listen(make: MakeSocket, address: str, port: int) -> socket:
     """Every command on this loopback may listen there too, so that the port outlives any one of them."""
-    is_local = address.startswith(("127.", "198.18.", "198.19.")) or address == "::1"
+    is_local = address.startswith(("127.", *STAND_IN_PREFIXES)) or address == "::1"
     if not is_local:
         _make_local(make, address)
     listener = make(_family(address), SOCK_STREAM)
@@ -91,8 +93,13 @@ def listen(make: MakeSocket, address: str, port: int) -> socket:
     return listener
 
 
+def proxy_variables(port: int) -> dict[str, str]:
+    names = sorted({*_NAMING_THE_PROXY, *map(str.upper, _NAMING_THE_PROXY)})
+    return dict.fromkeys(names, f"http://127.0.0.1:{port}")
+
+
 def listen_at(path: str) -> int:
-    """A Unix socket on the host, to be mounted inside. Its whole path may be too long to bind to."""
+    """A Unix socket on the host, for a command to reach. Its whole path may be too long to bind to."""
     folder, name = os.path.split(path)
     listener = socket(AF_UNIX)
     try:

@@ -37,16 +37,16 @@ def drop_privileges() -> None:
     prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
-def submit_to(broker: Channel) -> None:
+def submit_to(broker: Channel, sharing: seccomp.Sharing | None) -> None:
     """From now on, this process and all that it starts make their changes through the broker."""
     try:
-        listener = seccomp.listen()
+        listener = seccomp.listen(sharing)
     except OSError as error:
         why = _WHY_NO_LISTENER.get(error.errno or 0, f"seccomp user notification failed ({error.strerror})")
         raise NoListener(why) from None
     # A copy of the listener left here would make calls wait for ever on a dead broker.
     with Owned(listener), Owned(os.open("/", SEARCH)) as root:
-        broker.send(Word.LISTENER, [listener, root])
+        broker.send(Word.LISTENER, [listener, root, 0, 1, 2])
     try:
         os.mkdir("/")
     except FileExistsError:

@@ -5,12 +5,11 @@ import ctypes
 import struct
 from _socket import AF_INET, AF_INET6, IPPROTO_TCP, MSG_DONTWAIT, SOCK_RAW, SOL_SOCKET, inet_ntoa, socket
 
-from pathguard.sandbox.protocol import Unanswered
+from pathguard.sandbox.protocol import MOST_UNANSWERED, Unanswered
 
 _SO_ATTACH_FILTER = 26
 _SYN_ACK, _RST_ACK = 0x12, 0x14
 _IPV4_HEADER = 20  # the kernel's own answers have no options. An IPv6 socket gets no header
-_MOST_PORTS = 16
 _MOST_AT_ONCE = 1000
 
 
@@ -63,7 +62,7 @@ class Handshakes:
                 port, flags = struct.unpack_from("!H11xB", packet.ljust(tcp + 20), tcp)
                 if flags == _SYN_ACK:
                     accepted.add(port)
-                elif flags == _RST_ACK and len(self._refused) < _MOST_PORTS:
+                elif flags == _RST_ACK and len(self._refused) < MOST_UNANSWERED:
                     self._refused.setdefault(port, inet_ntoa(packet[12:16]) if tcp else "::1")
         self._refused = {port: address for port, address in self._refused.items() if port not in accepted}
         return Unanswered(self._refused) if self._refused != before else None

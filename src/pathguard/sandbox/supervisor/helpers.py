@@ -70,6 +70,7 @@ def _isolate(channels: Sequence[int]) -> list[Channel]:
 def serve() -> None:
     """Fork helpers for the channels that arrive on standard input. This is for callers with threads."""
     import pathguard.sandbox.broker.main
+    import pathguard.sandbox.broker.shared_host.calls
     import pathguard.sandbox.supervisor.main  # noqa: F401  # once here, and not in each helper
     from pathguard.sandbox.supervisor.processes import outlive_children
 

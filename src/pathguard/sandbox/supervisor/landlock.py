@@ -4,12 +4,15 @@ import errno
 import os
 import stat
 import struct
-from collections.abc import Sequence
+from _thread import allocate_lock, start_new_thread
+from collections.abc import Callable
 
 from pathguard.base.linux import libc, syscall
+from pathguard.guard.beneath import Owned, failure
+from pathguard.sandbox.protocol import LandlockPlan
 
 MINIMUM_ABI = 3  # Linux 6.2. Before it, any file could be truncated.
-_IOCTL_DEV_ABI, SCOPES_ABI = 5, 6
+IOCTL_DEV_ABI, SCOPES_ABI = 5, 6
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _CREATE_RULESET_VERSION, _RULE_PATH_BENEATH = 1, 1
@@ -30,7 +33,7 @@ _FOR_FILES = _USE_DEVICE | _EXECUTE  # the kernel refuses the other rights on an
 # No listing: what the host puts there later has a name that must be guessed.
 _USE_SHARED_MEMORY = _READ_FILE | _WRITE_FILE | _TRUNCATE | _MAKE_REG | _REMOVE_FILE
 
-_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 _SHARED_MEMORY = "/dev/shm"
 
 
@@ -42,24 +45,25 @@ def abi() -> int:
         return 0
 
 
-def ruleset(readable: list[str], writable: list[str], hidden: list[str], devices: Sequence[str] = ()) -> int:
+def ruleset(plan: LandlockPlan) -> int:
     """A descriptor for `restrict`. Paths are canonical; one that is missing or has a link grants nothing.
 
-    What is `hidden` below a readable folder cannot be read, though its names can be listed. Nothing can
+    What is hidden below a readable folder cannot be read, though its names can be listed. Nothing can
     be hidden below a writable one. Call this once the command's standard streams are in place.
     """
-    rules = _Rules()
+    rules = _Rules(plan.abi)
     try:
-        for path in readable:
+        for path in plan.readable:
             below = path.rstrip("/") + "/"
-            if path not in hidden:
-                rules.grant(path, _READ, [name[len(below) :] for name in hidden if name.startswith(below)])
-        for path in writable:
+            if path not in plan.hidden:
+                hidden = [name[len(below) :] for name in plan.hidden if name.startswith(below)]
+                rules.grant(path, _READ, hidden)
+        for path in plan.writable:
             rules.grant(path, _WRITE, [])
-        for path in (*_DEVICES, *devices):
+        for path in plan.devices:
             rules.grant(path, _USE_DEVICE, [])
         rules.grant("/proc", _READ_FILE | _READ_DIR, [])
-        if _shared_memory_is_vacant():
+        if plan.shares_memory:
             rules.grant(_SHARED_MEMORY, _USE_SHARED_MEMORY, [])
         for stream in (0, 1, 2):
             rules.grant_stream(stream)
@@ -74,33 +78,34 @@ def restrict(ruleset: int) -> None:
     syscall(_RESTRICT_SELF, ruleset, 0)
 
 
-def unenforced(*, has_broker: bool) -> list[str]:
-    """Where this kernel's Landlock falls short of namespaces, whatever the policy."""
-    gaps = [
-        "names, modes and times outside the roots can be seen"
-        + ("" if has_broker else ", and modes, times and extended attributes changed"),
-        "the host's process list is visible",
-        "/dev/shm is shared with the host"
-        if _shared_memory_is_vacant()
-        else "/dev/shm is in use and so closed, which breaks Python's multiprocessing",
-        "no local sockets or new terminals",
-    ]
-    version = abi()
-    if version < SCOPES_ABI:
-        gaps.append("the host's processes can be signalled (before Linux 6.12)")
-    if version < _IOCTL_DEV_ABI:
-        gaps.append("a device inside a root takes ioctls (before Linux 6.10)")
-    return gaps
+def making_sockets_only_in(folder: int, bind: Callable[[], None]) -> None:
+    """Run `bind` in a thread that can do nothing else to any file. The restriction ends with it."""
+    rules, outcome = _Rules(MINIMUM_ABI), []
+    finished = allocate_lock()
+
+    def work() -> None:
+        try:
+            rules.add(folder, _MAKE_SOCK)
+            restrict(rules.descriptor)
+            bind()
+        except OSError as error:
+            outcome.append(error)
+        finally:
+            finished.release()
+
+    with Owned(rules.descriptor), finished:
+        try:
+            start_new_thread(work, ())
+        except RuntimeError:
+            raise failure(errno.ENOMEM) from None
+        finished.acquire()
+    if outcome:
+        raise outcome[0]
 
 
 class _Rules:
-    def __init__(self) -> None:
-        version = abi()
-        if version < MINIMUM_ABI:
-            raise OSError(
-                errno.ENOTSUP, "the Landlock backend needs Linux 6.2 or later with Landlock enabled"
-            )
-        self._handled = _EVERYTHING if version >= _IOCTL_DEV_ABI else _EVERYTHING & ~_IOCTL_DEV
+    def __init__(self, version: int) -> None:
+        self._handled = _EVERYTHING if version >= IOCTL_DEV_ABI else _EVERYTHING & ~_IOCTL_DEV
         scopes = _SCOPE_ABSTRACT_UNIX_SOCKET | _SCOPE_SIGNAL if version >= SCOPES_ABI else 0
         attributes = struct.pack("QQQ", self._handled, 0, scopes)  # older kernels accept a tail of zeros
         self.descriptor = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
@@ -123,12 +128,12 @@ class _Rules:
             if stat.S_ISREG(os.fstat(stream).st_mode):
                 mode = libc.fcntl(stream, _F_GETFL) & (os.O_ACCMODE | os.O_PATH)
                 read, write = _READ_FILE, _WRITE_FILE | _TRUNCATE
-                self._add(
+                self.add(
                     stream, {os.O_RDONLY: read, os.O_WRONLY: write, os.O_RDWR: read | write}.get(mode, 0)
                 )
             else:
                 os.tcgetpgrp(stream)  # fails unless this is the terminal that /dev/tty opens anyway
-                self._add(stream, _USE_DEVICE)
+                self.add(stream, _USE_DEVICE)
         except OSError:  # closed, or a pipe or the like, which Landlock does not govern
             pass
 
@@ -140,9 +145,9 @@ class _Rules:
             if stat.S_ISDIR(mode) and hidden:
                 self._grant_around(target, rights, hidden)
             elif stat.S_ISDIR(mode):
-                self._add(target, rights)
+                self.add(target, rights)
             elif not stat.S_ISLNK(mode):
-                self._add(target, rights & _FOR_FILES)
+                self.add(target, rights & _FOR_FILES)
         finally:
             os.close(target)
 
@@ -151,7 +156,7 @@ class _Rules:
         for path in hidden:
             name, _, rest = path.partition("/")
             below.setdefault(name, []).append(rest)
-        self._add(folder, _READ_DIR)
+        self.add(folder, _READ_DIR)
         try:
             listing = os.open(".", os.O_RDONLY | os.O_DIRECTORY, dir_fd=folder)
         except PermissionError:
@@ -164,7 +169,7 @@ class _Rules:
             if "" not in (hidden_below := below.get(name, [])):
                 self._grant_and_close(_pin(folder, name), rights, hidden_below)
 
-    def _add(self, target: int, rights: int) -> None:
+    def add(self, target: int, rights: int) -> None:
         if rights := rights & self._handled:
             syscall(_ADD_RULE, self.descriptor, _RULE_PATH_BENEATH, struct.pack("=Qi", rights, target), 0)
 
@@ -177,7 +182,7 @@ def _pin(folder: int | None, name: str) -> int | None:
         return None
 
 
-def _shared_memory_is_vacant() -> bool:
+def shared_memory_is_vacant() -> bool:
     """Semaphores need /dev/shm, and Landlock can grant only all of it, the host's files included."""
     try:
         with os.scandir(_SHARED_MEMORY) as entries:

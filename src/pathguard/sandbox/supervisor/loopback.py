@@ -15,7 +15,6 @@ from pathguard.sandbox.network.listening import Address
 from pathguard.sandbox.protocol import SocketWanted, Word
 
 _NS_GET_USERNS = 0xB701
-_NAMING_THE_PROXY = ("http_proxy", "https_proxy", "all_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY")
 
 
 def join_owner(namespace: int) -> None:
@@ -110,8 +109,7 @@ class Doors:
 
     @property
     def variables(self) -> dict[str, str]:
-        names = sorted({*_NAMING_THE_PROXY, *map(str.upper, _NAMING_THE_PROXY)})
-        return dict.fromkeys(names, f"http://127.0.0.1:{self._proxy.getsockname()[1]}")
+        return listening.proxy_variables(self._proxy.getsockname()[1])
 
     @property
     def resolv_conf(self) -> bytes:

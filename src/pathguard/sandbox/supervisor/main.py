@@ -150,16 +150,19 @@ class Supervisor:
             self._namespaces.admit_command()
         limits.apply(launch.limits, own_user_namespace=bool(self._namespaces))
         if isinstance(walls, LandlockPlan):
-            ruleset = landlock.ruleset(walls.readable, walls.writable, walls.hidden, walls.devices)
+            ruleset = landlock.ruleset(walls)
         child.drop_privileges()
         os.chdir(launch.cwd)
+        sharing = None
         if isinstance(walls, LandlockPlan):
             landlock.restrict(ruleset)
-            seccomp.install(seccomp.program(shared_host=True, network=walls.opens_network))
-        else:
-            seccomp.install(_FILTER)
+            scopes_signals = walls.abi >= landlock.SCOPES_ABI
+            sharing = seccomp.Sharing(
+                bool(self._broker), walls.opens_network, walls.traps_every_open, scopes_signals
+            )
+        seccomp.install(seccomp.program(sharing=sharing) if sharing else _FILTER)
         if self._broker:
-            child.submit_to(self._broker)
+            child.submit_to(self._broker, sharing)
 
     def _supervise(self, watchdog: limits.Watchdog, sockets: Channel | None) -> Limit | None:
         """Serve pathguard until the command ends. Returns the limit that it went past, if it did."""

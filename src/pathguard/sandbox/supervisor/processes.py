@@ -16,7 +16,7 @@ class Process:
         fields = line.rpartition(b")")[2].split(None, 20)  # the name before it may hold anything
         self.pid = pid
         self.is_stopped = fields[0] == b"T"
-        self.parent, self.group, self.session = map(int, fields[1:4])
+        self.parent, self.group, self.session, self.terminal = map(int, fields[1:5])
         self.only_forked = bool(int(fields[6]) & _PF_FORKNOEXEC)
         self.threads = max(1, int(fields[17]))
         self.identity = pid, fields[19]  # with its start time, since numbers are used again
@@ -49,13 +49,13 @@ def thaw(frozen: list[int]) -> None:
 
 def members(whole_proc: bool) -> list[Process]:
     """All of /proc, or else the calling process's descendants."""
-    return _all_processes() if whole_proc else _descendants()
+    return _all_processes() if whole_proc else descendants(os.getpid())
 
 
 def end_descendants() -> None:
     """Kill and reap all below the calling subreaper. Orphans come to it, so no child means no descendant."""
     while _has_living_children():
-        for process in _descendants():
+        for process in descendants(os.getpid()):
             _kill(process)
         time.sleep(0.001)  # a blocking wait could hang on a child that was forked after the scan
 
@@ -78,7 +78,7 @@ def _has_living_children() -> bool:
 
 
 def _kill(found: Process) -> None:
-    process = _look_up(found.pid)
+    process = look_up(found.pid)
     if process is None or process.identity != found.identity:
         return
     # No fork outruns a signal to its group. But only a session begun here or below holds no strangers.
@@ -90,21 +90,21 @@ def _kill(found: Process) -> None:
         pass
 
 
-def _descendants() -> list[Process]:
+def descendants(ancestor: int) -> list[Process]:
     children: dict[int, list[Process]] = {}
     for process in _all_processes():
         children.setdefault(process.parent, []).append(process)
-    found = children.pop(os.getpid(), [])
+    found = children.pop(ancestor, [])
     for process in found:  # grows as it is walked
         found += children.pop(process.pid, [])
     return found
 
 
 def _all_processes() -> list[Process]:
-    return [process for name in os.listdir("/proc") if name.isdigit() and (process := _look_up(int(name)))]
+    return [process for name in os.listdir("/proc") if name.isdigit() and (process := look_up(int(name)))]
 
 
-def _look_up(pid: int) -> Process | None:
+def look_up(pid: int) -> Process | None:
     line = read_proc(f"/proc/{pid}/stat")
     return Process(pid, line) if line else None
 

@@ -10,6 +10,7 @@ import ctypes
 import errno
 import os
 import struct
+from typing import NamedTuple
 
 from pathguard.base.linux import prctl, syscall
 from pathguard.sandbox.syscalls import NUMBERS, TRAPPED, machine_named, number_of
@@ -31,17 +32,24 @@ _FORBIDDEN = (
     "swapon", "swapoff", "reboot", "quotactl", "quotactl_fd", "acct", "vhangup", "iopl", "ioperm",
     "sethostname", "setdomainname",
 )  # fmt: skip
-_HOST_IPC = (
-    "shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl", "msgget", "msgsnd", "msgrcv",
-    "msgctl", "mq_open", "mq_unlink",
-)  # fmt: skip
+_QUEUES = ("msgget", "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink")
+_SYSTEM_V = ("shmget", "shmat", "shmctl", "semget", "semop", "semtimedop", "semctl")
+_SIGNALLING = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 
 _CLONE_NEW_ANY = 0x7E020000  # CLONE_NEWNS, NEWCGROUP, NEWUTS, NEWIPC, NEWUSER, NEWPID and NEWNET
 _CLONE_NEWTIME = 0x80  # to clone, this bit is part of the exit signal
 _TIOCSTI, _TIOCLINUX, _TIOCSETD = 0x5412, 0x541C, 0x5423
+_TIOCGPTPEER = 0x5441
+_FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
+# An owner may use these on a file that is open only for reading: FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR,
+# FS_IOC_SETVERSION and ext4's own, FS_IOC_ENABLE_VERITY and FS_IOC_SET_ENCRYPTION_POLICY.
+_CHANGING_AN_INODE = (0x40086602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685, 0x800C6613)
+_MSG_FASTOPEN = 0x20000000
+_PR_SET_DUMPABLE = 4
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
 _SOCK_STREAM, _SOCK_DGRAM, _SOCK_RAW, _SOCK_SEQPACKET, _SOCK_TYPE_MASK = 1, 2, 3, 5, 0xF
 _INET_PROTOCOLS = (0, 1, 6, 17, 58)  # the default, ICMP, TCP, UDP and ICMPv6
+_TCP_AND_UDP = (0, 6, 17)
 _NETLINK_ROUTE = 0
 _PRIO_PROCESS, _IOPRIO_WHO_PROCESS = 0, 1
 _F_SETLEASE = 1024
@@ -49,6 +57,9 @@ _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _SECCOMP_SET_MODE_FILTER = 22, 2, 1
 _SECCOMP_FILTER_FLAG_NEW_LISTENER = 1 << 3
 _SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 1 << 5  # or a signal could repeat a call that the broker has made
 _CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+# What `shm_open` passes, of the flags that tell it from the reads of tar, cp and the like.
+_SHM_OPEN = os.O_NOFOLLOW | os.O_CLOEXEC
+_TELLING_SHM_OPEN = _SHM_OPEN | os.O_NOCTTY | os.O_DIRECTORY | os.O_PATH
 # The calls that are trapped only for some flags: which argument holds those, and the flags.
 _TRAPPED_FOR = {
     "openat": (2, _CHANGING_OPEN),
@@ -72,13 +83,23 @@ _KILL = _instruction(_RETURN, 0, 0, 0x80000000)
 _Rules = list[tuple[tuple[str, ...], bytes]]
 
 
-def program(*, machine: str | None = None, shared_host: bool = False, network: bool = True) -> bytes:
-    """The filter, as classic BPF. `shared_host` also closes what namespaces would have kept apart."""
-    return _compile(_rules(shared_host, network), machine)
+class Sharing(NamedTuple):
+    """What is left to the filters, where a command has no namespaces and so shares the host's."""
+
+    has_broker: bool
+    opens_network: bool
+    traps_every_open: bool
+    scopes_signals: bool  # whether Landlock does
 
 
-def listener_program(*, machine: str | None = None) -> bytes:
-    rules: _Rules = [((name,), _if_any_flag(*when, _USER_NOTIF)) for name, when in _TRAPPED_FOR.items()]
+def program(*, machine: str | None = None, sharing: Sharing | None = None) -> bytes:
+    """The filter, as classic BPF."""
+    return _compile(_rules(sharing), machine)
+
+
+def listener_program(*, machine: str | None = None, sharing: Sharing | None = None) -> bytes:
+    rules = _traps_on_a_shared_host(sharing) if sharing else []
+    rules += [((name,), _if_any_flag(*when, _USER_NOTIF)) for name, when in _TRAPPED_FOR.items()]
     rules += [
         (tuple(name for name in TRAPPED if name not in _TRAPPED_FOR), _USER_NOTIF),
         (_ABSENT_WITH_A_BROKER, _fail(errno.ENOSYS)),
@@ -86,6 +107,38 @@ def listener_program(*, machine: str | None = None) -> bytes:
         (("seccomp",), _if_any_flag(1, _SECCOMP_FILTER_FLAG_NEW_LISTENER, _fail(errno.EBUSY))),
     ]
     return _compile(rules, machine)
+
+
+def _traps_on_a_shared_host(sharing: Sharing) -> _Rules:
+    """These come first, and so replace the usual rules for the opens."""
+
+    def opens(flags: int) -> bytes:
+        if sharing.traps_every_open:
+            return _argument(flags) + _instruction(_JUMP_ANY_BIT, 0, 1, os.O_PATH) + _ALLOW + _USER_NOTIF
+        changing = _argument(flags) + _instruction(_JUMP_ANY_BIT, 0, 1, _CHANGING_OPEN) + _USER_NOTIF
+        return (
+            changing + _instruction(_AND, 0, 0, _TELLING_SHM_OPEN) + _when((_SHM_OPEN,), _USER_NOTIF) + _ALLOW
+        )
+
+    rules: _Rules = [
+        (("openat",), opens(2)),
+        (("open",), opens(1)),
+        (("socket", "connect", "listen", *_SYSTEM_V), _USER_NOTIF),
+        (("ioctl",), _argument(1) + _when((_TIOCGPTPEER,), _USER_NOTIF) + _ALLOW),
+        # Outside a user namespace of the broker's own, such a process could open and change nothing.
+        (("prctl",), _require(0, (_PR_SET_DUMPABLE,), _ALLOW) + _require(1, (0,), _ALLOW) + _fail(0)),
+    ]
+    if not sharing.scopes_signals:
+        # The others have their target in memory, or in a descriptor.
+        by_fcntl = _when((_F_SETOWN,), _USER_NOTIF) + _when((_F_SETOWN_EX,), _fail(errno.EINVAL))
+        by_ioctl = _when((_FIOSETOWN, _SIOCSPGRP), _fail(errno.EPERM)) + _when((_TIOCGPTPEER,), _USER_NOTIF)
+        rules[:0] = [
+            (_SIGNALLING, _USER_NOTIF),
+            (("fcntl",), _argument(1) + by_fcntl + _ALLOW),
+            (("ioctl",), _argument(1) + by_ioctl + _ALLOW),
+            (("pidfd_send_signal",), _fail(errno.ENOSYS)),
+        ]
+    return rules
 
 
 def _compile(rules: _Rules, machine: str | None) -> bytes:
@@ -105,9 +158,9 @@ def install(program: bytes) -> None:
     prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _sock_fprog(instructions))
 
 
-def listen() -> int:
+def listen(sharing: Sharing | None = None) -> int:
     """Install the second filter, and return the descriptor on which its calls arrive."""
-    program = listener_program()
+    program = listener_program(sharing=sharing)
     instructions = ctypes.create_string_buffer(program, len(program))
     flags = _SECCOMP_FILTER_FLAG_NEW_LISTENER | _SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
     return syscall(number_of("seccomp"), _SECCOMP_SET_MODE_FILTER, flags, _sock_fprog(instructions))
@@ -117,22 +170,22 @@ def _sock_fprog(instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
     return struct.pack("HP", len(instructions) // _SIZE, ctypes.addressof(instructions))
 
 
-def _rules(shared_host: bool, network: bool) -> _Rules:
+def _rules(sharing: Sharing | None) -> _Rules:
     """Calls, and the code that answers them. Every answer ends in a return."""
     refuse = _fail(errno.EPERM)
-
+    ioctls = (_TIOCSTI, _TIOCLINUX, _TIOCSETD, *(_CHANGING_AN_INODE if sharing else ()))
     rules: _Rules = [
-        (("ioctl",), _argument(1) + _when((_TIOCSTI, _TIOCLINUX, _TIOCSETD), refuse) + _ALLOW),
+        (("ioctl",), _argument(1) + _when(ioctls, refuse) + _ALLOW),
         # A lease would keep pathguard from reading a file that its rules depend on.
         (("fcntl",), _argument(1) + _when((_F_SETLEASE,), _fail(errno.EINVAL)) + _ALLOW),
         (("clone",), _if_any_flag(0, _CLONE_NEW_ANY, refuse)),
         (("unshare",), _if_any_flag(0, _CLONE_NEW_ANY | _CLONE_NEWTIME, refuse)),
-        (("socket",), _socket(shared_host, network)),
-        (("socketpair",), _socket_pair(shared_host)),
+        (("socket",), _socket(sharing)),
+        (("socketpair",), _socket_pair(sharing)),
         (_ABSENT, _fail(errno.ENOSYS)),
         (_FORBIDDEN, refuse),
     ]
-    if shared_host:
+    if sharing:
         # A filter cannot tell the caller's threads from the host's processes, except 0 for "myself".
         only_reads = _require(2, (0,), refuse) + _argument(2, high=True) + _unless((0,), refuse)
         on_itself = _require(1, (0,), refuse) + _ALLOW
@@ -140,7 +193,10 @@ def _rules(shared_host: bool, network: bool) -> _Rules:
         # hints, so the call does nothing and reports success.
         ignore_for_others = _require(0, (0,), _fail(0)) + _ALLOW
         rules += [
-            (_HOST_IPC, _fail(errno.ENOSYS)),
+            (_QUEUES if sharing.has_broker else (*_QUEUES, *_SYSTEM_V), _fail(errno.ENOSYS)),
+            # These would connect past the broker.
+            (("sendto", "sendmmsg"), _if_any_flag(3, _MSG_FASTOPEN, _fail(errno.EOPNOTSUPP))),
+            (("sendmsg",), _if_any_flag(2, _MSG_FASTOPEN, _fail(errno.EOPNOTSUPP))),
             (("prlimit64",), _argument(0) + _when((0,), _ALLOW) + only_reads + _ALLOW),
             (("setpriority",), _require(0, (_PRIO_PROCESS,), refuse) + on_itself),
             (("ioprio_set",), _require(0, (_IOPRIO_WHO_PROCESS,), refuse) + on_itself),
@@ -150,28 +206,33 @@ def _rules(shared_host: bool, network: bool) -> _Rules:
     return rules
 
 
-def _socket(shared_host: bool, network: bool) -> bytes:
+def _socket(sharing: Sharing | None) -> bytes:
     """Families are allowed by name: some, such as vsock, ignore network namespaces."""
     closed, unknown = _fail(errno.EACCES), _fail(errno.EPROTONOSUPPORT)
+    is_closed = sharing is not None and not sharing.has_broker
+    is_brokered = sharing is not None and not sharing.opens_network
     inet = (
         _require_type((_SOCK_STREAM, _SOCK_DGRAM, _SOCK_RAW), unknown)
-        + _require(2, _INET_PROTOCOLS, unknown)
+        + _require(2, _TCP_AND_UDP if is_brokered else _INET_PROTOCOLS, unknown)
         + _ALLOW
     )
     netlink = _require(2, (_NETLINK_ROUTE,), unknown) + _ALLOW
     return (
         _argument(0)
-        + _when((_AF_UNIX,), closed if shared_host else _ALLOW)
-        + _when((_AF_INET, _AF_INET6), inet if network else closed)
-        + _when((_AF_NETLINK,), closed if shared_host else netlink)
+        + _when((_AF_UNIX,), closed if is_closed else _unix(sharing))
+        + _when((_AF_INET, _AF_INET6), closed if is_closed and is_brokered else inet)
+        + _when((_AF_NETLINK,), closed if is_closed else netlink)
         + _fail(errno.EAFNOSUPPORT)
     )
 
 
-def _socket_pair(shared_host: bool) -> bytes:
-    # One end of a datagram pair can still send to any named socket.
-    types = _require_type((_SOCK_STREAM, _SOCK_SEQPACKET), _fail(errno.EACCES)) if shared_host else b""
-    return _require(0, (_AF_UNIX,), _fail(errno.EAFNOSUPPORT)) + types + _ALLOW
+def _socket_pair(sharing: Sharing | None) -> bytes:
+    return _require(0, (_AF_UNIX,), _fail(errno.EAFNOSUPPORT)) + _unix(sharing)
+
+
+def _unix(sharing: Sharing | None) -> bytes:
+    """A datagram socket can send to any named one, even as one end of a pair."""
+    return (_require_type((_SOCK_STREAM, _SOCK_SEQPACKET), _fail(errno.EACCES)) if sharing else b"") + _ALLOW
 
 
 def _fail(code: int) -> bytes:

@@ -12,6 +12,7 @@ from pathguard.policy.commands import Kind
 from pathguard.policy.layers import Root
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.hostfiles import bound_socket_names
 from pathguard.sandbox.protocol import Cover, CoverType
 from pathguard.sandbox.view.gitsettings import SystemConfig
 from pathguard.sandbox.view.granted import Granted
@@ -33,7 +34,7 @@ class Plan(NamedTuple):
     secrets: list[str]  # the denied names in the tops
     covers: list[Cover]  # outermost first
     git: SystemConfig
-    has_broker: bool  # then the tops are read-only, and no cover is a lock
+    why_no_broker: str | None
     files: list[Root]  # granted one by one, outside the tops
     granted: Granted
     links: dict[str, str]  # outside the tops, with their targets
@@ -41,6 +42,11 @@ class Plan(NamedTuple):
     committed: dict[str, tuple[int, int]]  # the env files that git shows anyway, with their times and sizes
     given: dict[str, str]  # the variables that the policy passes or sets
     enclosure: bytes | None  # if the command is an agent, what tells pathguard's own programs inside so
+
+    @property
+    def has_broker(self) -> bool:
+        """Then the tops are read-only, and no cover is a lock."""
+        return self.why_no_broker is None
 
     def holds(self, path: str) -> bool:
         return any(contains(top, path) for top in self.tops)
@@ -81,7 +87,8 @@ def masks_for(
 ) -> list[Cover]:
     found = listings.found()
     special = [path for path, mode in found.items() if stat.S_ISFIFO(mode)]
-    host_sockets = _host_sockets() if special else set()
+    # A read-only mount does not stop `connect`. A command's own sockets, and stale ones, stay as they are.
+    host_sockets = bound_socket_names() if special else set()
     unreadable = [
         *listings.unreadable(),
         *(path for path in special if os.path.basename(path) in host_sockets and path not in granted.sockets),
@@ -123,13 +130,3 @@ def in_order(covers: Iterable[Cover]) -> list[Cover]:
     hidden = {path for path, kind in kinds.items() if kind in MASKS}
     shown = (path for path in kinds if not hidden or hidden.isdisjoint(upward(path)[1:]))
     return [Cover(path, kinds[path]) for path in sorted(shown, key=lambda path: path.count("/"))]
-
-
-def _host_sockets() -> set[str]:
-    """The file names that the host's sockets are bound to. A read-only mount does not stop `connect`.
-
-    A command's own sockets, and stale ones that a server wants to replace, stay as they are.
-    """
-    with open("/proc/net/unix", "rb") as lines:
-        rows = (line.rstrip(b"\n").split(None, 7) for line in lines)
-        return {os.path.basename(os.fsdecode(row[7])) for row in rows if len(row) == 8}

@@ -64,10 +64,11 @@ class Planner:
         wallet: Wallet,
         lodging: Lodging | None,
         *,
-        has_broker: bool,
+        why_no_broker: str | None,
         has_proxy: bool,
     ) -> Planned:
         """`layers` are the gate's, with today's grants. The secrets that it finds go into `wallet`."""
+        has_broker = why_no_broker is None
         survey, tops, listings = self._survey(inotify, has_broker)
         rules, granted = survey.rules, granted_by(layers, self.untrusted)
         secrets, found = plan.secrets_in(rules, listings), listings.found()
@@ -103,7 +104,7 @@ class Planner:
             secrets,
             plan.in_order(masks if has_broker else locks + masks),
             system_config(around.home, (path for path, _ in masks), declared.git_settings()),
-            has_broker,
+            why_no_broker,
             files,
             granted,
             around.home.links | links_to(shown, spellings, around.home.folder),

@@ -37,10 +37,10 @@ def site(serve, pages, authority, monkeypatch):
 
 
 @pytest.fixture
-def trusted(namespaced, site):
+def trusted(either, site):
     """A site, and a sandbox in which TOKEN is a secret for it."""
     server = site()
-    namespaced.open(secrets={"TOKEN": [server.host]}, hosts=[server.authority])
+    either.open(secrets={"TOKEN": [server.host]}, hosts=[server.authority])
     return server
 
 

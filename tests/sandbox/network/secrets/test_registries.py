@@ -28,7 +28,7 @@ def written(home, name, text, server):
     ],
     ids=["token", "variable", "pair", "password"],
 )
-def test_npm(namespaced, site, npm_package, home, login):
+def test_npm(either, site, npm_package, home, login):
     npm_package((server := site()).url)
     written(
         home,
@@ -36,19 +36,19 @@ def test_npm(namespaced, site, npm_package, home, login):
         f"registry=https://HOST/\n{login}\n//other.test/:_authToken=npm_{HIDDEN[::-1]}\n",
         server,
     )
-    namespaced.open(hosts=server.rules)
-    assert namespaced.ok("npm install -s --no-audit --no-update-notifier tiny && ls node_modules") == "tiny\n"
+    either.open(hosts=server.rules)
+    assert either.ok("npm install -s --no-audit --no-update-notifier tiny && ls node_modules") == "tiny\n"
     assert {login_in(headers["authorization"]).removeprefix("ada:") for _, headers in server.requests} == {
         TOKEN
     }
-    copy = namespaced.ok("cat ~/.npmrc")
+    copy = either.ok("cat ~/.npmrc")
     assert "other.test" not in copy and HIDDEN not in copy and PAIR not in copy
 
 
 @needs("/usr/bin/pip3")
 @pytest.mark.parametrize("login", [f"ada:{TOKEN}", TOKEN, f"{TOKEN}:x"])
 @pytest.mark.parametrize("place", ["file", "variable"])
-def test_pip(namespaced, site, index, home, monkeypatch, login, place):
+def test_pip(either, site, index, home, monkeypatch, login, place):
     server = site()
     for name in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_CONFIG_FILE"):
         monkeypatch.delenv(name, raising=False)
@@ -56,12 +56,12 @@ def test_pip(namespaced, site, index, home, monkeypatch, login, place):
         written(home, ".config/pip/pip.conf", f"[global]\nindex-url = https://{login}@HOST/\n", server)
     else:
         monkeypatch.setenv("PIP_INDEX_URL", f"https://{login}@{server.host}/")
-    namespaced.open(hosts=server.rules)
+    either.open(hosts=server.rules)
     install = (
         "pip3 install -q --disable-pip-version-check --no-input --retries 0 -t lib tiny && cat lib/tiny.py"
     )
-    assert namespaced.run(install).stdout == "MARK"
-    assert HIDDEN not in namespaced.run("env; pip3 config list").stdout
+    assert either.run(install).stdout == "MARK"
+    assert HIDDEN not in either.run("env; pip3 config list").stdout
 
 
 @pytest.mark.parametrize(
@@ -79,32 +79,32 @@ def test_pip(namespaced, site, index, home, monkeypatch, login, place):
         (".gemrc", f":sources:\n- https://ada:{TOKEN}@HOST/\n"),
     ],
 )
-def test_other_tools_get_a_stand_in_that_works(namespaced, site, home, name, text):
+def test_other_tools_get_a_stand_in_that_works(either, site, home, name, text):
     written(home, name, text, server := site())
-    namespaced.open(hosts="other.test")
-    assert "ghp_" not in namespaced.run(f"cat ~/{name}").stdout
-    namespaced.open(hosts=server.rules)
+    either.open(hosts="other.test")
+    assert "ghp_" not in either.run(f"cat ~/{name}").stdout
+    either.open(hosts=server.rules)
     use = f'curl -fsS -u "ada:$(grep -o "ghp_[0-9A-Za-z]*" ~/{name})" {server.url}'
-    assert namespaced.ok(use) == "MARK"
-    assert HIDDEN not in namespaced.ok(f"cat ~/{name}")
+    assert either.ok(use) == "MARK"
+    assert HIDDEN not in either.ok(f"cat ~/{name}")
 
 
-def test_bundler_names_its_host_in_the_key(namespaced, home):
+def test_bundler_names_its_host_in_the_key(either, home):
     (home / ".bundle").mkdir()
     (home / ".bundle/config").write_text(
         f'BUNDLE_GEMS__GOOD__TEST: "ada:{TOKEN}"\nBUNDLE_BAD__TEST: "bob:{TOKEN}"\n'
     )
-    namespaced.open(hosts="gems.good.test")
-    copy = namespaced.run("cat ~/.bundle/config").stdout
+    either.open(hosts="gems.good.test")
+    copy = either.run("cat ~/.bundle/config").stdout
     assert "ada:ghp_" in copy and "bob" not in copy and HIDDEN not in copy
 
 
-def test_no_login_is_stored_and_none_is_for_plain_text(namespaced, site, home):
+def test_no_login_is_stored_and_none_is_for_plain_text(either, site, home):
     written(
         home, ".npmrc", f"//HOST/:_authToken={TOKEN}\nregistry=http://ada:{TOKEN}@HOST/\n", server := site()
     )
-    namespaced.open(hosts=server.rules)
-    copy = namespaced.run("cat ~/.npmrc").stdout
+    either.open(hosts=server.rules)
+    copy = either.run("cat ~/.npmrc").stdout
     assert "_authToken=ghp_" in copy and f"registry=http://{server.host}/" in copy
     state = b"".join(file.read_bytes() for file in (home / ".local/state").rglob("*") if file.is_file())
     assert b"registry=" in state and HIDDEN.encode() not in state

@@ -10,14 +10,14 @@ pytestmark = needs("ssh-agent", "ssh-add")
 
 
 @pytest.fixture
-def agent(namespaced, home, monkeypatch):
-    monkeypatch.setenv("SSH_AUTH_SOCK", str(socket := namespaced.top / "agent"))
+def agent(either, home, monkeypatch):
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(socket := either.top / "agent"))
     with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as process:
         try:
-            namespaced.until(lambda: subprocess.run(["ssh-add", "-l"], capture_output=True).returncode == 1)
+            either.until(lambda: subprocess.run(["ssh-add", "-l"], capture_output=True).returncode == 1)
             (home / ".ssh").mkdir()
             (home / ".ssh/known_hosts").write_text("# the user's\n")
-            namespaced.unconfined(
+            either.unconfined(
                 "ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && ssh-add -q ~/.ssh/id_ed25519"
             )
             yield socket
@@ -25,27 +25,27 @@ def agent(namespaced, home, monkeypatch):
             process.terminate()
 
 
-def test_keys_are_listed_and_sign_with_no_key_file(namespaced, agent):
+def test_keys_are_listed_and_sign_with_no_key_file(either, agent):
     script = "ssh-add -L >/tmp/key.pub && ssh-add -T /tmp/key.pub && ls ~/.ssh && cat ~/.ssh/known_hosts"
-    done = namespaced.cli("run", "--ssh-agent", "--allow-host", "good.test:22", "--", "sh", "-c", script)
+    done = either.cli("run", "--ssh-agent", "--allow-host", "good.test:22", "--", "sh", "-c", script)
     assert (done.stdout, done.stderr) == ("known_hosts\n# the user's\n", "")
-    assert "--ssh-agent" in namespaced.cli("run", "--", "ssh-add", "-L").stderr
+    assert "--ssh-agent" in either.cli("run", "--", "ssh-add", "-L").stderr
 
 
 @pytest.mark.parametrize(
     "grant", [{"ssh_agent": True}, {"sockets": "$SSH_AUTH_SOCK"}], ids=["switch", "socket"]
 )
 @pytest.mark.parametrize("command", ["ssh-add -D", "ssh-add other", "ssh-add -d listed.pub"])
-def test_the_agent_cannot_be_changed(namespaced, agent, grant, command):
-    before = namespaced.unconfined("ssh-keygen -q -t ed25519 -N '' -f other; ssh-add -L | tee listed.pub")
-    namespaced.open(**grant)
-    result = namespaced.run(f"{command} || SSH_AUTH_SOCK={agent} {command}")
+def test_the_agent_cannot_be_changed(either, agent, grant, command):
+    before = either.unconfined("ssh-keygen -q -t ed25519 -N '' -f other; ssh-add -L | tee listed.pub")
+    either.open(**grant)
+    result = either.run(f"{command} || SSH_AUTH_SOCK={agent} {command}")
     assert result.returncode and "may only list its keys and sign" in result.denials[0].message
-    assert namespaced.unconfined("ssh-add -L") == before
-    assert namespaced.unconfined(f"{command}; ssh-add -L; true") != before
+    assert either.unconfined("ssh-add -L") == before
+    assert either.unconfined(f"{command}; ssh-add -L; true") != before
 
 
-def test_without_an_agent_the_cure_is_named(namespaced, monkeypatch):
+def test_without_an_agent_the_cure_is_named(either, monkeypatch):
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    done = namespaced.cli("run", "--ssh-agent", "--", "true")
+    done = either.cli("run", "--ssh-agent", "--", "true")
     assert done.returncode == 125 and "Start ssh-agent" in done.stderr

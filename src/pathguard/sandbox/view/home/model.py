@@ -15,6 +15,7 @@ class Lodging(NamedTuple):
     shown: list[str]  # read-only
     programs: list[str]
     covers: list[StandIn]  # over the credentials in what is shown, by canonical path
+    places: dict[str, str]  # the variables that say where its folders are
 
 
 class Situation(NamedTuple):

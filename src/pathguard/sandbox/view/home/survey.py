@@ -30,7 +30,7 @@ class _Survey:
     def __init__(self, situation: Situation, disk: Disk) -> None:
         self._situation = situation
         self._disk = disk
-        self._lodging = situation.lodging or Lodging("", {}, [], [], [])
+        self._lodging = situation.lodging or Lodging("", {}, [], [], [], {})
         self._tools = [
             *table.TOOLS.values(),
             Tool(tuple(situation.toolchains), caches=tuple(situation.caches)),

@@ -1,0 +1,240 @@
+"""From registers to actions, as in the broker's `calls`, for what is trapped or differs on a shared host."""
+
+import errno
+import os
+import re
+import time
+from _socket import AF_NETLINK, AF_UNIX
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+
+from pathguard.base.linux import AT_FDCWD, signed_int
+from pathguard.guard.beneath import Changed, failure
+from pathguard.policy import enclosure
+from pathguard.sandbox.broker.calls import Calls
+from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.listener import Opened, Reply, Returned
+from pathguard.sandbox.broker.names import Target
+from pathguard.sandbox.broker.shared_host.inet import TEND_SECONDS, Inet
+from pathguard.sandbox.broker.shared_host.listeners import Listeners
+from pathguard.sandbox.broker.shared_host.masks import Masks, file_with
+from pathguard.sandbox.broker.shared_host.opens import WRITING, Opens
+from pathguard.sandbox.broker.shared_host.procfs import HostCaller
+from pathguard.sandbox.broker.shared_host.shared_memory import PosixObjects, SystemVObjects, is_posix_name
+from pathguard.sandbox.broker.shared_host.signals import Signals
+from pathguard.sandbox.broker.shared_host.sockets import Sockets
+from pathguard.sandbox.broker.shared_host.terminals import SLAVE, Terminals
+from pathguard.sandbox.broker.shared_host.unix import Unix
+from pathguard.sandbox.broker.shortcuts import Shortcut
+from pathguard.sandbox.protocol import CoverAgain, Message, Routes, SharedHost
+
+_SOCKADDR_STORAGE_SIZE = 128
+_MORE_THAN_READING = WRITING | os.O_CREAT | os.O_PATH | (os.O_TMPFILE & ~os.O_DIRECTORY)
+
+
+class SharedHostCalls(Calls):
+    """`streams` are the command's standard ones."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        state: str,
+        caller: HostCaller,
+        host: SharedHost,
+        streams: Sequence[int],
+        as_the_command: AbstractContextManager[object],
+        tell: Callable[[Message], None],
+    ) -> None:
+        super().__init__(bench, state)
+        self._names, self._host = bench.names, host
+        self._makes_reads = host.walls.traps_every_open
+        self._masks = Masks(bench, host.empty_folder, tell)
+        self._masks.add(host.masks)
+        self._opens = Opens(bench, caller, host.walls, self._masks, streams, as_the_command)
+        self._terminals = Terminals(caller, bench.names)
+        self._posix = PosixObjects(caller, bench.names)
+        self._segments, self._semaphores = SystemVObjects(is_memory=True), SystemVObjects(is_memory=False)
+        self._signals = Signals(caller)
+        self._listeners = Listeners(host.listeners)
+        self._sockets = Sockets(caller, opens_network=host.walls.opens_network)
+        self._inet = Inet(caller, self._sockets, self._listeners, host, tell)
+        self._unix = Unix(bench, self._changes, self._sockets, self._listeners, host)
+        self._next_tending = 0.0
+
+    # Between calls.
+
+    @property
+    def glances(self) -> dict[str, Shortcut]:
+        """For the calls that need no name lock."""
+        reads: dict[str, Shortcut] = {
+            "openat": self._read_at_a_glance,
+            "open": lambda *arguments: self._read_at_a_glance(AT_FDCWD, *arguments),
+            "execveat": self._execute_unless_denied,
+            "execve": lambda path, *_: self._execute_unless_denied(AT_FDCWD, path),
+        }
+        return {"tgkill": self.tgkill} | (reads if self._makes_reads else {})
+
+    def hear(self, message: Message) -> None:
+        if isinstance(message, Routes):
+            self._inet.routes = message
+        elif isinstance(message, CoverAgain):
+            self._masks.add(message)
+
+    @property
+    def due(self) -> float | None:
+        if self._inet.under_way or self._opens.fifos.waiting:
+            return self._next_tending
+        return self._sockets.next_sweep if self._sockets.held else None
+
+    def tend(self) -> None:
+        self._inet.tend()
+        self._opens.fifos.drop_abandoned()
+        if self._sockets.held and time.monotonic() >= self._sockets.next_sweep:
+            self._sockets.sweep()
+        self._next_tending = time.monotonic() + TEND_SECONDS
+
+    def close(self) -> None:
+        for each in (self._listeners, self._segments, self._semaphores):
+            each.close()
+
+    # Files.
+
+    def _read_at_a_glance(self, folder: int, path: int, flags: int, *_: int) -> Reply | Opened | int | None:
+        if flags & _MORE_THAN_READING or not (name := self._path(path)):
+            return None
+        return self._opens.at_a_glance(signed_int(folder), name, signed_int(flags))
+
+    def _execute_unless_denied(self, folder: int, path: int, *_: int) -> Reply | int:
+        """Only the kernel can do this, so a race gets past. `unenforced` says so where that matters."""
+        with suppress(OSError, Changed):
+            name, start = self._path(path), signed_int(folder)
+            target = self._names.resolve(start, name, "always") if name else self._names.of_descriptor(start)
+            if isinstance(target, Target) and self._masks.hiding(target):
+                return errno.EACCES
+        return Reply.CONTINUE
+
+    def _open(self, folder: int, path: str, flags: int, mode: int, *, is_in_memory: bool) -> Reply | Opened:
+        if (special := self._open_special(path, flags, mode)) is not None:
+            return special
+        if (
+            reply := super()._open(folder, path, flags, mode, is_in_memory=is_in_memory)
+        ) is not Reply.CONTINUE:
+            return reply
+        # Landlock lets no root be written. So with such flags, a continued call cannot reach a denied file.
+        is_safe = not is_in_memory and flags & (os.O_WRONLY | os.O_RDWR)
+        if is_safe or not self._makes_reads:
+            return reply
+        if flags & os.O_PATH:
+            return self._open_for_path(folder, path, flags)
+        if path == "/dev/tty":
+            return self._terminals.open_controlling(flags)
+        return self._opens.open(folder, path, flags, mode)
+
+    def _open_special(self, path: str, flags: int, mode: int) -> Opened | None:
+        """By the names that libc uses. Any other way to these meets Landlock."""
+        if flags & (os.O_PATH | os.O_DIRECTORY):
+            return None
+        if is_posix_name(path):
+            return self._posix.open(path, flags, mode)
+        if path.startswith("/dev/pts/") and (slave := re.fullmatch(SLAVE, path)):
+            return None if path in self._host.walls.devices else self._terminals.open(int(slave[1]), flags)
+        if path == enclosure.FILE and self._host.enclosure is not None:
+            file = self._names.hold(file_with(self._host.enclosure))
+            return Opened(self._names.hold(os.open(f"/proc/self/fd/{file}", os.O_RDONLY)), flags)
+        return None
+
+    def _open_for_path(self, folder: int, path: str, flags: int) -> Reply | Opened:
+        """The kernel hands over no O_PATH descriptor. For a folder, one that can be listed does as well."""
+        try:
+            wanted = flags & (os.O_CLOEXEC | os.O_NOFOLLOW) | os.O_DIRECTORY
+            return self._opens.open(folder, path, wanted, 0)
+        except (NotADirectoryError, PermissionError):
+            raise failure(errno.ENOSYS) from None  # so the caller falls back to `openat`
+
+    def unlinkat(self, folder: int, path: int, flags: int, *_: int) -> Reply:
+        if not flags and is_posix_name(name := self._path(path)):
+            return self._posix.unlink(name)
+        return super().unlinkat(folder, path, flags)
+
+    def linkat(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
+        if all(map(is_posix_name, names := (self._path(old), self._path(new)))):
+            return self._posix.link(*names)
+        return super().linkat(old_folder, old, new_folder, new, flags)
+
+    def ioctl(self, master: int, _request: int, flags: int, *_: int) -> Opened:
+        """Only TIOCGPTPEER is trapped."""
+        return self._terminals.open_peer(signed_int(master), signed_int(flags))
+
+    # Sockets.
+
+    def socket(self, family: int, type: int, protocol: int, *_: int) -> Opened:
+        return self._sockets.make(signed_int(family), signed_int(type), signed_int(protocol))
+
+    def _sockaddr(self, address: int, length: int) -> bytes:
+        if not 0 <= signed_int(length) <= _SOCKADDR_STORAGE_SIZE:
+            raise failure(errno.EINVAL)
+        return self._caller.read(address, signed_int(length))
+
+    def bind(self, socket: int, address: int, length: int, *_: int) -> Reply:
+        sockaddr = self._sockaddr(address, length)
+        held = self._sockets.find(signed_int(socket), otherwise=errno.EINVAL)
+        if held.socket.family == AF_NETLINK:
+            held.bind(sockaddr)
+            return Reply.DONE
+        return (self._unix if held.socket.family == AF_UNIX else self._inet).bind(held, sockaddr)
+
+    def listen(self, socket: int, backlog: int, *_: int) -> Reply:
+        if self._sockets.listens(signed_int(socket)):  # as each worker of a server does
+            return Reply.DONE
+        held = self._sockets.find(signed_int(socket), otherwise=errno.EINVAL)
+        if held.socket.family not in (AF_UNIX, AF_NETLINK):
+            return self._inet.listen(held, signed_int(backlog))
+        self._sockets.listen(held, signed_int(backlog))
+        return Reply.DONE
+
+    def connect(self, socket: int, address: int, length: int, *_: int) -> Reply:
+        sockaddr = self._sockaddr(address, length)
+        held = self._sockets.find(signed_int(socket), otherwise=errno.EISCONN)
+        if held.socket.family != AF_NETLINK:
+            return (self._unix if held.socket.family == AF_UNIX else self._inet).connect(held, sockaddr)
+        if code := held.connect(sockaddr):  # without a capability, only to the kernel
+            raise failure(code)
+        return Reply.DONE
+
+    # System V.
+
+    def shmget(self, key: int, size: int, flags: int, *_: int) -> Returned:
+        return self._segments.get(signed_int(key), size, signed_int(flags))
+
+    def shmat(self, id: int, *_: int) -> Reply:
+        return self._segments.use(signed_int(id))
+
+    def shmctl(self, id: int, command: int, *_: int) -> Reply:
+        return self._segments.control(signed_int(id), signed_int(command))
+
+    def semget(self, key: int, count: int, flags: int, *_: int) -> Returned:
+        return self._semaphores.get(signed_int(key), count, signed_int(flags))
+
+    def semop(self, id: int, *_: int) -> Reply:
+        return self._semaphores.use(signed_int(id))
+
+    semtimedop = semop
+
+    def semctl(self, id: int, _index: int, command: int, *_: int) -> Reply:
+        return self._semaphores.control(signed_int(id), signed_int(command))
+
+    # Signals.
+
+    def kill(self, target: int, number: int, *_: int) -> Reply:
+        if not signed_int(target):
+            return self._signals.to_own_group(signed_int(number))
+        return self._signals.to_process_or_group(signed_int(target))
+
+    def tgkill(self, process: int, *_: int) -> Reply:
+        return self._signals.to_thread(signed_int(process))
+
+    tkill = rt_sigqueueinfo = rt_tgsigqueueinfo = tgkill
+
+    def fcntl(self, _file: int, _command: int, owner: int, *_: int) -> Reply:
+        """Only F_SETOWN is trapped."""
+        return self._signals.to_process_or_group(signed_int(owner))
