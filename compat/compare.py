@@ -1,7 +1,7 @@
 """Builds, tests and commits real projects under the default policy and unconfined, and compares.
 
 Needs Debian 12, with node and npm in /usr/bin or /usr/local/bin. Exits 1 if under 95% of the jobs are
-the same, if any differs in silence, or if a project does not work unconfined.
+the same (90% under Landlock), if any differs in silence, or if a project does not work unconfined.
 """
 
 import argparse
@@ -30,6 +30,7 @@ def parse(known: list[projects.Project]) -> argparse.Namespace:
         help="holds the set-up projects and the logs between runs (default: %(default)s)",
     )
     add("--control", action="store_true", help="run unconfined twice, which must show no difference")
+    add("--backend", choices=list(report.TARGETS), default="namespaces")
     add("--install", action="store_true", help="install the Debian packages that are missing")
     return parser.parse_args()
 
@@ -46,11 +47,13 @@ def check_system(chosen: list[projects.Project], install: bool) -> None:
         raise WorkError(f"npm is not in {SYSTEM_PATH}.")
 
 
-def compare(work: Workspace, project: projects.Project, control: bool) -> list[report.Comparison]:
+def compare(
+    work: Workspace, project: projects.Project, backend: str, control: bool
+) -> list[report.Comparison]:
     if not work.is_set_up(project):
         progress("setting up; ")
         work.set_up(project)
-    pathguard = [str(Path(sys.executable).with_name("pathguard")), "run", "--"]
+    pathguard = [str(Path(sys.executable).with_name("pathguard")), "run", "--backend", backend, "--"]
     # First, so that it gains nothing from what the unconfined side leaves outside the home, as in /tmp.
     tried = jobs.run_side(work, project, *(("control", []) if control else ("sandboxed", pathguard)))
     unconfined = jobs.run_side(work, project, "unconfined", [])
@@ -87,7 +90,7 @@ def main() -> int:
     for project in chosen:
         progress(f"{project.name}: ")
         try:
-            results = compare(work, project, args.control)
+            results = compare(work, project, args.backend, args.control)
         except WorkError as error:
             broken[project.name] = str(error)
             progress(f"{error}\n")
@@ -99,7 +102,7 @@ def main() -> int:
         )
         progress(", ".join(summaries) + "\n")
     progress(f"Logs: {work.root / 'logs'}\n\n")
-    met = report.show(comparisons, broken)
+    met = report.show(comparisons, broken, report.TARGETS[args.backend])
     # The margin is for the sandbox. A control that differs at all shows a fault in the list.
     return 0 if met and not (args.control and any(each.differences for each in comparisons)) else 1
 

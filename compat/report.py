@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from jobs import Outcome
 from projects import Project
 
-TARGET = 0.95
+TARGETS = {"namespaces": 0.95, "landlock": 0.90}
 EXAMPLES = 3
 
 
@@ -52,7 +52,7 @@ class Comparison:
         return None
 
 
-def show(comparisons: list[Comparison], broken: dict[str, str]) -> bool:
+def show(comparisons: list[Comparison], broken: dict[str, str], target: float) -> bool:
     """Prints the report, and returns whether the target is met."""
     print("| Language | Projects | Jobs | Same | Explained | Silent | Same, with a notice |")
     print("|---|--:|--:|--:|--:|--:|--:|")
@@ -72,7 +72,7 @@ def show(comparisons: list[Comparison], broken: dict[str, str]) -> bool:
     alike = projects - {each.project.name for each in comparisons if each.differences}
     print(f"\n{share:.1%} of jobs are the same, and {verdicts['silent']} differ in silence.", end=" ")
     print(f"{len(alike)} of {len(projects)} projects are the same in every job.")
-    return share >= TARGET and not verdicts["silent"] and not broken
+    return share >= target and not verdicts["silent"] and not broken
 
 
 def _row(label: str, group: list[Comparison]) -> None:

@@ -36,6 +36,12 @@ def existing_state(project: str, descriptor: int) -> str | None:
     return folder if os.path.isdir(folder) else None
 
 
+def short_tmp(folder: str) -> str:
+    """The commands' temporary folder where it cannot be /tmp. A socket's path there must fit in 108 bytes."""
+    projects, name = os.path.split(folder)
+    return f"{os.path.dirname(projects)}/tmp/{digest(name)[:10]}"
+
+
 def was_last_at(folder: str, project: str) -> bool:
     """Whether a state folder belongs to the project that had this path."""
     place = _target(f"{folder}/owner").partition(":")[2]

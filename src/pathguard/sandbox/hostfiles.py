@@ -103,3 +103,17 @@ def bound_socket_names() -> set[str]:
     with open("/proc/net/unix", "rb") as lines:
         rows = (line.rstrip(b"\n").split(None, 7) for line in lines)
         return {os.path.basename(os.fsdecode(row[7])) for row in rows if len(row) == 8}
+
+
+def copy_as(file: int, folder: int, name: str) -> None:
+    """To a new name, with its mode and times."""
+    with Owned(os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)) as new:
+        try:
+            status = os.fstat(file)
+            while os.sendfile(new, file, None, 1 << 30):
+                pass
+            os.fchmod(new, stat.S_IMODE(status.st_mode))
+            os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
+        except BaseException:
+            os.unlink(name, dir_fd=folder)
+            raise

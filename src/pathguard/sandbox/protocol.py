@@ -15,6 +15,7 @@ from pathguard.guard.refusal import Verdict
 from pathguard.policy.layers import Layers
 from pathguard.policy.pointers import OwnFiles
 from pathguard.policy.rulebook import Search
+from pathguard.sandbox.linked_caches import LinkedCaches
 from pathguard.sandbox.view.standins import StandIn
 
 MAX_REPORTS = 50
@@ -219,6 +220,7 @@ class SharedHost(NamedTuple):
     listeners: str  # the folder by which commands find each other's
     sockets: dict[str, str]  # the granted ones, each with the path that it really has
     enclosure: bytes | None
+    caches: LinkedCaches
 
 
 class Outskirts(NamedTuple):

@@ -90,6 +90,12 @@ def outside(change: Change, rules: Rules, landing: Landing) -> Verdict:
     )
 
 
+def without_mounts(outside: Verdict) -> Verdict:
+    if not any(contains(folder, outside.path) for folder in ("/tmp", "/var/tmp", "/dev/shm")):
+        return outside
+    return outside._replace(message=f"{outside.message} For temporary files, use $TMPDIR.")
+
+
 def set_aside(place: Place, kept: str, refusal: str | None, is_gits: bool) -> Verdict:
     name = quoted(_name(place))
     if is_gits and not commands.is_regenerated(place):

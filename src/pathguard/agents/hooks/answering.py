@@ -224,7 +224,7 @@ def _values(tool: str, arguments: Json, field: str) -> list[str]:
 
 
 def _in_commands_tmp(judge: Judge, path: object) -> str | None:
-    if not (isinstance(path, str) and path.startswith("/tmp/")):
+    if not (isinstance(path, str) and "/tmp/" in path):
         return None
     from pathguard.guard.scratch import in_commands_tmp
 

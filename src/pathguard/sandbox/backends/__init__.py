@@ -42,12 +42,14 @@ def moved_by(moves: dict[str, str], path: str) -> str | None:
     return moves[top] + path[len(top) :] if top else None
 
 
-def private_folders(state: str, home: Home) -> dict[str, str]:
-    """Where each kept folder really lies, ready for use."""
+def private_folders(state: str, home: Home, below: str = "") -> dict[str, str]:
+    """Where each kept folder really lies, ready for use. Those for caches go `below` a folder of the state."""
     found = {}
     for path, variable, place in home.kept:
         usual = "cache" if variable == "XDG_CACHE_HOME" else f"home/kept/{variable.lower() or digest(path)}"
-        found[path] = f"{state}/{place or usual}"
+        found[path] = os.path.join(
+            state, place or os.path.join(below, usual.removeprefix("home/" if below else ""))
+        )
         try:
             os.chmod(found[path], 0o700)  # an earlier command may have closed it
         except FileNotFoundError:

@@ -28,6 +28,9 @@ from pathguard.sandbox.view.environment import GIT_CONFIG, host_proxy
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.plan import MASKS, Plan
 
+# In the state. Apart from the other backend's, where a link to the host's cache would lead to itself.
+_FOLDER = "home/moved"
+
 
 class LandlockBackend(NamedTuple):
     state: str
@@ -50,7 +53,13 @@ class LandlockBackend(NamedTuple):
         abi, scratch = landlock.abi(), f"{self.state}/runs/{os.urandom(8).hex()}"
         self._require_enforceable(abi, plan, gateway)
         around, tmp, settings = plan.surroundings, f"{self.state}/tmp", f"{scratch}/settings"
-        home = MovedHome(around.home, f"{scratch}/home", private_folders(self.state, around.home))
+        home = MovedHome(
+            around.home,
+            f"{scratch}/home",
+            private_folders(self.state, around.home, _FOLDER),
+            f"{self.state}/{_FOLDER}",
+            has_broker=plan.has_broker,
+        )
         private, files = [tmp, *home.writable], [file.path for file in plan.files]
         writable = [*plan.writable, *(file.path for file in plan.files if file.writable)]
         needs_masks = (
@@ -60,7 +69,11 @@ class LandlockBackend(NamedTuple):
         variables, routes = (host_proxy() if opens_network else {}), None
         if plan.has_broker and not opens_network:
             variables, routes = gateway.prepare_door()
-        variables |= home.variables | _naming_tmp(tmp) | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
+        variables |= (
+            home.variables
+            | _naming(tmp, home.variables["HOME"])
+            | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
+        )
         own_files, trusting = plan.git.files(settings), {}
         if wallet := gateway.wallet:
             own_files |= wallet.roots.files(wallet.identity.certificate)
@@ -74,16 +87,29 @@ class LandlockBackend(NamedTuple):
             new_terminals = [os.path.realpath("/dev/ptmx")] * plan.has_broker
             order = LandlockPlan(
                 abi,
-                readable=[*around.system, *home.toolchains, *plan.tops, *files, settings, resolver],
+                readable=[
+                    *around.system,
+                    *home.toolchains,
+                    *home.caches.sources.values(),
+                    *plan.tops,
+                    *files,
+                    settings,
+                    resolver,
+                ],
                 writable=[*([] if plan.has_broker else writable), *private, *filter(None, [terminal])],
-                hidden=[*around.secrets, *home.hidden, *set(plan.secrets).difference(_exposed(plan))],
+                hidden=[
+                    *around.secrets,
+                    *home.hidden,
+                    *home.caches.hidden,
+                    *set(plan.secrets).difference(_exposed(plan)),
+                ],
                 opens_network=opens_network,
                 devices=[*landlock.DEVICES, *new_terminals, *plan.granted.devices],
-                watched=home.furnish(files, f"{self.state}/home/copies"),
+                watched=home.furnish(files),
                 traps_every_open=bool(needs_masks) and plan.has_broker and "deny" not in self.waived,
                 shares_memory=not plan.has_broker and landlock.shared_memory_is_vacant(),
             )
-            host = self._for_broker(plan, order, gateway, routes, f"{settings}/empty")
+            host = self._for_broker(plan, order, gateway, routes, home, f"{settings}/empty")
             outskirts = Outskirts([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
             covers = plan.covers if order.traps_every_open else None
             unenforced = [
@@ -96,7 +122,13 @@ class LandlockBackend(NamedTuple):
             shutil.rmtree(scratch, ignore_errors=True)
 
     def _for_broker(
-        self, plan: Plan, order: LandlockPlan, gateway: Gateway, routes: Routes | None, empty_folder: str
+        self,
+        plan: Plan,
+        order: LandlockPlan,
+        gateway: Gateway,
+        routes: Routes | None,
+        home: MovedHome,
+        empty_folder: str,
     ) -> SharedHost:
         around = plan.surroundings
         shown = [
@@ -113,7 +145,7 @@ class LandlockBackend(NamedTuple):
             CoverAgain(covers, [*shown, *plan.env_files]) if order.traps_every_open else CoverAgain([], [])
         )
         listeners = f"{self.state}/runs/{self.room}-listeners"
-        return SharedHost(order, masks, empty_folder, routes, listeners, sockets, plan.enclosure)
+        return SharedHost(order, masks, empty_folder, routes, listeners, sockets, plan.enclosure, home.caches)
 
     def _require_enforceable(self, abi: int, plan: Plan, gateway: Gateway) -> None:
         if abi < landlock.MINIMUM_ABI:
@@ -156,8 +188,10 @@ class LandlockBackend(NamedTuple):
             )
 
 
-def _naming_tmp(tmp: str) -> dict[str, str]:
-    return dict.fromkeys(("TMPDIR", "TMUX_TMPDIR"), tmp)
+def _naming(tmp: str, home: str) -> dict[str, str]:
+    """The JVM heeds neither HOME nor TMPDIR."""
+    for_java = f'-Djava.io.tmpdir="{tmp}" -Duser.home="{home}" -XX:-UsePerfData'
+    return {"TMPDIR": tmp, "TMUX_TMPDIR": tmp, "JAVA_TOOL_OPTIONS": for_java}
 
 
 def _exposed(plan: Plan) -> list[str]:

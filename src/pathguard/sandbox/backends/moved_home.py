@@ -8,6 +8,7 @@ from pathguard.base.paths import innermost
 from pathguard.guard.beneath import Changed
 from pathguard.sandbox.backends import moved_by
 from pathguard.sandbox.hostfiles import parent_of
+from pathguard.sandbox.linked_caches import LinkedCaches
 from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.home.table import PLACES
 
@@ -17,16 +18,27 @@ _FORMAT = 1
 class MovedHome:
     """`private` says where each kept folder really lies. Variables name those, as `folder` is fleeting."""
 
-    def __init__(self, home: Home, folder: str, private: dict[str, str]) -> None:
+    def __init__(
+        self, home: Home, folder: str, private: dict[str, str], record: str, *, has_broker: bool
+    ) -> None:
         self._home = home
         self._folder = folder
         self._private = private
         self.moves = {home.folder: folder} | private
         self.writable = [folder, *private.values()]
-        self.toolchains = [*home.toolchains, *(path for cache in home.caches for path in cache.toolchains)]
+        in_caches = (path for cache in home.caches if not has_broker for path in cache.toolchains)
+        self.toolchains = [*home.toolchains, *in_caches]
         # Only the broker can put anything in their place.
         self.hidden = [file.path for file in home.covers if innermost(self.toolchains, file.path)]
-        self.unenforced = ["the host's package caches are not shown"] * bool(home.caches)
+        self.unenforced = ["the host's package caches are not shown"] * bool(home.caches and not has_broker)
+        self._record = record
+        shown = {cache.path: cache.source for cache in home.caches if has_broker}
+        closed = (*home.secrets, *(file.path for file in home.covers))
+        self.caches = LinkedCaches(
+            {copy: source for path, source in shown.items() if (copy := self._moved(path))},
+            [source for path in closed if (source := moved_by(shown, path))],
+            f"{record}/linked",
+        )
 
     def _moved(self, path: str) -> str | None:
         return moved_by(self.moves, path)
@@ -44,15 +56,15 @@ class MovedHome:
             | {"HOME": self._folder}
         )
 
-    def furnish(self, granted: list[str], record: str) -> dict[str, str]:
-        """Returns the files whose reading is to be told, each with its usual path.
-
-        `record` lists the copies in the folders that last, so that each goes when the user's file does.
-        """
+    def furnish(self, granted: list[str]) -> dict[str, str]:
+        """Returns the files whose reading is to be told, each with its usual path."""
+        record = f"{self._record}/copies"  # of those in the folders that last: each goes when the user's does
         os.makedirs(self._folder)
         for path, target in self._private.items():
             if above := self._moved(os.path.dirname(path)):
                 self._put(f"{above}/{os.path.basename(path)}", target)
+        if self.caches.sources:
+            self.caches.prepare()
         shown = [*self._home.toolchains, *granted]
         for path in (*self.toolchains, *granted):
             if not innermost(shown, os.path.dirname(path)):

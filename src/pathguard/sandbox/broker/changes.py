@@ -43,12 +43,23 @@ class Workbench(NamedTuple):
     def resolve(self, folder: int, path: str, follow: Follow) -> Target | Outside:
         try:
             target = self.names.resolve(folder, path, follow)
+            while isinstance(target, Outside) and self._opens_a_cache(target, follow):
+                target = self.names.resolve(folder, path, follow)
         except Unreachable as error:
             self.judge.require_visible(error.landing.path)
             raise
         if isinstance(target, Target):
             self.judge.require_visible(target.path)
         return target
+
+    def _opens_a_cache(self, outside: Outside, follow: Follow) -> bool:
+        """A call that acts on a link itself leaves that one as it is."""
+        host, landing = self.names.outskirts.shared_host, outside.landing
+        if not (host and landing and host.caches.sources):
+            return False
+        last = [landing.path] * (stat.S_ISLNK(landing.mode) and follow != "never")
+        self.caller.set_umask()
+        return any(map(host.caches.open, (*(link.path for link in landing.links), *last)))
 
     def existing(self, target: Target) -> Target:
         """What the command believes to be there, which may be something that it had set aside."""

@@ -226,7 +226,8 @@ class Judge:
         else:
             would_happen = not landing.mode and landing.error in (0, errno.ENOENT)
         if would_happen:
-            self.report(refusals.outside(change, self.live.rules, landing))
+            verdict = refusals.outside(change, self.live.rules, landing)
+            self.report(verdict if self._names.outskirts.has_mounts else refusals.without_mounts(verdict))
 
 
 def _is_by_linked_git_folder(alias: Place, place: Place) -> bool:

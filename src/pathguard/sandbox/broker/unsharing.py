@@ -7,13 +7,14 @@ import errno
 import os
 import stat
 
-from pathguard.guard.beneath import Changed, Owned, failure
+from pathguard.guard.beneath import Changed, failure
 from pathguard.policy.commands import Kind
 from pathguard.policy.defaults import DEPENDENCY_TREES
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.hardlinks import HardLinks
 from pathguard.sandbox.broker.judge import Judge, open_to_read
 from pathguard.sandbox.broker.names import Names, Target
+from pathguard.sandbox.hostfiles import copy_as
 
 _PACKAGE_FOLDERS = DEPENDENCY_TREES | {"site-packages"}
 
@@ -52,15 +53,10 @@ def _reaches_further(status: os.stat_result, names: Names, judge: Judge) -> bool
 
 def _replace_with_a_copy(target: Target) -> None:
     name = f".pathguard-{os.urandom(8).hex()}"
-    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    with open_to_read(target) as old, Owned(os.open(name, flags, 0o600, dir_fd=target.parent)) as new:
+    with open_to_read(target) as old:
+        copy_as(old, target.parent, name)
         try:
-            status = os.fstat(old)
-            while os.sendfile(new, old, None, 1 << 30):
-                pass
-            os.fchmod(new, stat.S_IMODE(status.st_mode))
-            os.utime(new, ns=(status.st_atime_ns, status.st_mtime_ns))
-            if not os.path.samestat(status, os.lstat(target.name, dir_fd=target.parent)):
+            if not os.path.samestat(os.fstat(old), os.lstat(target.name, dir_fd=target.parent)):
                 raise Changed
             os.rename(name, target.name, src_dir_fd=target.parent, dst_dir_fd=target.parent)
         except BaseException:

@@ -182,7 +182,7 @@ def _explain_outside(
         return None
     if is_visible(verdict.path):
         return None if complaint.symptom in ("missing", "pinned") or complaint.access == "read" else verdict
-    for folder, name in ((home_folder(), "home folder"), ("/tmp", "/tmp")):
+    for folder, name in ((home_folder(), "home folder"), ("/tmp", "/tmp, at $TMPDIR")):
         if folder != "/" and contains(folder, verdict.path):
             return _adding(verdict, f"Commands have their own {name}, without the user's files.")
     return verdict

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
 
-from pathguard.base.state import is_current_link
+from pathguard.base.state import is_current_link, short_tmp
 from pathguard.guard.beneath import LIST, READ, Owned
 from pathguard.sandbox.state import inventory, trees
 from pathguard.sandbox.state.inventory import DOOMED, JOURNAL, MISSING, SCRATCH, Presence, Sizes, Usage
@@ -132,9 +132,10 @@ class _Cleaner:
             self.freed += (trees.empty if keep_top else trees.remove)(path, note)
 
     def finish(self) -> None:
-        for path in inventory.paths_in(f"{self._top}/projects", DOOMED):
-            if path not in self.failures:
-                self._remove(path)
+        for name in ("projects", "tmp"):
+            for path in inventory.paths_in(f"{self._top}/{name}", DOOMED):
+                if path not in self.failures:
+                    self._remove(path)
         for link in inventory.paths_in(f"{self._top}/inodes"):
             if not is_current_link(link) and time.time() - inventory.modified(link) > _SETTLED_SECONDS:
                 self._remove(link)
@@ -142,8 +143,10 @@ class _Cleaner:
 
 def _paths_of(part: Part, folder: str) -> list[str]:
     if part is Part.SCRATCH:
-        return list(filter(_holds_something, (f"{folder}/{name}" for name in SCRATCH)))
-    return inventory.paths_in(folder, JOURNAL) if part is Part.JOURNAL else [folder]
+        return list(filter(_holds_something, (*(f"{folder}/{name}" for name in SCRATCH), short_tmp(folder))))
+    if part is Part.JOURNAL:
+        return inventory.paths_in(folder, JOURNAL)
+    return [*filter(inventory.is_folder, [short_tmp(folder)]), folder]
 
 
 def _holds_something(path: str) -> bool:

@@ -5,6 +5,7 @@ import stat
 from enum import Enum
 from typing import NamedTuple
 
+from pathguard.base.state import short_tmp
 from pathguard.sandbox.state.lease import RECORD
 from pathguard.sandbox.state.trees import size_of
 
@@ -65,6 +66,7 @@ def sizes_of(folder: str) -> Sizes:
         name = os.path.basename(path)
         name = "cache" if name == "home" else name
         sizes["journal" if name.startswith(JOURNAL) else name if name in sizes else "other"] += size_of(path)
+    sizes["tmp"] += size_of(tmp) if is_folder(tmp := short_tmp(folder)) else 0
     return Sizes(**sizes)
 
 

@@ -1,0 +1,116 @@
+"""The host's caches, copy-on-write, where no overlay can be mounted.
+
+The project's copy of a cache starts as a folder of links to the entries of the host's, which Landlock lets a
+command read. Before a change that would go through such a link, the broker *opens* the link: a file's becomes
+a copy, and a folder's a real folder of links. The change then lands in the project's copy.
+
+Commands change these folders freely, so a link is trusted only to name something in the host's cache, and
+none is followed.
+"""
+
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from pathguard.base import state
+from pathguard.base.linux import syscall
+from pathguard.base.paths import innermost
+from pathguard.guard.beneath import LIST, READ, SEARCH, Changed, Owned, open_entry
+from pathguard.sandbox.hostfiles import copy_as, open_canonical, parent_of
+from pathguard.sandbox.syscalls import number_of
+
+_RENAME_EXCHANGE = 2
+
+
+class LinkedCaches(NamedTuple):
+    sources: dict[str, str]  # by the folder of the project's copy
+    hidden: list[str]  # in the sources
+    record: str  # a folder with a note for each real folder of links
+
+    def prepare(self) -> None:
+        """Link what the host has added since the last command."""
+        with self._locked():
+            known = dict(self._notes())
+            for folder, source in self.sources.items():
+                with suppress(OSError, Changed), parent_of(f"{folder}/.", changing=True):
+                    known.setdefault(folder, (source, 0, []))
+            for folder, (source, changed, names) in known.items():
+                try:
+                    if self._is_shown(source) and os.lstat(source).st_mtime_ns != changed:
+                        with Owned(open_canonical(folder, SEARCH)) as descriptor:
+                            self._fill(descriptor, folder, source, set(names))
+                except (OSError, Changed):  # a command or the user has removed one of the two
+                    with suppress(FileNotFoundError):
+                        os.unlink(self._note_for(folder))
+
+    def open(self, link: str) -> bool:
+        """False if it is no link to a cache."""
+        if not innermost(self.sources, link):
+            return False
+        with self._locked(), parent_of(link) as (parent, name):
+            if not stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
+                raise Changed
+            if not self._is_shown(source := os.readlink(name, dir_fd=parent)):
+                return False
+            try:
+                with parent_of(source) as (above, entry):
+                    mode = os.lstat(entry, dir_fd=above).st_mode
+            except FileNotFoundError:  # the user has cleaned the cache
+                os.unlink(name, dir_fd=parent)
+                return True
+            new = f".pathguard-{os.urandom(8).hex()}"
+            if stat.S_ISDIR(mode):
+                os.mkdir(new, 0o700, dir_fd=parent)
+                with Owned(open_entry(parent, new, LIST)) as folder:
+                    self._fill(folder, link, source, set())
+                    os.fchmod(folder, stat.S_IMODE(mode) | stat.S_IRWXU)
+            elif stat.S_ISREG(mode):
+                with Owned(open_canonical(source, READ)) as file:
+                    copy_as(file, parent, new)
+            else:
+                return False
+            syscall(number_of("renameat2"), parent, new.encode(), parent, os.fsencode(name), _RENAME_EXCHANGE)
+            os.unlink(new, dir_fd=parent)
+            return True
+
+    def _is_shown(self, source: str) -> bool:
+        is_plain = os.path.normpath(source) == source
+        return (
+            is_plain and bool(innermost(self.sources.values(), source)) and not innermost(self.hidden, source)
+        )
+
+    def _fill(self, folder: int, path: str, source: str, linked_before: set[str]) -> None:
+        """What was linked before is left as it is, so what a command has removed stays away."""
+        with Owned(open_canonical(source, LIST)) as theirs:
+            changed = os.fstat(theirs).st_mtime_ns
+            with os.scandir(theirs) as entries:
+                links = {entry.name: entry.is_symlink() for entry in entries}
+            for name in links.keys() - linked_before:
+                if f"{source}/{name}" not in self.hidden:
+                    with suppress(FileExistsError, FileNotFoundError):
+                        text = os.readlink(name, dir_fd=theirs) if links[name] else f"{source}/{name}"
+                        os.symlink(text, name, dir_fd=folder)
+        for name in linked_before - links.keys():
+            with suppress(OSError):
+                if os.readlink(name, dir_fd=folder) == f"{source}/{name}":
+                    os.unlink(name, dir_fd=folder)
+        state.store(self._note_for(path), 1, (path, source, changed, list(links)))
+
+    def _note_for(self, folder: str) -> str:
+        return f"{self.record}/{state.digest(folder)}"
+
+    def _notes(self) -> Iterator[tuple[str, tuple[str, int, list[str]]]]:
+        for name in os.listdir(self.record):
+            match state.load(f"{self.record}/{name}", 1):
+                case (str(folder), str(source), int(changed), list(names)) if innermost(self.sources, folder):
+                    yield folder, (source, changed, names)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        os.makedirs(self.record, exist_ok=True)
+        with Owned(os.open(self.record, LIST)) as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
