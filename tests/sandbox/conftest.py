@@ -1,6 +1,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathguard.journal.api import ledger_of
 from pathguard.sandbox.supervisor import landlock
 from support import needs
 from support.command import PATHGUARD, pathguard
+from support.differences import needs_namespaces
 from support.trees import build, snapshot
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
@@ -24,6 +26,14 @@ LANDLOCK = pytest.param(
     "landlock",
     marks=[needs(PYTHON), pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")],
 )
+
+
+def pytest_collection_modifyitems(items):
+    def is_left_out(item):
+        backends = getattr(item, "callspec", None) and item.callspec.params.values()
+        return needs_namespaces(item.nodeid) and "landlock" in (backends or ())
+
+    items[:] = [item for item in items if not is_left_out(item)]
 
 
 class Bench:
@@ -85,6 +95,11 @@ class Bench:
         (self.root / "go").touch()
         return process.wait(60)
 
+    def with_a_secret(self):
+        """Under Landlock, only a command that starts beside a denied file can have later ones hidden."""
+        self.build("elsewhere/.netrc = MARK")
+        return self
+
     def set_aside(self):
         """Each thing that is kept in the state folder, by the name that it was meant to have."""
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
@@ -95,15 +110,18 @@ class Bench:
         }
 
     def cli(self, *arguments, **options):
-        """`pathguard run` and its kin, in the project."""
+        """`pathguard run` and its kin, in the project. Landlock's standing notice is left out."""
         options.setdefault("stdin", subprocess.DEVNULL)
-        return pathguard(*self._with_flags(arguments), cwd=self.root, **options)
+        done = pathguard(*self._with_flags(arguments), cwd=self.root, **options)
+        if self.backend == "landlock" and isinstance(done.stderr, str):
+            done.stderr = re.sub(r"pathguard: not enforced here: the Landlock backend .*\n", "", done.stderr)
+        return done
 
     def start_cli(self, *arguments, **options):
         return subprocess.Popen([*PATHGUARD, *self._with_flags(arguments)], cwd=self.root, **options)
 
     def _with_flags(self, arguments):
-        backend = ["--backend", self.backend] if arguments[0] in ("run", "serve") else []
+        backend = ["--backend", self.backend] if arguments[0] in ("run", "serve", "agent") else []
         return [arguments[0], "--root", str(self.root), *backend, *arguments[1:]]
 
     def is_held(self, name="lock"):

@@ -52,7 +52,6 @@ def generate(bench, seed):
         bench.top, "reference/\nshared/\nproj/lib/\n" + "\n".join(f"{name} = MARK" for name in sorted(names))
     )
     bench.open(
-        waive="deny",
         read=["../reference", *["lib"] * (seed % 3 == 1)],
         write=["../shared", *["lib"] * (seed % 3 == 2)],
         deny=[
@@ -77,15 +76,8 @@ def disagreements(bench, paths):
 
 
 @pytest.mark.parametrize("seed", range(14))
-def test_namespaces_agree_on_every_file(either, seed):
+def test_they_agree_on_every_file(either, seed):
     assert disagreements(either, generate(either, seed)) == []
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_landlock_agrees_outside_the_writable_roots(landlocked, seed):
-    writable = (f"{landlocked.top}/proj/", f"{landlocked.top}/shared/")
-    paths = [path for path in generate(landlocked, seed) if not path.startswith(writable)]
-    assert disagreements(landlocked, paths) == []
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -128,13 +128,20 @@ def test_landlock_takes_over_where_user_namespaces_are_forbidden(landlocked):
     assert (landlocked.root / "made").exists()
 
 
-def test_landlock_exposes_a_secret_only_if_that_is_waived(landlocked):
+@pytest.mark.parametrize("broker", [True, False])
+def test_landlock_exposes_a_secret_if_that_is_waived(landlocked, broker):
     landlocked.build(".env = MARK")
-    with pytest.raises(SandboxError, match=r"\.env.*waive deny"):
+    landlocked.open(waive="deny", broker=broker)
+    done = landlocked.run("cat .env")
+    assert (done.stdout, "denied files are exposed (1, waived)" in done.unenforced) == ("MARK", True)
+
+
+def test_landlock_without_a_broker_runs_nothing_beside_a_secret(landlocked):
+    landlocked.build(".env = MARK")
+    landlocked.open(broker=False)
+    with pytest.raises(SandboxError, match=r"\.env.*no broker, since --no-broker.*waive deny"):
         landlocked.run("touch ran")
     assert not (landlocked.root / "ran").exists()
-    landlocked.open(waive="deny")
-    assert any("exposed" in line for line in landlocked.run("true").unenforced)
 
 
 def test_landlock_refuses_a_root_that_holds_pathguards_state(landlocked, monkeypatch):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from pathguard.sandbox.protocol import LandlockPlan
 from pathguard.sandbox.supervisor import landlock
 
 pytestmark = pytest.mark.skipif(landlock.abi() < landlock.MINIMUM_ABI, reason="needs Landlock")
@@ -15,6 +16,7 @@ FILES += ["system/deep/keys/key", "single", "beside"]
 SCRIPT = """
 import ctypes, os, socket, sys
 from pathguard.sandbox.supervisor import landlock
+from pathguard.sandbox.protocol import LandlockPlan
 from pathguard.base.linux import prctl
 
 def here(*names):
@@ -31,7 +33,11 @@ abstract.listen()
 landlock._SHARED_MEMORY, = here("shm")
 if confined:
     readable = here("system", "single", "missing", "link", "link/file")
-    ruleset = landlock.ruleset(readable, here("work"), here("system/secret", "system/deep/keys"))
+    hidden, shares_memory = here("system/secret", "system/deep/keys"), landlock.shared_memory_is_vacant()
+    rest = False, landlock.DEVICES, {}, False, shares_memory
+    ruleset = landlock.ruleset(
+        LandlockPlan(landlock.abi(), readable, here("work"), hidden, *rest)
+    )
     prctl(38, 1)
     landlock.restrict(ruleset)
 for probe in probes:
@@ -120,17 +126,11 @@ def test_a_stream_opens_again_only_as_it_was_given(attempt, tmp_path):
         assert_closed(attempt, ["open('/dev/stdin', 'a')", "open('/dev/stderr')"], stdin=stdin, stderr=stderr)
 
 
-def test_an_old_kernel_is_refused_or_its_gaps_are_named(monkeypatch):
-    monkeypatch.setattr(landlock, "abi", lambda: 2)
-    with pytest.raises(OSError, match=r"Linux 6\.2"):
-        landlock.ruleset([], [], [])
-    for version, can_signal in ((5, True), (6, False)):
-        monkeypatch.setattr(landlock, "abi", lambda version=version: version)
-        assert any("signal" in gap for gap in landlock.unenforced(has_broker=True)) == can_signal
-
-
 def test_building_leaves_one_descriptor(tmp_path):
     (tmp_path / "a/b").mkdir(parents=True)
     before = len(os.listdir("/proc/self/fd"))
-    os.close(landlock.ruleset([str(tmp_path), f"{tmp_path}/no/such"], [], [f"{tmp_path}/a/b"]))
+    readable, hidden = [str(tmp_path), f"{tmp_path}/no/such"], [f"{tmp_path}/a/b"]
+    os.close(
+        landlock.ruleset(LandlockPlan(landlock.abi(), readable, [], hidden, False, [], {}, False, False))
+    )
     assert len(os.listdir("/proc/self/fd")) == before

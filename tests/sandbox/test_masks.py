@@ -12,7 +12,7 @@ from support.trees import build
 @pytest.mark.parametrize("saving", ["sed -i s/old/MARK/ api/.env", "rm api/.env; echo MARK > api/.env"])
 def test_a_secret_saved_on_the_host_is_masked_again(either, saving):
     either.build("api/.env = old")
-    process = either.paused("while test -s api/.env; do sleep .01; done; cat api/.env")
+    process = either.paused("while grep -qs . api/.env; do sleep .01; done; cat api/.env")
     either.unconfined(saving)
     result = either.resume(process)
     assert (result.returncode, result.stdout) == (0, "")
@@ -45,7 +45,9 @@ def test_the_search_for_secrets_keeps_a_folders_access_time(either):
     os.listdir(either.root / "control")
     if (either.root / "control").stat().st_atime == 1:
         pytest.skip("this file system records no access times")
-    process = either.paused("while grep -qs MARK new/.env; do sleep .01; done; stat -c %X old new")
+    process = either.with_a_secret().paused(
+        "while grep -qs MARK new/.env; do sleep .01; done; stat -c %X old new"
+    )
     build(either.root.parent, "new/.env = MARK")
     os.utime(either.root.parent / "new", (1, 1))
     (either.root.parent / "new").rename(either.root / "new")
@@ -77,7 +79,9 @@ def test_a_secret_that_the_user_makes_is_masked_from_a_running_command(
 ):
     if not has_inotify:
         monkeypatch.setattr(inotify.Inotify, "watch", lambda self, _: setattr(self, "is_complete", False))
-    process = either.paused(f"while grep -qs MARK {name}; do sleep .01; done; cat {name} 2>&-")
+    process = either.with_a_secret().paused(
+        f"while grep -qs MARK {name}; do sleep .01; done; cat {name} 2>&-"
+    )
     either.build(f"{name} = MARK")
     result = either.resume(process)
     assert (result.stdout, result.timed_out) == ("", False)
@@ -87,7 +91,7 @@ def test_a_secret_that_the_user_makes_is_masked_from_a_running_command(
 
 @pytest.mark.parametrize("name", [".env", ".netrc"])
 def test_a_commands_own_secret_is_the_users_once_they_fill_it_in(either, name):
-    process = either.sandbox.start(
+    process = either.with_a_secret().sandbox.start(
         f"echo KEY= > {name}; cat {name}; test -w {name}; touch ready; until rm go 2>&-; do sleep .01; done; "
         f"while grep -qs MARK {name}; do sleep .01; done; rm -f {name}",
         text=True,
@@ -99,7 +103,7 @@ def test_a_commands_own_secret_is_the_users_once_they_fill_it_in(either, name):
     assert (either.root / name).read_text() == "KEY=\nOTHER=MARK\n"
 
 
-def test_landlock_says_that_it_cannot_mask_a_new_secret(landlocked):
+def test_landlock_says_that_it_cannot_hide_a_new_secret_while_reads_are_native(landlocked):
     process = landlocked.paused("sleep .5")
     landlocked.build(".env = MARK")
     (warning,) = landlocked.resume(process).denials

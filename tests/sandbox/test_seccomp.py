@@ -22,6 +22,9 @@ HEADERS = {
     "x86_64": ["/usr/include/x86_64-linux-gnu/asm/unistd_64.h", "/usr/include/asm/unistd_64.h"],
     "aarch64": ["/usr/include/asm-generic/unistd.h"],
 }
+# On a shared host with no broker: with the whole network, and with none.
+OPEN = seccomp.Sharing(has_broker=False, opens_network=True, traps_every_open=False, scopes_signals=True)
+CLOSED = OPEN._replace(opens_network=False)
 each_machine = pytest.mark.parametrize("machine", ARCHITECTURES)
 
 
@@ -94,6 +97,10 @@ ANSWERS = [
     ("socketpair", (1, 3), ALLOW, ACCES),  # the kernel makes a raw pair a datagram one
     ("socketpair", (30, 1), FAMILY, FAMILY),
     *((name, (), ALLOW, NOSYS) for name in ("shmget", "shmat", "semop", "msgsnd", "mq_open")),
+    ("ioctl", (0, 0x40086602), ALLOW, PERM),  # FS_IOC_SETFLAGS
+    ("sendto", (0, 0, 0, 0x20000000), ALLOW, FAIL | errno.EOPNOTSUPP),  # MSG_FASTOPEN
+    ("sendmsg", (0, 0, 0x20000000), ALLOW, FAIL | errno.EOPNOTSUPP),
+    ("sendmsg", (0, 0, 0x4000), ALLOW, ALLOW),
     ("prlimit64", (0, 7, 4096), ALLOW, ALLOW),
     ("prlimit64", (99, 7, 0, 4096), ALLOW, ALLOW),
     ("prlimit64", (99, 7, 4096), ALLOW, PERM),
@@ -114,7 +121,7 @@ ANSWERS = [
 @each_machine
 @pytest.mark.parametrize("shared_host", [False, True])
 def test_answers(machine, shared_host):
-    program = seccomp.program(machine=machine, shared_host=shared_host)
+    program = seccomp.program(machine=machine, sharing=OPEN if shared_host else None)
     for name, arguments, *expected in ANSWERS:
         answer = interpret(program, ARCHITECTURES[machine], number_of(name, machine), *arguments)
         assert answer == expected[shared_host], (name, arguments)
@@ -122,13 +129,14 @@ def test_answers(machine, shared_host):
 
 @each_machine
 def test_only_the_listed_calls_are_touched(machine):
-    program = seccomp.program(machine=machine, shared_host=True, network=False)
+    program = seccomp.program(machine=machine, sharing=CLOSED)
     touched = {
         number
         for number in range(467)
         if interpret(program, ARCHITECTURES[machine], number, *[2**32 - 1] * 6) != ALLOW
     }
-    expected = syscalls.FILTERED.keys() - {"ioctl", "fcntl", *ONLY_WITH_A_BROKER}
+    expected = syscalls.FILTERED.keys() - {"prctl", "pidfd_send_signal", *ONLY_WITH_A_BROKER}
+    expected |= {name for name in syscalls.ON_A_SHARED_HOST if name.startswith(("shm", "sem", "socket"))}
     assert touched == {number_of(name, machine) for name in expected} - {None}
 
 
@@ -169,6 +177,7 @@ def attempt(probe, **options):
     script = f"""
 import errno, fcntl, os, resource, socket, termios
 from pathguard.sandbox.supervisor import seccomp
+from pathguard.sandbox.supervisor.seccomp import Sharing
 from pathguard.base.linux import checked, libc, prctl
 lifeline, held = os.pipe()
 if not (other := os.fork()):
@@ -188,13 +197,13 @@ except OSError as error:
 @pytest.mark.parametrize(
     ("probe", "options", "error"),
     [
-        ("checked(libc.unshare(0x10000000))", {"shared_host": False}, "EPERM"),
-        ("socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15)", {"shared_host": False}, "EPROTONOSUPPORT"),
-        ("socket.socketpair(type=socket.SOCK_DGRAM)", {"shared_host": True}, "EACCES"),
-        ("socket.socket(type=socket.SOCK_DGRAM)", {"shared_host": True, "network": False}, "EACCES"),
-        ("libc.shmctl(checked(libc.shmget(0, 4096, 0o600)), 0, None)", {"shared_host": True}, "ENOSYS"),
-        ("resource.prlimit(other, resource.RLIMIT_CORE, (0, 0))", {"shared_host": True}, "EPERM"),
-        ("os.setpriority(os.PRIO_PROCESS, other, 19)", {"shared_host": True}, "EPERM"),
+        ("checked(libc.unshare(0x10000000))", {"sharing": None}, "EPERM"),
+        ("socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, 15)", {"sharing": None}, "EPROTONOSUPPORT"),
+        ("socket.socketpair(type=socket.SOCK_DGRAM)", {"sharing": OPEN}, "EACCES"),
+        ("socket.socket(type=socket.SOCK_DGRAM)", {"sharing": CLOSED}, "EACCES"),
+        ("libc.shmctl(checked(libc.shmget(0, 4096, 0o600)), 0, None)", {"sharing": OPEN}, "ENOSYS"),
+        ("resource.prlimit(other, resource.RLIMIT_CORE, (0, 0))", {"sharing": OPEN}, "EPERM"),
+        ("os.setpriority(os.PRIO_PROCESS, other, 19)", {"sharing": OPEN}, "EPERM"),
     ],
 )
 def test_the_kernel_refuses(probe, options, error):
@@ -205,7 +214,7 @@ def test_the_kernel_refuses(probe, options, error):
 
 def test_typing_into_a_terminal_never_reaches_the_driver():
     probe = "fcntl.ioctl(held, termios.TIOCSTI, b'x')"
-    assert (attempt(probe), attempt(probe, shared_host=False)) == ("ENOTTY", "EPERM")
+    assert (attempt(probe), attempt(probe, sharing=None)) == ("ENOTTY", "EPERM")
 
 
 def test_a_listening_unix_socket_is_out_of_reach(tmp_path, monkeypatch):
@@ -214,7 +223,7 @@ def test_a_listening_unix_socket_is_out_of_reach(tmp_path, monkeypatch):
         server.bind("socket")
         server.listen()
         probe = "socket.socket(socket.AF_UNIX).connect('socket')"
-        assert (attempt(probe), attempt(probe, shared_host=True)) == ("ok", "EACCES")
+        assert (attempt(probe), attempt(probe, sharing=OPEN)) == ("ok", "EACCES")
 
 
 def test_ordinary_work_goes_on():
@@ -227,4 +236,4 @@ def test_ordinary_work_goes_on():
         "subprocess.run(['true'], check=True)",
         "seccomp.install(seccomp.program())",
     ]
-    assert attempt("; ".join(work), shared_host=True, network=False) == "ok"
+    assert attempt("; ".join(work), sharing=CLOSED) == "ok"

@@ -244,8 +244,6 @@ def test_the_hosts_sockets(either, monkeypatch, kind):
 
 @pytest.mark.parametrize("probe", ["kill -0 {}", "grep -a MARK /proc/{}/environ", "ls /proc/{}/cwd/"])
 def test_the_hosts_processes(either, probe):
-    if "kill" in probe and any("signalled" in line for line in either.run("true").unenforced):
-        pytest.skip("this kernel's Landlock cannot scope signals")
     with subprocess.Popen(
         ["cat"], stdin=subprocess.PIPE, env={"A": "MARK"}, cwd=either.top / "out"
     ) as bystander:

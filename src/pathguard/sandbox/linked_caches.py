@@ -17,12 +17,13 @@ from typing import NamedTuple
 
 from pathguard.base import state
 from pathguard.base.linux import syscall
-from pathguard.base.paths import innermost
-from pathguard.guard.beneath import LIST, READ, SEARCH, Changed, Owned, open_entry
+from pathguard.base.paths import innermost, upward
+from pathguard.guard.beneath import LIST, READ, SEARCH, Changed, Owned, lstat_entry, open_entry
 from pathguard.sandbox.hostfiles import copy_as, open_canonical, parent_of
 from pathguard.sandbox.syscalls import number_of
 
 _RENAME_EXCHANGE = 2
+_DATABASES = (".db", ".sqlite", ".sqlite3")  # SQLite follows a link itself, and would then ask for the host's
 
 
 class LinkedCaches(NamedTuple):
@@ -35,6 +36,7 @@ class LinkedCaches(NamedTuple):
         with self._locked():
             known = dict(self._notes())
             for folder, source in self.sources.items():
+                _clear_way_to(folder)
                 with suppress(OSError, Changed), parent_of(f"{folder}/.", changing=True):
                     known.setdefault(folder, (source, 0, []))
             for folder, (source, changed, names) in known.items():
@@ -88,6 +90,10 @@ class LinkedCaches(NamedTuple):
             changed = os.fstat(theirs).st_mtime_ns
             with os.scandir(theirs) as entries:
                 links = {entry.name: entry.is_symlink() for entry in entries}
+            for name in links:
+                if name.endswith(_DATABASES) and not links[name] and f"{source}/{name}" not in self.hidden:
+                    with suppress(OSError, Changed):
+                        _copy_if_newer(theirs, folder, name)
             for name in links.keys() - linked_before:
                 if f"{source}/{name}" not in self.hidden:
                     with suppress(FileExistsError, FileNotFoundError):
@@ -114,3 +120,18 @@ class LinkedCaches(NamedTuple):
         with Owned(os.open(self.record, LIST)) as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+
+def _clear_way_to(folder: str) -> None:
+    """Of a link that a command has left. The state's own path is canonical, so it has none."""
+    for path in filter(os.path.islink, reversed(upward(folder))):
+        with suppress(OSError, Changed), parent_of(path) as (parent, name):
+            os.unlink(name, dir_fd=parent)
+
+
+def _copy_if_newer(theirs: int, ours: int, name: str) -> None:
+    with Owned(open_entry(theirs, name, READ)) as file:
+        status, copy = os.fstat(file), lstat_entry(ours, name)
+        if stat.S_ISREG(status.st_mode) and (not copy or copy.st_mtime_ns < status.st_mtime_ns):
+            copy_as(file, ours, new := f".pathguard-{os.urandom(8).hex()}")
+            os.rename(new, name, src_dir_fd=ours, dst_dir_fd=ours)

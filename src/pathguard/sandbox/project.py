@@ -63,7 +63,7 @@ class Project:
     def _landlock(self, why: str) -> Backend:
         from pathguard.sandbox.backends.landlock import LandlockBackend
 
-        return LandlockBackend(self.state, self.room, self.waived, why)
+        return LandlockBackend(self.gate.layers.project, self.state, self.room, self.waived, why)
 
     @property
     def preparation(self) -> Prepare:

@@ -108,6 +108,7 @@ class LandlockPlan(NamedTuple):
     watched: dict[str, str]  # files, each with the path by which its reading is told
     traps_every_open: bool
     shares_memory: bool  # the host's /dev/shm, where no broker can give the command its own
+    listable: tuple[str, ...] = ()  # folders whose names alone can be read
 
 
 class Limits(NamedTuple):

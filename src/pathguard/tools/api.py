@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import replace
+from os.path import commonpath, dirname
 from typing import TYPE_CHECKING
 
 from pathguard.base.display import quoted
@@ -92,7 +93,7 @@ class Tools:
         files = [file for path in paths if (file := in_commands_tmp(call.gate, path))]
         if len(files) < len(paths):
             return None
-        folder = files[0].removesuffix(paths[0]) + "/tmp"
+        folder = commonpath([dirname(file) for file in files])
         with guard_on_commands_tmp(folder) as guard:
             moved = {"paths": files} if "paths" in keywords else {"path": files[0]}
             answer = tool._function(replace(call, guard=guard, versions=Versions()), **{**keywords, **moved})

@@ -17,15 +17,11 @@ SEEDS = range(int(os.environ.get("PATHGUARD_TEST_SEEDS", "8")))
 
 
 def play(bench, seed, count=CALLS):
-    # Under Landlock a command has no Unix sockets.
-    numbers = {
-        name: number for name, number in NUMBERS.items() if name != "bind" or bench.backend != "landlock"
-    }
-    program = bench.python(Path(random_calls.__file__).read_text(), seed, count, json.dumps(numbers))
+    program = bench.python(Path(random_calls.__file__).read_text(), seed, count, json.dumps(NUMBERS))
     (bench.top / "twin").mkdir()
     expected = json.loads(bench.unconfined(program, bench.top / "twin"))
     assert [len(log) for log in expected["logs"]] == [count] * random_calls.THREADS
-    return expected, json.loads(bench.ok(program)), numbers
+    return expected, json.loads(bench.ok(program)), NUMBERS
 
 
 def require_agreement(expected, found):

@@ -59,10 +59,18 @@ def test_the_kernels_own_error(either, call, code):
         assert run(either.python(CALLING.format(call))) == f"{code}\n"
 
 
-def test_a_caller_that_cannot_be_read_is_refused(either):
-    either.build(".mcp.json = {}")
-    code = "import ctypes; ctypes.CDLL(None).prctl(4, 0); open('.mcp.json', 'w')"  # PR_SET_DUMPABLE
+def test_a_caller_that_hides_its_memory_is_served_all_the_same(either):
+    either.with_a_secret().build(".mcp.json = {}")
+    code = "import ctypes; ctypes.CDLL(None).prctl(4, 0); open('made', 'w'); open('.mcp.json', 'w')"
     (denial,) = either.stops(either.python(code)).denials
+    assert denial.reason == "protected"
+
+
+def test_a_caller_that_cannot_be_read_is_refused(either):
+    """The kernel hides the memory of a program that may be run and not read."""
+    either.build(".mcp.json = {}")
+    either.unconfined("cp /bin/touch hidden; chmod 111 hidden")
+    (denial,) = either.stops("./hidden .mcp.json").denials
     assert denial.reason in ("special", "protected")  # in its own user namespace the broker can read it
 
 
@@ -197,10 +205,12 @@ def test_a_helper_that_dies_at_the_start_is_not_said_to_have_run_nothing(either,
 def test_a_full_stderr_holds_up_neither_a_mask_nor_the_time_limit(either):
     script = (
         "head -c 9999999 /dev/zero >&2 & touch .envrc ready; until test -e .env; do sleep .01; done; "
-        "while test -s .env; do sleep .01; done; touch masked; sleep 100"
+        "while grep -qs . .env; do sleep .01; done; touch masked; sleep 100"
     )
     streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-    with either.start_cli("run", "--timeout", "4", "--", "sh", "-c", script, **streams) as host:
+    with either.with_a_secret().start_cli(
+        "run", "--timeout", "4", "--", "sh", "-c", script, **streams
+    ) as host:
         either.until((either.root / "ready").exists)
         either.build("draft = MARK")
         (either.root / "draft").rename(either.root / ".env")

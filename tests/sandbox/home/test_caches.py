@@ -246,7 +246,8 @@ def test_pnpms_store_on_the_projects_own_disk(either, after_mounting):
     assert after_mounting("mount -t tmpfs x ~", "cat $pnpm_config_store_dir/a").stdout == "1"
 
 
-def test_landlock_keeps_private_caches_and_says_so(landlocked, cached):
+def test_landlock_without_a_broker_keeps_private_caches_and_says_so(landlocked, cached):
+    landlocked.open(broker=False)
     landlocked.ok("echo own > $CARGO_HOME/own; echo own > ~/.m2/repository/own")
     done = landlocked.run("cat $CARGO_HOME/own ~/.m2/repository/own")
     assert done.stdout == "own\nown\n"

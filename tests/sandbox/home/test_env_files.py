@@ -25,7 +25,7 @@ def test_a_key_that_a_command_fails_for_is_named(either):
 
 def test_one_that_appears_while_a_command_runs_is_told_too(either):
     either.open(dotenv=["A"])
-    process = either.paused("until ! grep -q VITE .env; do sleep .01; done; cat .env")
+    process = either.with_a_secret().paused("until ! grep -q VITE .env; do sleep .01; done; cat .env")
     (either.root / "saved").write_text("A=1\nVITE_B=2\n")
     (either.root / "saved").rename(either.root / ".env")
     done = either.resume(process)
@@ -71,10 +71,9 @@ def test_the_file_tools_still_refuse_it(either):
 @needs("git")
 class TestTracked:
     @pytest.fixture(autouse=True)
-    def tracked(self, request):
-        bench = request.getfixturevalue("either" if "either" in request.fixturenames else "either")
-        bench.build(".env = PORT=1")
-        bench.unconfined(f"git init -q; {COMMIT}")
+    def tracked(self, either):
+        either.build(".env = PORT=1")
+        either.unconfined(f"git init -q; {COMMIT}")
 
     def test_git_works(self, either):
         assert either.ok("git status --porcelain; git diff; cat .env") == "PORT=1"
@@ -94,7 +93,7 @@ class TestTracked:
         either.stops("cat .env")
 
     def test_a_change_while_a_command_runs_masks_it(self, either):
-        process = either.paused("while cat .env > /dev/null; do sleep .01; done; echo closed")
+        process = either.with_a_secret().paused("while cat .env > /dev/null; do sleep .01; done; echo closed")
         (either.root / ".env").write_text("K=MARK and more")
         assert either.resume(process).stdout == "closed\n"
 

@@ -104,7 +104,7 @@ def test_a_commit_with_a_trailer(either):
 def test_a_template_folder_is_used(either, write, configure):
     write("template/info/exclude", "from the template")
     configure("[init]\ntemplateDir = ~/template")
-    assert either.ok("git init -q /tmp/new; cat /tmp/new/.git/info/exclude") == "from the template"
+    assert either.ok("git init -q $TMPDIR/new; cat $TMPDIR/new/.git/info/exclude") == "from the template"
 
 
 def test_a_filter_that_holds_a_credential_does_not_let_the_file_through(either, configure):

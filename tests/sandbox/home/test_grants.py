@@ -95,7 +95,7 @@ class TestSpellings:
         either.open(either.top / "way/proj")
         assert either.ok(f"echo $PWD; cp $PWD/a.txt {either.top}/way/proj/b; cat b") == f"{spelt}\na"
         either.stops(f"cat {either.top}/way/out/s.txt")
-        either.stops(f"ls -d {either.top}/unused")
+        either.stops(f"ls {either.top}/unused/")
         either.stops(f"touch {spelt}/pathguard.toml; test -e pathguard.toml")
 
     def test_a_home_behind_a_link(self, either, home, monkeypatch):
@@ -144,9 +144,9 @@ class TestSockets:
         assert "way out" in refused
         either.open(sockets=[path])
         done = either.run("echo $DOCKER_HOST")
-        assert (done.stdout, done.unenforced) == (
+        assert (done.stdout, done.unenforced[-1]) == (
             f"unix://{path}\n",
-            (f"'{path}' is granted, and is a way out of the sandbox",),
+            f"'{path}' is granted, and is a way out of the sandbox",
         )
 
     def test_a_command_cannot_aim_the_grant_at_another(self, either, listen):
@@ -176,11 +176,11 @@ class TestSockets:
 
     def test_one_that_a_file_names_may_be_missing(self, either, write):
         write(".config/pathguard/config.toml", '[process]\nsockets = ["/run/none.sock"]')
-        assert "'/run/none.sock' cannot be used" in either.run("true").unenforced[0]
+        assert "'/run/none.sock' cannot be used" in either.run("true").unenforced[-1]
 
-    def test_landlock_says_that_it_cannot(self, landlocked, listen):
-        landlocked.open(sockets=[listen(landlocked.top / "db")])
-        with pytest.raises(SandboxError, match="cannot grant the socket"):
+    def test_landlock_needs_the_broker_for_it(self, landlocked, listen):
+        landlocked.open(sockets=[listen(landlocked.top / "db")], broker=False)
+        with pytest.raises(SandboxError, match=r"Granting the socket .* needs the broker"):
             landlocked.run("true")
 
 

@@ -449,7 +449,8 @@ def test_a_copy_goes_with_the_users_file(either, write):
 )
 def test_only_the_credential_goes_from_a_variable(either, monkeypatch, name, outside, inside):
     monkeypatch.setenv(name, outside)
-    assert either.ok(["printenv", name]) == f"{inside or outside}\n"
+    shown = either.ok(["printenv", name]).rpartition("-UsePerfData ")[2]  # Landlock's own options come first
+    assert shown == f"{inside or outside}\n"
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def test_a_redirect_to_a_refused_host(either, web):
 def test_git_clone(either, web, pages):
     script = "git init -q; git add .; git commit -qm one; git update-server-info"
     either.unconfined(script, cwd=pages)
-    command = "git clone -q http://HOST/.git /tmp/copy && cat /tmp/copy/index.html"
+    command = "git clone -q http://HOST/.git $TMPDIR/copy && cat $TMPDIR/copy/index.html"
     assert allowed_only_by_rule(either, web(), command) == "MARK"
 
 
@@ -97,6 +97,9 @@ def test_ignoring_the_proxy_reaches_nothing(either, kind):
         either.unconfined(probe)
         server.settimeout(60)
         assert take() in (None, b"x")
+
+
+def test_the_only_interface_is_the_loopback(either):
     assert either.ok(either.python("import socket; print(socket.if_nameindex())")) == "[(1, 'lo')]\n"
 
 
@@ -138,15 +141,19 @@ def test_the_upstreams_credentials_stay_outside(either, web, monkeypatch):
     assert any("your own proxy" in line for line in result.unenforced)
 
 
+@pytest.mark.parametrize("broker", [True, False])
 @pytest.mark.parametrize("key", ["hosts", "host_ports"])
-def test_landlock_opens_all_or_nothing(landlocked, web, key):
+def test_landlock_opens_the_whole_network_only_if_that_is_waived(landlocked, web, key, broker):
     server = web()
     command = f"touch ran; curl -fs http://{server.authority}/"
     policy = {key: "good.test" if key == "hosts" else server.port}
-    landlocked.open(**policy)
-    with pytest.raises(SandboxError, match="--waive hosts"):
-        landlocked.run(command)
-    assert not (landlocked.root / "ran").exists()
+    landlocked.open(**policy, broker=broker)
+    if broker:
+        assert landlocked.run(command).stdout == ""
+    else:
+        with pytest.raises(SandboxError, match="--waive hosts"):
+            landlocked.run(command)
+        assert not (landlocked.root / "ran").exists()
     with Sandbox(landlocked.guard, backend="landlock", waive="hosts") as waived:
         result = waived.run(command)
     assert result.stdout == b"MARK"

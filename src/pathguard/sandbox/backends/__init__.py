@@ -43,15 +43,18 @@ def moved_by(moves: dict[str, str], path: str) -> str | None:
 
 
 def private_folders(state: str, home: Home, below: str = "") -> dict[str, str]:
-    """Where each kept folder really lies, ready for use. Those for caches go `below` a folder of the state."""
+    """Where each kept folder really lies, ready for use. Caches go `below` a folder of the state."""
     found = {}
     for path, variable, place in home.kept:
-        usual = "cache" if variable == "XDG_CACHE_HOME" else f"home/kept/{variable.lower() or digest(path)}"
-        found[path] = os.path.join(
-            state, place or os.path.join(below, usual.removeprefix("home/" if below else ""))
-        )
-        try:
-            os.chmod(found[path], 0o700)  # an earlier command may have closed it
-        except FileNotFoundError:
-            os.makedirs(found[path], 0o700, exist_ok=True)
+        is_cache = variable == "XDG_CACHE_HOME" and not below
+        usual = "cache" if is_cache else f"{below or 'home/kept'}/{variable.lower() or digest(path)}"
+        found[path] = ready(f"{state}/{place or usual}")
     return found
+
+
+def ready(folder: str) -> str:
+    try:
+        os.chmod(folder, 0o700)  # an earlier command may have closed it
+    except FileNotFoundError:
+        os.makedirs(folder, 0o700, exist_ok=True)
+    return folder

@@ -9,7 +9,9 @@ from typing import NamedTuple
 from pathguard.base.display import quoted
 from pathguard.base.locations import config_folder, state_folder
 from pathguard.base.paths import contains, innermost
-from pathguard.sandbox.backends import Walls, private_folders
+from pathguard.base.state import short_tmp
+from pathguard.sandbox.backends import Walls, private_folders, ready
+from pathguard.sandbox.backends.by_real_path import needing_stand_ins, version_files
 from pathguard.sandbox.backends.moved_home import MovedHome
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
@@ -30,9 +32,11 @@ from pathguard.sandbox.view.plan import MASKS, Plan
 
 # In the state. Apart from the other backend's, where a link to the host's cache would lead to itself.
 _FOLDER = "home/moved"
+_INSTALLED = os.path.realpath(f"{__file__}/../../../..")
 
 
 class LandlockBackend(NamedTuple):
+    project: str
     state: str
     room: str
     waived: frozenset[str]
@@ -52,27 +56,24 @@ class LandlockBackend(NamedTuple):
 
         abi, scratch = landlock.abi(), f"{self.state}/runs/{os.urandom(8).hex()}"
         self._require_enforceable(abi, plan, gateway)
-        around, tmp, settings = plan.surroundings, f"{self.state}/tmp", f"{scratch}/settings"
+        around, tmp, settings = plan.surroundings, ready(short_tmp(self.state)), f"{scratch}/settings"
         home = MovedHome(
             around.home,
             f"{scratch}/home",
             private_folders(self.state, around.home, _FOLDER),
+            self.project,
             f"{self.state}/{_FOLDER}",
             has_broker=plan.has_broker,
         )
         private, files = [tmp, *home.writable], [file.path for file in plan.files]
         writable = [*plan.writable, *(file.path for file in plan.files if file.writable)]
-        needs_masks = (
-            plan.secrets or _settings_with_logins(plan) or (home.hidden and plan.enclosure is not None)
-        )
+        needs_masks = plan.secrets or needing_stand_ins(plan, self.project)
         opens_network = gateway.is_wanted and "hosts" in self.waived
         variables, routes = (host_proxy() if opens_network else {}), None
         if plan.has_broker and not opens_network:
             variables, routes = gateway.prepare_door()
         variables |= (
-            home.variables
-            | _naming(tmp, home.variables["HOME"])
-            | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
+            home.variables | _naming(tmp, home.variables) | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
         )
         own_files, trusting = plan.git.files(settings), {}
         if wallet := gateway.wallet:
@@ -95,6 +96,7 @@ class LandlockBackend(NamedTuple):
                     *files,
                     settings,
                     resolver,
+                    *version_files(plan, self.project),
                 ],
                 writable=[*([] if plan.has_broker else writable), *private, *filter(None, [terminal])],
                 hidden=[
@@ -105,9 +107,11 @@ class LandlockBackend(NamedTuple):
                 ],
                 opens_network=opens_network,
                 devices=[*landlock.DEVICES, *new_terminals, *plan.granted.devices],
-                watched=home.furnish(files),
+                watched=home.furnish([*files, *plan.tops], plan.links),
                 traps_every_open=bool(needs_masks) and plan.has_broker and "deny" not in self.waived,
                 shares_memory=not plan.has_broker and landlock.shared_memory_is_vacant(),
+                # An agent starts pathguard's own hook, and Python lists the folder that it imports from.
+                listable=(_INSTALLED,) * (plan.enclosure is not None),
             )
             host = self._for_broker(plan, order, gateway, routes, home, f"{settings}/empty")
             outskirts = Outskirts([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
@@ -131,11 +135,8 @@ class LandlockBackend(NamedTuple):
         empty_folder: str,
     ) -> SharedHost:
         around = plan.surroundings
-        shown = [
-            file
-            for file in around.home.covers
-            if file.path not in around.secrets and not plan.holds(file.path)
-        ]
+        files = (*around.home.covers, *around.home.copies)
+        shown = [file for file in files if file.path not in around.secrets and not plan.holds(file.path)]
         covers = [Cover(file.path, CoverType.STAND_IN) for file in shown]
         covers += [cover for cover in plan.covers if cover.type in MASKS]
         sockets = {path: path for path in plan.granted.sockets}
@@ -188,9 +189,10 @@ class LandlockBackend(NamedTuple):
             )
 
 
-def _naming(tmp: str, home: str) -> dict[str, str]:
+def _naming(tmp: str, variables: dict[str, str]) -> dict[str, str]:
     """The JVM heeds neither HOME nor TMPDIR."""
-    for_java = f'-Djava.io.tmpdir="{tmp}" -Duser.home="{home}" -XX:-UsePerfData'
+    for_java = f'-Djava.io.tmpdir="{tmp}" -Duser.home="{variables["HOME"]}" -XX:-UsePerfData'
+    for_java = f"{for_java} {variables.get('JAVA_TOOL_OPTIONS', '')}".strip()
     return {"TMPDIR": tmp, "TMUX_TMPDIR": tmp, "JAVA_TOOL_OPTIONS": for_java}
 
 
@@ -219,6 +221,8 @@ def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
             yield "a race can start a denied program"
     elif exposed := _exposed(plan):
         yield f"denied files are exposed ({len(exposed):,}, waived)"
+    else:
+        yield "a denied file that appears during the command is not hidden"
     if not order.traps_every_open and (settings := _settings_with_logins(plan)):
         yield f"{quoted(settings[0])} is shown with any login in it"
     if order.opens_network:
@@ -227,7 +231,7 @@ def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
         yield "the host's programs can reach a command's ports"
         yield "no datagrams are sent"
     yield "names, modes and times outside the roots and the host's processes can be seen"
-    yield "/tmp is closed, so programs must use $TMPDIR"
+    yield "/tmp is closed: use $TMPDIR"
     if order.abi < landlock.IOCTL_DEV_ABI:
         yield "a device inside a root takes ioctls (before Linux 6.10)"
     if plan.has_broker:

@@ -1,10 +1,12 @@
 """The home view without mounts: a folder of one command's own, to which HOME and its kin point."""
 
 import os
+import re
 from contextlib import suppress
 
 from pathguard.base import state
 from pathguard.base.paths import innermost
+from pathguard.base.settings_files import read_or_empty
 from pathguard.guard.beneath import Changed
 from pathguard.sandbox.backends import moved_by
 from pathguard.sandbox.hostfiles import parent_of
@@ -19,7 +21,7 @@ class MovedHome:
     """`private` says where each kept folder really lies. Variables name those, as `folder` is fleeting."""
 
     def __init__(
-        self, home: Home, folder: str, private: dict[str, str], record: str, *, has_broker: bool
+        self, home: Home, folder: str, private: dict[str, str], project: str, record: str, *, has_broker: bool
     ) -> None:
         self._home = home
         self._folder = folder
@@ -32,6 +34,7 @@ class MovedHome:
         self.hidden = [file.path for file in home.covers if innermost(self.toolchains, file.path)]
         self.unenforced = ["the host's package caches are not shown"] * bool(home.caches and not has_broker)
         self._record = record
+        self._staying = _pnpms_store(home, project)
         shown = {cache.path: cache.source for cache in home.caches if has_broker}
         closed = (*home.secrets, *(file.path for file in home.covers))
         self.caches = LinkedCaches(
@@ -43,11 +46,25 @@ class MovedHome:
     def _moved(self, path: str) -> str | None:
         return moved_by(self.moves, path)
 
+    def _naming_moved(self, settings: bytes) -> bytes:
+        """A copy of the user's settings may say where a cache is."""
+
+        def moved(found: re.Match[bytes]) -> bytes:
+            path = os.fsdecode(found[0])
+            is_moved = innermost(self._private, path) and path != self._staying
+            return os.fsencode((is_moved and self._moved(path)) or path)
+
+        return re.sub(rb"(?<![\w/.~$}-])/[^\s\"'<>,]+", moved, settings)
+
     @property
     def variables(self) -> dict[str, str]:
         found = {}
         for name, value in self._home.variables.items():
-            is_place = name.upper() in PLACES and not innermost(self.toolchains, os.path.realpath(value))
+            is_place = (
+                name.upper() in PLACES
+                and value != self._staying
+                and not innermost(self.toolchains, os.path.realpath(value))
+            )
             found[name] = (is_place and self._moved(os.path.realpath(value))) or value
         kept = {variable: self._private[path] for path, variable, _ in self._home.kept if variable}
         return (
@@ -56,7 +73,7 @@ class MovedHome:
             | {"HOME": self._folder}
         )
 
-    def furnish(self, granted: list[str]) -> dict[str, str]:
+    def furnish(self, granted: list[str], links: dict[str, str]) -> dict[str, str]:
         """Returns the files whose reading is to be told, each with its usual path."""
         record = f"{self._record}/copies"  # of those in the folders that last: each goes when the user's does
         os.makedirs(self._folder)
@@ -67,9 +84,9 @@ class MovedHome:
             self.caches.prepare()
         shown = [*self._home.toolchains, *granted]
         for path in (*self.toolchains, *granted):
-            if not innermost(shown, os.path.dirname(path)):
+            if not innermost(shown, os.path.dirname(path)) and path not in self.moves:
                 self._put(self._moved(path), path)
-        for link, target in self._home.links.items():
+        for link, target in links.items():
             end = os.path.realpath(os.path.join(os.path.dirname(link), target))
             self._put(self._moved(link), end if innermost(shown, end) else self._moved(end) or end)
         lasting = [self._moved(path) for path, _, _ in self._home.copies if innermost(self._private, path)]
@@ -80,7 +97,7 @@ class MovedHome:
             state.store(record, _FORMAT, lasting)
         watched = {}
         for path, content, remarks in self._home.copies:
-            if self._put(moved := self._moved(path), content) and remarks and moved:
+            if self._put(moved := self._moved(path), self._naming_moved(content)) and remarks and moved:
                 watched[moved] = path
         return watched
 
@@ -106,3 +123,10 @@ class MovedHome:
                 raise
             return True
         return False
+
+
+def _pnpms_store(home: Home, project: str) -> str | None:
+    """If the project was installed from it. Given another, pnpm would want to purge `node_modules`."""
+    store = home.variables.get("pnpm_config_store_dir", "")
+    is_in_use = store and os.fsencode(store) in read_or_empty(f"{project}/node_modules/.modules.yaml")
+    return store if is_in_use else None

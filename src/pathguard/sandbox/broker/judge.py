@@ -221,6 +221,8 @@ class Judge:
             return
         if any(cache in outside.path for cache in _OPTIONAL_CACHES):
             return
+        if change is Change.METADATA and "/objects/" in outside.path:
+            return  # git freshens the times of the objects that it borrows, if it can
         if change in (Change.WRITE, Change.METADATA, Change.REMOVE):
             would_happen = stat.S_IFMT(landing.mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK)
         else:

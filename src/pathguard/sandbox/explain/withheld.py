@@ -22,6 +22,7 @@ from pathguard.sandbox.view.survey import Listings
 _MOST = 3
 _NO_REPOSITORY = (
     r"(?i)not a git repository|alternate object path|object directory .* does not exist|bad object HEAD"
+    r"|unable to open object pack directory"
 )
 _NO_SIGNATURE = (
     r"gpg failed to sign|Couldn't load public key|failed to write commit object|unable to sign the tag"

@@ -58,6 +58,8 @@ def ruleset(plan: LandlockPlan) -> int:
             if path not in plan.hidden:
                 hidden = [name[len(below) :] for name in plan.hidden if name.startswith(below)]
                 rules.grant(path, _READ, hidden)
+        for path in plan.listable:
+            rules.grant(path, _READ_DIR, [])
         for path in plan.writable:
             rules.grant(path, _WRITE, [])
         for path in plan.devices:

@@ -26,7 +26,7 @@ def agent(either, home, monkeypatch):
 
 
 def test_keys_are_listed_and_sign_with_no_key_file(either, agent):
-    script = "ssh-add -L >/tmp/key.pub && ssh-add -T /tmp/key.pub && ls ~/.ssh && cat ~/.ssh/known_hosts"
+    script = "ssh-add -L >key.pub && ssh-add -T key.pub && ls ~/.ssh && cat ~/.ssh/known_hosts"
     done = either.cli("run", "--ssh-agent", "--allow-host", "good.test:22", "--", "sh", "-c", script)
     assert (done.stdout, done.stderr) == ("known_hosts\n# the user's\n", "")
     assert "--ssh-agent" in either.cli("run", "--", "ssh-add", "-L").stderr

@@ -58,7 +58,7 @@ def test_git_pushes_and_fetches(either, trusted, pages, user):
         f"git init -q; git add .; git commit -qm one; git remote add origin {url}; git push -q -u origin main"
     )
     assert either.unconfined("git log --format=%s", cwd=pages / "remote.git") == "one\n"
-    either.ok(f"git fetch -q && git clone -q {url} /tmp/copy && cmp large /tmp/copy/large")
+    either.ok(f"git fetch -q && git clone -q {url} $TMPDIR/copy && cmp large $TMPDIR/copy/large")
     either.open(hosts=trusted.rules, set={"GIT_SSL_CAINFO": os.environ["SSL_CERT_FILE"]})
     assert "could not read" in either.run("git fetch").stderr
 
@@ -84,9 +84,9 @@ def test_large_bodies_arrive_whole(either, trusted, pages):
     data = os.urandom(40 << 20)
     (pages / "large").write_bytes(data)
     script = f"""
-        {CURL} -o /tmp/large {trusted.url}/large; sha256sum </tmp/large | head -c 64
-        {CURL} --data-binary @/tmp/large {trusted.url}/digest
-        {CURL} -X POST -T - {trusted.url}/digest </tmp/large
+        {CURL} -o $TMPDIR/large {trusted.url}/large; sha256sum <$TMPDIR/large | head -c 64
+        {CURL} --data-binary @$TMPDIR/large {trusted.url}/digest
+        {CURL} -X POST -T - {trusted.url}/digest <$TMPDIR/large
     """
     assert either.ok(script) == hashlib.sha256(data).hexdigest() * 3
 

@@ -170,7 +170,8 @@ class Opens:
         path = path if pinned is None else path.removesuffix(DELETED)
         is_device = bool(innermost(self._walls.devices, path))
         is_writable = bool(innermost(self._walls.writable, path))
-        is_readable = innermost(self._walls.readable, path) and not innermost(self._hidden, path)
+        is_readable = bool(innermost(self._walls.readable, path)) and not innermost(self._hidden, path)
+        is_readable = is_readable or bool(flags & os.O_DIRECTORY and innermost(self._walls.listable, path))
         if not (is_device or is_writable or (is_readable and not flags & WRITING)):
             raise failure(errno.EACCES)
         if pinned is not None:

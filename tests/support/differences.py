@@ -1,0 +1,51 @@
+"""Every test of the sandbox runs on both backends, except these, which need what only namespaces give.
+
+The key is the row of the table in docs/landlock.md that tells users of the difference.
+"""
+
+DIFFERENCES = {
+    # Landlock would have to grant all of the host's /tmp, or none of it.
+    "`/tmp`": (
+        "test_a_worktree_in_the_commands_own_tmp",
+        "test_links_there_lead_nowhere",
+        "test_the_hook_leads_an_agents_own_reader_there",
+        "test_the_tools_open_what_a_command_left",
+    ),
+    # Nothing can be put at the real home's path.
+    "The home folder": ("test_a_home_behind_a_link", "test_a_variable_that_moves_a_cache_is_honoured"),
+    # The project's copy is at another path, and pnpm notes that path in `node_modules`.
+    "Package caches": (
+        "test_a_cache_on_another_disk_behind_a_link",
+        "test_pnpm_on_both_sides_keeps_node_modules",
+    ),
+    # A grant on a folder holds for all below it.
+    "A root that holds pathguard's own files": (
+        "test_pathguards_own_files_inside_a_root",
+        "test_the_authoritys_key_stays_outside",
+        "test_an_agent_cannot_grant_anything",
+        "test_a_home_that_is_a_read_only_root_still_has_caches",
+    ),
+    "A device in a root": ("TestDevices::test_one_in_a_granted_folder_names_the_flag",),
+    "Settings read at their real path": ("test_an_account_that_no_file_lists_has_its_name",),
+    "What can be seen": ("test_the_only_interface_is_the_loopback", "test_system_folders_are_read_only"),
+    "Port numbers": ("test_a_commands_own_server_on_that_port_is_never_taken_for_the_host",),
+    "Datagrams": ("test_rubbish_does_not_stop_the_resolver",),
+    # Each command's broker knows only its own door, which is the stricter.
+    "The proxy": ("test_commands_without_it_cannot_borrow_the_proxy",),
+    "Limits": ("test_files_in_memory",),
+    "Protected files": (
+        "test_existing_names_are_locked",
+        "test_under_another_listener_it_falls_back_and_says_why",
+        "test_the_same_as_without_the_broker",  # without it, far less works
+    ),
+}
+# These are about bubblewrap or a mount, and not about a promise.
+MECHANISMS = (
+    "test_a_backend_that_was_asked_for_is_not_replaced",
+    "test_the_view_outlives_the_command_that_mounted_it",
+)
+
+
+def needs_namespaces(test_id):
+    name = test_id.partition("[")[0]
+    return any(name.endswith(f"::{each}") for tests in (*DIFFERENCES.values(), MECHANISMS) for each in tests)
