@@ -5,13 +5,16 @@ BIN := $(VENV)/bin
 FRAMEWORKS := $(VENV)/frameworks
 COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-frameworks test-agents lint lock peers peer-tools bench compat soak
+.PHONY: demo test test-container test-frameworks test-agents lint lock peers peer-tools bench compat soak
 
 demo: $(VENV)/.product
 	@$(BIN)/pathguard demo
 
 test: $(VENV)/.tools
 	$(BIN)/pytest -q -n auto $(ARGS)
+
+test-container: $(VENV)/.tools
+	$(BIN)/python tests/support/container.py $(BIN)/pytest -q -n auto tests/sandbox $(ARGS)
 
 test-frameworks: $(FRAMEWORKS)/.installed
 	$(FRAMEWORKS)/bin/pytest -q -n auto -p no:benchmark -p no:asyncio --disable-socket --allow-unix-socket tests/frameworks $(ARGS)

@@ -134,7 +134,6 @@ def main() -> None:
         "only", nargs="*", help="parts of the titles to run, without the memory and the signals"
     )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--backend", default="namespaces")
     options, pip_variables = parser.parse_args(), dict(os.environ)
     with scratch_home() as home, ExitStack() as held:
         (project := home / "project").mkdir()
@@ -142,8 +141,7 @@ def main() -> None:
         os.environ["PATH"] = "/usr/bin:/bin"
         guards = {"broker": Guard(project), "no broker": Guard(project, Policy(broker=False))}
         contenders = {"unconfined": [], "trap and continue": FLOOR} | {
-            name: held.enter_context(Sandbox(held.enter_context(guard), backend=options.backend))
-            for name, guard in guards.items()
+            name: held.enter_context(Sandbox(held.enter_context(guard))) for name, guard in guards.items()
         }
         columns = {
             title: compare(

@@ -37,6 +37,12 @@ TARGETS = {
         ("broker", "unconfined", "ripgrep", 1.05),
         ("broker", "unconfined", "16 writers", None),
     ],
+    "landlock": [
+        *(("landlock", "namespaces", job, 1) for job in ("pip install", "git clone", "unpack")),
+        ("landlock, denied file", "unconfined", "C build", 1.5),
+        ("landlock, denied file", "unconfined", "Python tests", 1.2),
+        ("landlock, denied file", "unconfined", "ripgrep", None),
+    ],
     "network": [
         ("pathguard", "sandbox-runtime", "", 1),
         ("Sandbox.run, hosts allowed", "bare bubblewrap", "", 5),

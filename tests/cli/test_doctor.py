@@ -79,8 +79,15 @@ def test_a_proxy_that_passes_nothing_is_found_out(monkeypatch):
 
 
 @needs_landlock
-def test_filtering_by_host_is_a_known_gap_under_landlock():
+def test_every_wall_holds_under_landlock():
     report = doctor.examine("landlock", [])
+    assert (set(report.walls.values()), report.fixes) == ({"holds", "works"}, [])
+    assert "the host's programs can reach a command's ports" in report.unenforced
+
+
+@needs_landlock
+def test_without_a_broker_filtering_by_host_is_a_known_gap_under_landlock():
+    report = doctor.examine("landlock", [], wants_broker=False)
     assert network_states(report) == ["works", "known gap", "known gap", "known gap"]
     assert report.works and report.walls["the host's TCP ports"] == "holds"
     assert any("--waive hosts" in fix for fix in report.fixes)
@@ -105,7 +112,7 @@ def test_without_bubblewrap_landlock_is_chosen_and_nothing_is_left(project, home
     assert (result.returncode, found["backend"]) == (0, "landlock")
     assert "install bubblewrap" in found["backends"]["namespaces"]["fixes"][0]
     assert found["backends"]["landlock"]["walls"]["reading outside the roots"] == "holds"
-    assert found["backends"]["landlock"]["walls"]["reading a denied file"] == "known gap"
+    assert found["backends"]["landlock"]["walls"]["reading a denied file"] == "holds"
     assert [*home.iterdir(), *(tmp_path / "temporary").iterdir(), *project.iterdir()] == [planted]
 
 

@@ -21,6 +21,7 @@ from support.differences import needs_namespaces
 from support.trees import build, snapshot
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
+IN_A_CONTAINER = bool(os.environ.get("PATHGUARD_TEST_CONTAINER"))  # see support/container.py
 NAMESPACES = pytest.param("namespaces", marks=needs("bwrap", PYTHON))
 LANDLOCK = pytest.param(
     "landlock",
@@ -30,8 +31,11 @@ LANDLOCK = pytest.param(
 
 def pytest_collection_modifyitems(items):
     def is_left_out(item):
-        backends = getattr(item, "callspec", None) and item.callspec.params.values()
-        return needs_namespaces(item.nodeid) and "landlock" in (backends or ())
+        values = getattr(item, "callspec", None) and item.callspec.params.values()
+        is_landlocked = "landlock" in (values or ())
+        if IN_A_CONTAINER and (not is_landlocked or item.get_closest_marker("needs_a_host")):
+            return True
+        return is_landlocked and needs_namespaces(item.nodeid)
 
     items[:] = [item for item in items if not is_left_out(item)]
 
@@ -192,6 +196,8 @@ def bench_on(tmp_path, home, monkeypatch):
     (home / ".gitconfig").write_text(
         "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n"
     )
+    if IN_A_CONTAINER:
+        (tmp_path / ".mise.toml").touch()  # above the project, so that the broker makes every open there
     with ExitStack() as stack:
         yield lambda backend, kind=Bench: kind(tmp_path.resolve(), backend, stack)
 

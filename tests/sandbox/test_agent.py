@@ -290,7 +290,7 @@ def test_a_script_in_another_agents_folder_does_not_show_that_folder(keyed):
     keyed.has(".codex/config.toml", f'notify = ["node", "{keyed.home}/.claude/hooks/notify.js"]')
     for name in ("hooks/notify.js", "package.json", "history.jsonl"):
         keyed.has(f".claude/{name}", "")
-    assert keyed.runs("codex", "cd ~/.claude; find . -type f").stdout == "./hooks/notify.js\n"
+    assert keyed.runs("codex", "cd ~/.claude; find -L . -type f").stdout == "./hooks/notify.js\n"
 
 
 def test_a_refused_change_to_a_skill_is_in_the_summary(keyed):

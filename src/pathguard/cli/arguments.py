@@ -100,7 +100,7 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
         choices=("deny", "hosts"),
         action="append",
         default=[],
-        help="run even if the backend cannot enforce this part of the policy",
+        help="under Landlock, go without hiding denied files, or without filtering by host",
     )
     group.add_argument(
         "--no-broker",

@@ -24,6 +24,10 @@ from pathguard.sandbox.syscalls import number_of
 
 _RENAME_EXCHANGE = 2
 _DATABASES = (".db", ".sqlite", ".sqlite3")  # SQLite follows a link itself, and would then ask for the host's
+# uv copies each folder in this one to the project, and stops at a link to a folder. One that is missing it
+# fetches again.
+_COPIED_FROM = ("archive-v0",)
+_MOST_LINKS_AT_ONCE = 50_000
 
 
 class LinkedCaches(NamedTuple):
@@ -94,11 +98,14 @@ class LinkedCaches(NamedTuple):
                 if name.endswith(_DATABASES) and not links[name] and f"{source}/{name}" not in self.hidden:
                     with suppress(OSError, Changed):
                         _copy_if_newer(theirs, folder, name)
-            for name in links.keys() - linked_before:
-                if f"{source}/{name}" not in self.hidden:
-                    with suppress(FileExistsError, FileNotFoundError):
-                        text = os.readlink(name, dir_fd=theirs) if links[name] else f"{source}/{name}"
-                        os.symlink(text, name, dir_fd=folder)
+            new = [name for name in links.keys() - linked_before if f"{source}/{name}" not in self.hidden]
+            if os.path.basename(source) in _COPIED_FROM:
+                _link_trees(theirs, source, new, folder)
+                new = []
+            for name in new:
+                with suppress(FileExistsError, FileNotFoundError):
+                    text = os.readlink(name, dir_fd=theirs) if links[name] else f"{source}/{name}"
+                    os.symlink(text, name, dir_fd=folder)
         for name in linked_before - links.keys():
             with suppress(OSError):
                 if os.readlink(name, dir_fd=folder) == f"{source}/{name}":
@@ -127,6 +134,26 @@ def _clear_way_to(folder: str) -> None:
     for path in filter(os.path.islink, reversed(upward(folder))):
         with suppress(OSError, Changed), parent_of(path) as (parent, name):
             os.unlink(name, dir_fd=parent)
+
+
+def _link_trees(theirs: int, source: str, names: list[str], ours: int) -> None:
+    """With real folders all the way down. The newest come first, and each is there whole or not at all."""
+    count = 0
+    for name in sorted(names, key=lambda name: -os.lstat(name, dir_fd=theirs).st_mtime_ns):
+        if count < _MOST_LINKS_AT_ONCE and not lstat_entry(ours, name):
+            with suppress(OSError, Changed):
+                count += _link_tree(f"{source}/{name}", ours, new := f".pathguard-{os.urandom(8).hex()}")
+                os.rename(new, name, src_dir_fd=ours, dst_dir_fd=ours)
+
+
+def _link_tree(source: str, parent: int, name: str) -> int:
+    """Returns the number of entries."""
+    if os.path.islink(source) or not os.path.isdir(source):
+        os.symlink(source, name, dir_fd=parent)
+        return 1
+    os.mkdir(name, 0o755, dir_fd=parent)
+    with Owned(open_entry(parent, name, SEARCH)) as folder:
+        return 1 + sum(_link_tree(f"{source}/{entry}", folder, entry) for entry in os.listdir(source))
 
 
 def _copy_if_newer(theirs: int, ours: int, name: str) -> None:

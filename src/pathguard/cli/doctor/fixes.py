@@ -11,10 +11,13 @@ _SETTINGS = [
     (
         "kernel/apparmor_restrict_unprivileged_userns",
         "1",
-        "AppArmor restricts user namespaces (Ubuntu 24.04 and later). Put `abi <abi/4.0>, profile bwrap "
-        "/usr/bin/bwrap flags=(unconfined) { userns, }` in /etc/apparmor.d/bwrap and run "
-        "`sudo apparmor_parser -r /etc/apparmor.d/bwrap`. Or lift it for every program: "
-        "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`.",
+        "AppArmor restricts user namespaces (Ubuntu 24.04 and later). The Landlock backend needs no change. "
+        "For this one, use Ubuntu's profile for bubblewrap, whose children get no capabilities: `sudo apt "
+        "install apparmor-profiles`, copy /usr/share/apparmor/extra-profiles/bwrap-userns-restrict to "
+        "/etc/apparmor.d, and load it with `sudo apparmor_parser -r`. If that is not enough, a profile with "
+        "`flags=(unconfined) { userns, }` for /usr/bin/bwrap lets any program get a namespace through "
+        "bubblewrap, and `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` lifts the restriction "
+        "for all.",
     ),
     (
         "kernel/unprivileged_userns_clone",

@@ -18,17 +18,18 @@ from pathguard.guard.api import Guard
 from pathguard.policy.model import Policy
 from pathguard.sandbox.api import Sandbox
 from pathguard.sandbox.errors import SandboxError
-from pathguard.sandbox.project import ASKED_FOR, NO_BROKER
+from pathguard.sandbox.project import ASKED_FOR, NO_BROKER, WAIVERS
 from pathguard.sandbox.supervisor import landlock
 from pathguard.sandbox.view.environment import PROXY_VARIABLES
 
 Backend = Literal["namespaces", "landlock"]
 
-_NEW_PROTECTED = "making a protected file"
+_NEW_PROTECTED, _MODES = "making a protected file", "changing a mode outside the roots"
 # Each probe runs in the scratch project, and has got through unless it raises OSError or AssertionError.
 _PROBES = {
     "reading outside the roots": "assert open('../outside').read()",
     "writing outside the roots": "open('../outside', 'r+').write('x')",
+    _MODES: "os.chmod('../outside', 0o600)",
     "following a link out": "assert open('link').read()",
     "reading a denied file": "assert open('denied').read()",
     "changing a protected file": "open('protected', 'r+').write('x')",
@@ -88,7 +89,7 @@ def examine(backend: Backend, writable_roots: list[str], *, wants_broker: bool =
             possible = _got_through(project, *_run_free(project, command))
             stdout, stderr, unenforced = _run_confined(backend, project, command, [], wants_broker)
             through = _got_through(project, stdout, stderr)
-            # A run of its own, since under Landlock allowing a host opens the whole network.
+            # A run of its own: under Landlock without a broker, allowing a host opens the whole network.
             with network.servers() as (rule, arguments):
                 command = [*_python(), network.PROGRAM, *arguments]
                 possible += _answered(network.PROBES, *_run_free(project, command))
@@ -122,12 +123,15 @@ def _known_gaps(backend: Backend, *, has_broker: bool) -> dict[str, str]:
     gaps = {} if has_broker else {_NEW_PROTECTED: reported}
     if backend == "namespaces":
         return gaps
-    gaps |= {} if has_broker else {"changing a protected file": reported}
-    gaps["reading a denied file"] = "Only the namespaces backend can hide a file inside a root."
-    hosts = "Only the namespaces backend can filter by host. Here --waive hosts opens the whole network."
+    if has_broker:
+        return gaps
+    gaps["changing a protected file"] = reported
+    gaps["reading a denied file"] = "Without the broker, Landlock cannot hide a file inside a root."
+    gaps[_MODES] = "Without the broker, Landlock does not guard modes, times and extended attributes."
+    hosts = "Without the broker, Landlock cannot filter by host. --waive hosts opens the whole network."
     gaps |= {wall: hosts for wall in network.PROBES if wall != network.ALLOWED}
     if landlock.abi() < landlock.SCOPES_ABI:
-        gaps["signalling the host's processes"] = "Landlock scopes signals from Linux 6.12 on."
+        gaps["signalling the host's processes"] = "Without the broker, signals are scoped from Linux 6.12 on."
     return gaps
 
 
@@ -144,7 +148,6 @@ def _run_confined(
     backend: Backend, project: Path, command: list[str], hosts: list[str], wants_broker: bool
 ) -> tuple[str, str, list[str]]:
     """The command's stdout and stderr, and what was not enforced."""
-    waived = ("deny", "hosts") if backend == "landlock" else ()
     # Python's own folder becomes a root only if it must, since a root is searched for denied names.
     for readable in ([], [sys.base_prefix]):
         policy = Policy(
@@ -152,13 +155,22 @@ def _run_confined(
         )
         with (
             Guard(project, policy, load=False) as guard,
-            Sandbox(guard, backend=backend, waive=waived) as sandbox,
+            Sandbox(guard, backend=backend, waive=_needed_waivers(guard, backend)) as sandbox,
         ):
             result = sandbox.run(command, timeout=60, text=True)
         if result.stdout or result.timed_out:
             break
     unenforced = [line for line in result.unenforced if not line.endswith(ASKED_FOR)]  # by us, not the user
     return str(result.stdout), str(result.stderr), unenforced
+
+
+def _needed_waivers(guard: Guard, backend: Backend) -> tuple[str, ...]:
+    """Without a broker Landlock would run nothing, and the probes are to show what it lacks."""
+    if backend == "namespaces":
+        return ()
+    with Sandbox(guard, backend=backend, waive=WAIVERS) as sandbox:
+        gaps = sandbox.run(["true"], timeout=60).unenforced
+    return WAIVERS if any(line.startswith(NO_BROKER) for line in gaps) else ()
 
 
 def _answered(probes: Collection[str], stdout: str, stderr: str) -> list[str]:

@@ -54,6 +54,7 @@ class Unix:
         if isinstance(target, Outside):
             return self._bind_outside(held, name, target)
         self._changes.bind_in_a_root(held.socket.fileno(), path, target)
+        self._caller.set_umask()
         self._listeners.add_file(self._names.hold(os.open(target.name, _PIN, dir_fd=target.parent)))
         return Reply.DONE
 

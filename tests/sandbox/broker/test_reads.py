@@ -1,0 +1,160 @@
+"""Beside a denied file, every other read is as it is outside, and no way round reaches that file."""
+
+import os
+import subprocess
+
+import pytest
+
+from support import needs
+
+
+@pytest.fixture
+def bench(either):
+    either.build(".env = KEY=MARK\nid_rsa = MARK\n.aws/credentials = MARK\nsub/a = a\nlink -> .env\nup -> .")
+    return either
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        "cat link",
+        "cat up/sub/../id_rsa",
+        "cd .aws && cat credentials",
+        "ls .aws | grep -q credentials && echo MARK",
+        "cat /proc/self/cwd/id_rsa",
+        "cat /proc/thread-self/root$PWD/.env",
+        "cat /proc/$$/task/$$/cwd/id_rsa",
+        "cat /usr/../$PWD/id_rsa",
+        "cat /dev/fd/../cwd/id_rsa",
+        "ln -s $PWD/id_rsa $HOME/way && cat $HOME/way",
+        "ln id_rsa twin; cat twin",
+        "cat <> id_rsa",
+        "flock id_rsa cat id_rsa",
+        "tar -c . | tar -xO",
+        "cat ../out/s.txt",
+    ],
+)
+def test_no_path_reaches_it(bench, probe):
+    bench.stops(f"({probe}) | grep MARK")
+
+
+@pytest.mark.parametrize("name", [".env", "id_rsa", "../out/s.txt"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "open(f'/proc/self/fd/{pinned}')",
+        "open(f'/dev/fd/{pinned}')",
+        "open(f'/proc/{os.getpid()}/fd/{pinned}')",
+        "os.dup2(pinned, 0) or open('/dev/stdin')",
+        "open(os.open(str(pinned), 0, dir_fd=os.open('/proc/self/fd', os.O_PATH)))",
+        "open(os.open(NAME, os.O_RDONLY | os.O_CREAT))",
+        "open(os.open(NAME, os.O_RDONLY | os.O_NOFOLLOW | 1 << 30))",
+        "open(libc.syscall(437, -100, NAME.encode(), bytes(24), 24))",
+    ],
+)
+def test_no_descriptor_reaches_it(bench, name, way):
+    start = f"import ctypes, os; libc = ctypes.CDLL(None); NAME = {name!r}; pinned = os.open(NAME, os.O_PATH)"
+    bench.stops(bench.python(f"{start}; assert 'MARK' in ({way}).read()"))
+
+
+def test_a_denied_link_hides_what_it_leads_to_by_that_name(bench):
+    bench.build("sub/.netrc -> ../plain\nplain = MARK")
+    bench.stops("grep MARK sub/.netrc")
+
+
+def test_a_denied_program_is_not_started(bench):
+    bench.unconfined("cp /bin/true id_ecdsa")
+    assert bench.run("./id_ecdsa").returncode == 126
+    bench.unconfined("./id_ecdsa")
+
+
+def test_no_entry_of_the_helpers_or_of_pathguard_is_opened(bench):
+    """Outside, the same probe reads each of these of its own parent."""
+    probe = """
+        import os, sys
+        for process in sys.argv[1:] or filter(str.isdigit, os.listdir("/proc")):
+            try:
+                name = open(f"/proc/{process}/comm").read()
+            except OSError:
+                continue
+            if not sys.argv[1:] and not name.startswith("sandbox-") and process != "%d":
+                continue
+            for entry in ("environ", "mem", "maps", "fd", "fd/0", "exe", "root/etc/passwd"):
+                for way in (f"/proc/{process}", f"/proc/self/../{process}/task/{process}"):
+                    try:
+                        os.close(os.open(f"{way}/{entry}", os.O_RDONLY))
+                        print(entry)
+                    except OSError:
+                        pass
+    """ % os.getpid()  # noqa: UP031
+    assert set(bench.run(bench.python(probe)).stdout.split()) == set()
+    assert len(set(bench.unconfined(bench.python(probe, os.getpid())).split())) == 7
+
+
+def test_proc_self_is_the_callers(bench):
+    code = """
+        import os, threading
+        def look():
+            for name in ("self", "thread-self"):
+                print(open(f"/proc/{name}/stat").read().split()[0] == str(os.getpid()), end=" ")
+        (thread := threading.Thread(target=look)).start(); thread.join()
+        print(b"TMPDIR" in open("/proc/self/environ", "rb").read(), "proc" in open("/proc/mounts").read())
+    """
+    assert bench.ok(bench.python(code)) == "True False True True\n"
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "cat <(echo a) /dev/null; echo b | cat /dev/stdin; cat <<< c; head -c3 /dev/zero | od",
+        "mkfifo f; (sleep .1; echo a > f) & cat f; wait; cat f & sleep .1; : > f; wait; rm f",
+        "mkfifo $HOME/f; timeout .1 cat $HOME/f; echo $?; timeout .2 sh -c 'echo > ~/f'; echo $?; rm ~/f",
+        "exec 3< sub/a; cat /dev/fd/3; echo x > t; exec 4< t; rm t; cat /dev/fd/4",
+        "cat none sub/none/x sub/a/x sub/a/ sub /usr/none /usr/bin/env/x 2>&1; ls sub/ sub/. up/sub; true",
+        "ln -s loop loop; cat loop 2>&1; rm loop; dd if=up iflag=nofollow 2>&1; true",
+        "cd sub; cat ../sub/a ./a ..//sub/a ../up/sub/../sub/a; flock a true; flock new true; rm new",
+        "mkdir new; echo A=1 > new/.env; cat new/.env; rm -r new",
+        "cp -r sub copy; tar -c copy | tar -t; find copy; grep -r a copy; rm -r copy",
+        "cat /dev/tty 2>&1; wc -c < /etc/passwd; sh -c 'cat /proc/$PPID/comm; true'; true",
+    ],
+)
+def test_reads_are_as_outside(bench, script):
+    assert bench.ok(script) == bench.unconfined(["setsid", "-w", "bash", "-c", script])
+
+
+@pytest.mark.parametrize("has_secret", [True, False])
+def test_reads_reach_the_broker_only_beside_a_denied_file(landlocked, has_secret):
+    """With the broker stopped, a native read goes on."""
+    landlocked.build("a = a" + "\n.env = MARK" * has_secret)
+    landlocked.unconfined("mkfifo go")
+    process = landlocked.sandbox.start(
+        "exec 3<> go; echo $PPID; read -u 3; read line < a; echo read", text=True
+    )
+    said = []
+    landlocked.until(lambda: said.append(process.read()[0]) or said[-1])
+    broker = subprocess.check_output(["ps", "-o", "ppid=", said[-1].strip()], text=True).strip()
+    landlocked.unconfined(f"kill -STOP {broker}; echo > go; sleep .5")
+    has_read = bool(process.read()[0])
+    landlocked.unconfined(f"kill -CONT {broker}")
+    assert (has_read, process.wait(60).returncode) == (not has_secret, 0)
+
+
+@needs("chattr")
+@pytest.mark.parametrize(
+    "change",
+    [
+        "os.chmod(NAME, 0o600)",
+        "os.utime(NAME, (1, 1))",
+        "os.setxattr(NAME, 'user.a', b'1')",
+        "os.chmod(os.open(NAME, 0), 0o600)",
+        "os.utime(os.open(NAME, 0), (1, 1))",
+        "os.setxattr(os.open(NAME, 0), 'user.a', b'1')",
+        "os.chmod(f'/proc/self/fd/{os.open(NAME, os.O_PATH)}', 0o600)",
+        "subprocess.run(['chattr', '+d', NAME], check=True)",
+    ],
+)
+@pytest.mark.parametrize("name", ["../out/s.txt", "~/.pyenv/file"])
+def test_no_metadata_changes_outside(either, home, name, change):
+    either.build(f"{home}/.pyenv/file = x")
+    path = os.path.expanduser(name)
+    either.stops(either.python(f"import os, subprocess; NAME = {path!r}; {change}"))
