@@ -135,7 +135,13 @@ class Session:
         self.unenforced = self._running.unenforced
         self._has_terminal = request.terminal is not None
         self._explainer = Explainer(
-            project.gate, self._running.planned, self._running.gateway, self.cwd, self._denials, self._report
+            project.gate,
+            self._running.planned,
+            self._running.gateway,
+            self._running.moved,
+            self.cwd,
+            self._denials,
+            self._report,
         )
         if committed := self._running.planned.plan.committed:  # to be masked if the user changes one
             self._unmasked.update(committed)

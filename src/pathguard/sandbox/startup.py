@@ -78,6 +78,7 @@ class Running(NamedTuple):
     watcher: Watcher
     gateway: Gateway
     masker: Channel | None  # the helper that can mask a name
+    moved: dict[str, str]
     unenforced: tuple[str, ...]
     review: Callable[[], None] | None  # to be called at the end, where there is no broker
     unsigned: "UnsignedCommits | None"
@@ -200,6 +201,7 @@ def _attempt(
         else helpers.supervisor
         if walls.for_broker.has_mounts
         else helpers.broker,
+        walls.moved,
         tuple(unenforced),
         review,
         unsigned,

@@ -23,8 +23,8 @@ class Talk:
 class Stage:
     """One agent on a machine whose only way out is to the cloud. Its user has an API key."""
 
-    def __init__(self, machine, agent, cloud):
-        self.machine, self.agent, self.cloud = machine, agent, cloud
+    def __init__(self, machine, agent, cloud, backend):
+        self.machine, self.agent, self.cloud, self.backend = machine, agent, cloud, backend
         (programs := machine.home / ".local/bin").mkdir(parents=True)
         (programs / agent.name).symlink_to(agent.path)
         authority = "/scratch/authority/ca.crt"
@@ -58,7 +58,7 @@ class Stage:
             )
 
     def argv(self, arguments, *, is_inside=True, flags=()):
-        wrapper = [sys.executable, "-m", "pathguard", "agent", *flags] * is_inside
+        wrapper = [sys.executable, "-m", "pathguard", "agent", "--backend", self.backend, *flags] * is_inside
         return [
             sys.executable,
             Path(bridge.__file__),

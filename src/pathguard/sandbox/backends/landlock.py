@@ -27,6 +27,7 @@ from pathguard.sandbox.protocol import (
 )
 from pathguard.sandbox.supervisor import landlock
 from pathguard.sandbox.view.environment import GIT_CONFIG, host_proxy
+from pathguard.sandbox.view.gitsettings import EXCLUDES
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.plan import MASKS, Plan
 
@@ -113,6 +114,8 @@ class LandlockBackend(NamedTuple):
                 # An agent starts pathguard's own hook, and Python lists the folder that it imports from.
                 listable=(_INSTALLED,) * (plan.enclosure is not None),
             )
+            # Git's own place for them, for a program that turns git's settings off, as Gemini CLI does.
+            home.link("$XDG_CONFIG_HOME/git/ignore", f"{settings}/{EXCLUDES}")
             host = self._for_broker(plan, order, gateway, routes, home, f"{settings}/empty")
             outskirts = Outskirts([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
             covers = plan.covers if order.traps_every_open else None

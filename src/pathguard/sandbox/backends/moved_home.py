@@ -12,6 +12,7 @@ from pathguard.sandbox.backends import moved_by
 from pathguard.sandbox.hostfiles import parent_of
 from pathguard.sandbox.linked_caches import LinkedCaches
 from pathguard.sandbox.view.home.model import Home
+from pathguard.sandbox.view.home.places import Places
 from pathguard.sandbox.view.home.table import PLACES
 
 _FORMAT = 1
@@ -100,6 +101,10 @@ class MovedHome:
             if self._put(moved := self._moved(path), self._naming_moved(content)) and remarks and moved:
                 watched[moved] = path
         return watched
+
+    def link(self, template: str, target: str) -> None:
+        path = Places(self._home.folder, self._home.variables).of(template)
+        self._put(path and self._moved(os.path.realpath(path)), target)
 
     def _put(self, path: str | None, content: str | bytes) -> bool:
         """A link or a file. Other commands can change a kept folder meanwhile, so no link is followed."""

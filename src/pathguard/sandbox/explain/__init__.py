@@ -4,6 +4,7 @@ The evidence is the command's output, the stand-ins that it opened, the names th
 and the ports that refused it. Most commands leave none, so the code that weighs it is loaded late.
 """
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 
 from pathguard.guard.gate import Gate
@@ -36,6 +37,7 @@ class Explainer:
         gate: Gate,
         planned: Planned,
         gateway: Gateway,
+        moved: dict[str, str],
         cwd: str,
         reported: list[Verdict],
         report: Callable[[Verdict], None],
@@ -43,6 +45,7 @@ class Explainer:
         self._gate = gate
         self._planned = planned
         self._gateway = gateway
+        self._moved = moved
         self._cwd = cwd
         self._reported = reported
         self._report = report
@@ -87,6 +90,8 @@ class Explainer:
         self._explain(b"\n".join(output.progress.tail for output in outputs), has_failed=has_failed)
 
     def _explain(self, output: bytes, *, has_failed: bool) -> None:
+        for usual, moved in self._moved.items():  # a cure must name the user's own path
+            output = output.replace(os.fsencode(f"{moved}/"), os.fsencode(f"{usual}/"))
         lowered = output.lower()
         is_troubled = has_failed or any(word in lowered for word in _TROUBLE)
         has_failed_login = is_troubled and any(word in lowered for word in _FAILED_LOGINS)

@@ -98,6 +98,8 @@ def _complaints(output: bytes) -> Iterator[_Complaint]:
     for line in text.splitlines():
         line = re.sub(r"can't cd to (.*)", r"\1: No such file", line.strip())  # dash gives no cause
         line = re.sub(r"^(/.*) \(from \$GOPATH\)$", r"\1: No such file", line)
+        before, as_in_java, _ = line.partition(" (Permission denied)")
+        line = f"{before.rpartition(' ')[2]}: Permission denied" if as_in_java else line
         match = error.search(line) if len(line) <= _LONGEST_LINE else None
         if match is None or (match[0].lower() == "not found" and not re.match(r"\S+: \d+: ", line)):
             continue

@@ -15,7 +15,7 @@ from pathguard.policy import globs
 from pathguard.sandbox.view.environment import GIT_CONFIG
 from pathguard.sandbox.view.home.model import Home
 
-_EXCLUDES = "gitexcludes"
+EXCLUDES = "gitexcludes"
 
 
 class SystemConfig(NamedTuple):
@@ -24,8 +24,8 @@ class SystemConfig(NamedTuple):
 
     def files(self, folder: str) -> dict[str, bytes]:
         """To be put in `folder`."""
-        config = self.settings + as_text([Setting("core.excludesFile", f"{folder}/{_EXCLUDES}")])
-        return {GIT_CONFIG: config, _EXCLUDES: os.fsencode("\n".join(self.excludes) + "\n")}
+        config = self.settings + as_text([Setting("core.excludesFile", f"{folder}/{EXCLUDES}")])
+        return {GIT_CONFIG: config, EXCLUDES: os.fsencode("\n".join(self.excludes) + "\n")}
 
 
 def system_config(home: Home, masked: Iterable[str], logins: Iterable[Setting]) -> SystemConfig:
