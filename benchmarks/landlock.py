@@ -15,9 +15,7 @@ from sandboxes import scratch_home
 
 from pathguard import Guard, Sandbox
 
-SUITES = (
-    "test_argparse test_configparser test_csv test_dataclasses test_decimal test_json test_pathlib test_re"
-)
+SUITES = "test_argparse test_configparser test_csv test_dataclasses test_email test_json test_pathlib test_re"
 JOBS = WORK | {
     "Python tests": f"mkdir made; cd made; {PYTHON} -m unittest " + SUITES.replace("test_", "test.test_")
 }

@@ -23,7 +23,9 @@ HEADERS = {
     "aarch64": ["/usr/include/asm-generic/unistd.h"],
 }
 # On a shared host with no broker: with the whole network, and with none.
-OPEN = seccomp.Sharing(has_broker=False, opens_network=True, traps_every_open=False, scopes_signals=True)
+OPEN = seccomp.Sharing(
+    has_broker=False, opens_network=True, traps_every_open=False, scopes_signals=True, guards_ioctls=True
+)
 CLOSED = OPEN._replace(opens_network=False)
 each_machine = pytest.mark.parametrize("machine", ARCHITECTURES)
 
@@ -100,6 +102,10 @@ ANSWERS = [
     ("ioctl", (0, 0x40086602), ALLOW, PERM),  # FS_IOC_SETFLAGS
     ("sendto", (0, 0, 0, 0x20000000), ALLOW, FAIL | errno.EOPNOTSUPP),  # MSG_FASTOPEN
     ("sendmsg", (0, 0, 0x20000000), ALLOW, FAIL | errno.EOPNOTSUPP),
+    ("setsockopt", (0, 6, 30), ALLOW, FAIL | errno.EOPNOTSUPP),  # TCP_FASTOPEN_CONNECT
+    ("setsockopt", (0, 1, 30), ALLOW, ALLOW),
+    ("openat", (0, 0, 3), ALLOW, ACCES),
+    ("openat", (0, 0, 2), ALLOW, ALLOW),
     ("sendmsg", (0, 0, 0x4000), ALLOW, ALLOW),
     ("prlimit64", (0, 7, 4096), ALLOW, ALLOW),
     ("prlimit64", (99, 7, 0, 4096), ALLOW, ALLOW),
@@ -135,7 +141,7 @@ def test_only_the_listed_calls_are_touched(machine):
         for number in range(467)
         if interpret(program, ARCHITECTURES[machine], number, *[2**32 - 1] * 6) != ALLOW
     }
-    expected = syscalls.FILTERED.keys() - {"prctl", "pidfd_send_signal", *ONLY_WITH_A_BROKER}
+    expected = syscalls.FILTERED.keys() - {"prctl", "pidfd_send_signal", "setsockopt", *ONLY_WITH_A_BROKER}
     expected |= {name for name in syscalls.ON_A_SHARED_HOST if name.startswith(("shm", "sem", "socket"))}
     assert touched == {number_of(name, machine) for name in expected} - {None}
 

@@ -25,6 +25,9 @@ def bench(request, either):
         "m, s = os.openpty(); os.write(m, b'a\\n'); print(os.read(s, 9), os.isatty(s))",
         "m, s = os.openpty(); name = os.ttyname(s); os.close(s); print(os.isatty(os.open(name, os.O_RDWR)))",
         "pty.spawn(['sh', '-c', 'echo a > /dev/tty; stty size < /dev/tty; echo b > $(tty)'])",
+        "pty.spawn(['sh', '-c', 'echo a > /dev/stderr; echo b > /dev/fd/1'])",
+        "id = libc.shmget(0, 99, 0o600); libc.shmat(id, 0, 0); libc.shmctl(id, 0, 0)\n"
+        "print(libc.shmat(id, 0, 0) != -1)",
         "a = SharedMemory(create=True, size=9); b = SharedMemory(a.name); b.buf[0] = 7\n"
         "print(a.buf[0]); a.unlink()",
         "a = SharedMemory(create=True, size=9); print(os.fstat(shm_open('/' + a.name, 0))[::6]); a.unlink()",
@@ -61,6 +64,20 @@ def test_the_hosts_terminal_is_closed(bench, flags):
 
 
 @pytest.mark.parametrize(
+    "way", ["os.open(NAME, FLAGS)", "libc.syscall(437, -100, NAME, struct.pack('QQQ', FLAGS, 0, 0), 24)"]
+)
+def test_the_hosts_terminal_takes_no_ioctl_without_access(bench, way):
+    master, slave = os.openpty()
+    start = f"import ctypes, os, struct, termios; libc = ctypes.CDLL(None); FLAGS = {3 | os.O_NOCTTY}"
+    name = os.fsencode(os.ttyname(slave).replace("pts/", "pts/./"))
+    try:
+        bench.stops(bench.python(f"{start}; NAME = {name}; termios.tcgetattr({way})"))
+    finally:
+        os.close(master)
+        os.close(slave)
+
+
+@pytest.mark.parametrize(
     "probe", ["cat {}", "echo x | dd conv=nocreat of={}", "chmod 666 {}", "ls /dev/shm | grep .", "ln {} l"]
 )
 def test_the_hosts_shared_memory_is_closed(bench, probe):
@@ -85,7 +102,7 @@ def test_the_hosts_segments_are_closed(either, call):
 
 def test_its_own_end_with_it(either):
     name = f"/dev/shm/pathguard-test-{os.getpid()}"
-    code = f"import ctypes; open({name!r}, 'w'); assert ctypes.CDLL(None).shmget(0, 123457, 0o600) >= 0"
+    code = f"import ctypes; open({name!r}, 'x'); assert ctypes.CDLL(None).shmget(0, 123457, 0o600) >= 0"
     either.ok(either.python(code))
     with open("/proc/sysvipc/shm") as segments:
         assert (os.path.exists(name), " 123457 " in segments.read()) == (False, False)

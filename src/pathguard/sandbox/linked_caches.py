@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from pathguard.base import state
-from pathguard.base.linux import syscall
+from pathguard.base.linux import WithoutCapabilities, syscall
 from pathguard.base.paths import innermost, upward
 from pathguard.guard.beneath import LIST, READ, SEARCH, Changed, Owned, lstat_entry, open_entry
 from pathguard.sandbox.hostfiles import copy_as, open_canonical, parent_of
@@ -56,14 +56,14 @@ class LinkedCaches(NamedTuple):
         """False if it is no link to a cache."""
         if not innermost(self.sources, link):
             return False
-        with self._locked(), parent_of(link) as (parent, name):
+        with WithoutCapabilities(), self._locked(), parent_of(link) as (parent, name):
             if not stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
                 raise Changed
             if not self._is_shown(source := os.readlink(name, dir_fd=parent)):
                 return False
             try:
-                with parent_of(source) as (above, entry):
-                    mode = os.lstat(entry, dir_fd=above).st_mode
+                with Owned(open_canonical(source, os.O_PATH | os.O_NOFOLLOW)) as entry:
+                    mode = os.fstat(entry).st_mode
             except FileNotFoundError:  # the user has cleaned the cache
                 os.unlink(name, dir_fd=parent)
                 return True

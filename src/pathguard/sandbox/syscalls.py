@@ -62,7 +62,7 @@ FILTERED: dict[str, tuple[int, int | None]] = {
     "uselib": (134, None), "userfaultfd": (323, 282), "vhangup": (153, 58),
     "landlock_create_ruleset": (444, 444), "removexattrat": (466, 466),
     "seccomp": (317, 277), "setxattrat": (463, 463), "pidfd_send_signal": (424, 424), "prctl": (157, 167),
-    "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269),
+    "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269), "setsockopt": (54, 208),
 }  # fmt: skip
 NUMBERS = TRAPPED | ON_A_SHARED_HOST | FILTERED
 

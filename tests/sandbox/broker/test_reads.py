@@ -122,6 +122,24 @@ def test_reads_are_as_outside(bench, script):
     assert bench.ok(script) == bench.unconfined(["setsid", "-w", "bash", "-c", script])
 
 
+def test_a_fifo_among_the_toolchains_holds_up_only_its_reader(bench, home):
+    (home / ".pyenv").mkdir()
+    os.mkfifo(home / ".pyenv/fifo")
+    assert bench.ok(f"timeout .2 cat {home}/.pyenv/fifo; cat sub/a") == "a"
+
+
+def test_a_program_with_threads_is_interrupted_while_it_waits(bench):
+    code = """
+        import os, signal, sys, threading, time
+        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+        signal.signal(signal.SIGALRM, lambda *_: sys.exit(print("interrupted")))
+        os.mkfifo("fifo")
+        signal.setitimer(signal.ITIMER_REAL, 0.2)
+        open("fifo")
+    """
+    assert bench.ok(bench.python(code)) == "interrupted\n"
+
+
 @pytest.mark.parametrize("has_secret", [True, False])
 def test_reads_reach_the_broker_only_beside_a_denied_file(landlocked, has_secret):
     """With the broker stopped, a native read goes on."""

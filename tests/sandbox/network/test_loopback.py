@@ -123,7 +123,6 @@ def test_no_spelling_reaches_the_hosts(either, address):
         "s = socket.socket(); s.sendmsg([b'x'], [], socket.MSG_FASTOPEN, HOST)",
         "s = socket.create_connection(own.getsockname()); disconnect(s); s.connect(HOST)",
         "socket.create_connection(own.getsockname()); s = own.accept()[0]; disconnect(s); s.connect(HOST)",
-        "disconnect(own); own.connect(HOST)",
     ],
 )
 def test_no_other_call_reaches_it(either, hosts, way):
@@ -166,6 +165,9 @@ def test_no_datagram_reaches_the_host(either, family, send):
         "s = socket.socket(1); s.bind('s'); s.listen(0); assert s.getsockname() == 's'\n"
         "threading.Timer(.2, lambda: [s.accept() for _ in range(3)]).start()\n"
         "[socket.socket(1).connect('s') for _ in range(3)]",
+        # One that is on its way to a slow worker.
+        "s = socket.socket(); a, b = socket.socketpair(); socket.send_fds(a, [b'x'], [s.fileno()])\n"
+        "s.close(); time.sleep(.5); socket.socket(fileno=socket.recv_fds(b, 1, 1)[1][0]).listen()",
         # A stale file says so.
         "socket.socket(1).bind('s'); time.sleep(.3); assert socket.socket(1).connect_ex('s') == 111",
         "s = socket.socket(2, 1 | socket.SOCK_NONBLOCK); assert not os.get_blocking(s.fileno())",
@@ -185,9 +187,13 @@ class TestOnTheHostsLoopback:
         assert "Address already in use" in done.stderr
         assert f"port {hosts}: a program on the host listens there" in done.denials[0].message
 
-    def test_a_server_on_every_address_is_tied_to_the_loopback(self, landlocked):
-        code = """
-            s = socket.create_server(("", 0))
+    @pytest.mark.parametrize("type", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
+    def test_a_server_on_every_address_is_tied_to_the_loopback(self, landlocked, type):
+        code = f"""
+            import ctypes
+            s = socket.socket(type={type:d})
+            ctypes.CDLL(None).connect(s.fileno(), bytes(16), 16)
+            s.bind(("", 0))
             try:
                 s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"")
             except PermissionError:

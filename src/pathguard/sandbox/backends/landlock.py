@@ -221,7 +221,7 @@ def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
     """Where this falls short of namespaces."""
     if order.traps_every_open:
         if any(map(_may_be_a_program, _exposed(plan))):
-            yield "a race can start a denied program"
+            yield "a denied file that is a program can be started"
     elif exposed := _exposed(plan):
         yield f"denied files are exposed ({len(exposed):,}, waived)"
     else:

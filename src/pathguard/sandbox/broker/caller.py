@@ -35,6 +35,7 @@ class Caller:
         self._listener = listener
         self.id = 0  # of its call
         self._umask = -1
+        self._signalled: set[int] = set()  # the calls whose process had a signal at the last look
         self._buffer = ctypes.create_string_buffer(_LARGEST_READ + 1)
         self._local = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _LARGEST_READ)
         self._remote = (ctypes.c_size_t * 2)()
@@ -151,11 +152,19 @@ class Caller:
             self._umask = umask
 
     def _has_signal_pending(self) -> bool:
-        """Only one that this very thread will take counts."""
-        pending = int(self._status_field(b"SigPnd"), 16)
-        if self._status_field(b"Threads") == b"1":
-            pending |= int(self._status_field(b"ShdPnd"), 16)
-        return bool(pending & ~int(self._status_field(b"SigBlk"), 16))
+        """Only one that this very thread will take counts.
+
+        The kernel gives a process's signal to its main thread if it can. Any other takes it before long.
+        """
+        own, shared, blocked = (int(self._status_field(key), 16) for key in (b"SigPnd", b"ShdPnd", b"SigBlk"))
+        if shared & ~blocked and self.thread == self.process:
+            if self._status_field(b"Threads") == b"1" or self.id in self._signalled:
+                self._signalled.discard(self.id)
+                return True
+            self._signalled.add(self.id)
+        else:
+            self._signalled.discard(self.id)
+        return bool(own & ~blocked)
 
     def is_git(self) -> bool:
         """Any program can pass for git. So this may guard against accidents, and never guards the host."""

@@ -46,7 +46,7 @@ class Calls:
         self._changes = Changes(bench)
         self._moves = Moves(bench, self._changes)
         self._metadata = Metadata(bench, state)
-        self._makes_reads = False
+        self._continues_openat2 = True  # if it only reads
 
     def _open(self, folder: int, path: str, flags: int, mode: int, *, is_in_memory: bool) -> Reply | Opened:
         """`is_in_memory` says that the flags are, where the caller can still change them."""
@@ -68,7 +68,7 @@ class Calls:
             return Reply.CONTINUE  # an error, whatever the memory holds
         request = self._caller.read(how, size)
         flags, mode, resolve = OPEN_HOW.unpack_from(request)
-        if not (flags & _CHANGING_OPEN or self._makes_reads):
+        if self._continues_openat2 and not flags & _CHANGING_OPEN:
             return Reply.CONTINUE
         try:
             syscall(number_of("openat2"), -1, b"", request, size)  # the kernel checks the request first

@@ -156,9 +156,12 @@ class Supervisor:
         sharing = None
         if isinstance(walls, LandlockPlan):
             landlock.restrict(ruleset)
-            scopes_signals = walls.abi >= landlock.SCOPES_ABI
             sharing = seccomp.Sharing(
-                bool(self._broker), walls.opens_network, walls.traps_every_open, scopes_signals
+                bool(self._broker),
+                walls.opens_network,
+                walls.traps_every_open,
+                scopes_signals=walls.abi >= landlock.SCOPES_ABI,
+                guards_ioctls=walls.abi >= landlock.IOCTL_DEV_ABI,
             )
         seccomp.install(seccomp.program(sharing=sharing) if sharing else _FILTER)
         if self._broker:

@@ -44,8 +44,9 @@ _FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
 # An owner may use these on a file that is open only for reading: FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR,
 # FS_IOC_SETVERSION and ext4's own, FS_IOC_ENABLE_VERITY and FS_IOC_SET_ENCRYPTION_POLICY.
 _CHANGING_AN_INODE = (0x40086602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685, 0x800C6613)
-_MSG_FASTOPEN = 0x20000000
+_MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
 _PR_SET_DUMPABLE = 4
+_NO_ACCESS = os.O_WRONLY | os.O_RDWR
 _AF_UNIX, _AF_INET, _AF_INET6, _AF_NETLINK = 1, 2, 10, 16
 _SOCK_STREAM, _SOCK_DGRAM, _SOCK_RAW, _SOCK_SEQPACKET, _SOCK_TYPE_MASK = 1, 2, 3, 5, 0xF
 _INET_PROTOCOLS = (0, 1, 6, 17, 58)  # the default, ICMP, TCP, UDP and ICMPv6
@@ -90,6 +91,7 @@ class Sharing(NamedTuple):
     opens_network: bool
     traps_every_open: bool
     scopes_signals: bool  # whether Landlock does
+    guards_ioctls: bool  # likewise
 
 
 def program(*, machine: str | None = None, sharing: Sharing | None = None) -> bytes:
@@ -194,7 +196,16 @@ def _rules(sharing: Sharing | None) -> _Rules:
         ignore_for_others = _require(0, (0,), _fail(0)) + _ALLOW
         rules += [
             (_QUEUES if sharing.has_broker else (*_QUEUES, *_SYSTEM_V), _fail(errno.ENOSYS)),
-            # These would connect past the broker.
+            # Landlock lets any file be opened for neither reading nor writing, which is enough for ioctls.
+            (("openat",), _refusing_no_access(2)),
+            (("open",), _refusing_no_access(1)),
+            # These would connect past the broker, or long after it has looked.
+            (
+                ("setsockopt",),
+                _require(1, (_IPPROTO_TCP,), _ALLOW)
+                + _require(2, (_TCP_FASTOPEN_CONNECT,), _ALLOW)
+                + _fail(errno.EOPNOTSUPP),
+            ),
             (("sendto", "sendmmsg"), _if_any_flag(3, _MSG_FASTOPEN, _fail(errno.EOPNOTSUPP))),
             (("sendmsg",), _if_any_flag(2, _MSG_FASTOPEN, _fail(errno.EOPNOTSUPP))),
             (("prlimit64",), _argument(0) + _when((0,), _ALLOW) + only_reads + _ALLOW),
@@ -203,7 +214,14 @@ def _rules(sharing: Sharing | None) -> _Rules:
             (("sched_setattr",), _require(0, (0,), refuse) + _ALLOW),
             (("sched_setaffinity", "sched_setparam", "sched_setscheduler"), ignore_for_others),
         ]
+        if not (sharing.guards_ioctls or sharing.has_broker):
+            rules.append((("openat2",), _fail(errno.ENOSYS)))  # its flags are in memory
     return rules
+
+
+def _refusing_no_access(flags: int) -> bytes:
+    mode = _argument(flags) + _instruction(_AND, 0, 0, _NO_ACCESS | os.O_PATH)
+    return mode + _when((_NO_ACCESS,), _fail(errno.EACCES)) + _ALLOW
 
 
 def _socket(sharing: Sharing | None) -> bytes:

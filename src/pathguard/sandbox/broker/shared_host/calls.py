@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import time
 from _socket import AF_NETLINK, AF_UNIX
 from collections.abc import Callable, Sequence
@@ -23,10 +22,11 @@ from pathguard.sandbox.broker.shared_host.procfs import HostCaller
 from pathguard.sandbox.broker.shared_host.shared_memory import PosixObjects, SystemVObjects, is_posix_name
 from pathguard.sandbox.broker.shared_host.signals import Signals
 from pathguard.sandbox.broker.shared_host.sockets import Sockets
-from pathguard.sandbox.broker.shared_host.terminals import SLAVE, Terminals
+from pathguard.sandbox.broker.shared_host.terminals import Terminals
 from pathguard.sandbox.broker.shared_host.unix import Unix
 from pathguard.sandbox.broker.shortcuts import Shortcut
 from pathguard.sandbox.protocol import CoverAgain, Message, Routes, SharedHost
+from pathguard.sandbox.supervisor import landlock
 
 _SOCKADDR_STORAGE_SIZE = 128
 _MORE_THAN_READING = WRITING | os.O_CREAT | os.O_PATH | (os.O_TMPFILE & ~os.O_DIRECTORY)
@@ -48,8 +48,9 @@ class SharedHostCalls(Calls):
         super().__init__(bench, state)
         self._names, self._host = bench.names, host
         self._makes_reads = host.walls.traps_every_open
-        self._masks = Masks(bench, host.empty_folder, tell)
-        self._masks.add(host.masks)
+        # It could turn into an open for neither reading nor writing, which old Landlock lets use any device.
+        self._continues_openat2 = not self._makes_reads and host.walls.abi >= landlock.IOCTL_DEV_ABI
+        self._masks = Masks(bench, host, tell)
         self._opens = Opens(bench, caller, host.walls, self._masks, streams, as_the_command)
         self._terminals = Terminals(caller, bench.names)
         self._posix = PosixObjects(caller, bench.names)
@@ -105,7 +106,7 @@ class SharedHostCalls(Calls):
         return self._opens.at_a_glance(signed_int(folder), name, signed_int(flags))
 
     def _execute_unless_denied(self, folder: int, path: int, *_: int) -> Reply | int:
-        """Only the kernel can do this, so a race gets past. `unenforced` says so where that matters."""
+        """Only the kernel can do this, so a race or a `#!` line gets past. `unenforced` says so."""
         with suppress(OSError, Changed):
             name, start = self._path(path), signed_int(folder)
             target = self._names.resolve(start, name, "always") if name else self._names.of_descriptor(start)
@@ -121,8 +122,8 @@ class SharedHostCalls(Calls):
         ) is not Reply.CONTINUE:
             return reply
         # Landlock lets no root be written. So with such flags, a continued call cannot reach a denied file.
-        is_safe = not is_in_memory and flags & (os.O_WRONLY | os.O_RDWR)
-        if is_safe or not self._makes_reads:
+        is_safe = flags & (os.O_WRONLY | os.O_RDWR) or not self._makes_reads
+        if self._continues_openat2 if is_in_memory else is_safe:
             return reply
         if flags & os.O_PATH:
             return self._open_for_path(folder, path, flags)
@@ -134,10 +135,10 @@ class SharedHostCalls(Calls):
         """By the names that libc uses. Any other way to these meets Landlock."""
         if flags & (os.O_PATH | os.O_DIRECTORY):
             return None
-        if is_posix_name(path):
+        if is_posix_name(path) and self._posix.serves(path, flags):
             return self._posix.open(path, flags, mode)
-        if path.startswith("/dev/pts/") and (slave := re.fullmatch(SLAVE, path)):
-            return None if path in self._host.walls.devices else self._terminals.open(int(slave[1]), flags)
+        if path.startswith(("/dev/", "/proc/self/fd/")) and path not in self._host.walls.devices:
+            return self._terminals.open_by_name(path, flags)
         if path == enclosure.FILE and self._host.enclosure is not None:
             file = self._names.hold(file_with(self._host.enclosure))
             return Opened(self._names.hold(os.open(f"/proc/self/fd/{file}", os.O_RDONLY)), flags)

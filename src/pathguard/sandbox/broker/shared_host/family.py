@@ -1,6 +1,7 @@
 """Which of the host's processes are the command's, and what they hold open."""
 
 import os
+import re
 from collections.abc import Iterator
 
 from pathguard.sandbox.supervisor import processes
@@ -27,6 +28,14 @@ class Family:
         """A group lies within one session, and the only stranger in the command's is the supervisor."""
         return group != self.supervisor and (
             self.has(group) or any(each.group == group for each in processes.descendants(self.supervisor))
+        )
+
+    def is_passing_descriptors(self) -> bool:
+        """Whether any wait in a Unix socket's queue, where no process holds them."""
+        return any(
+            re.search(rb"(?m)^scm_fds: [1-9]", processes.read_proc(f"/proc/{holder}/fdinfo/{number}"))
+            for holder, number, link in self.descriptors(set())
+            if link.startswith("socket:")
         )
 
     def descriptors(self, likely: set[int]) -> Iterator[tuple[int, str, str]]:

@@ -101,7 +101,8 @@ class Inet:
     def connect(self, held: Held, sockaddr: bytes) -> Reply:
         if sockaddr[:2] == b"\0\0":  # AF_UNSPEC, which disconnects
             self.under_way.pop(held.inode, None)
-            return _outcome(held.connect(sockaddr))
+            is_tied = self.routes and held.socket.type == SOCK_DGRAM  # it would also leave the loopback
+            return Reply.DONE if is_tied else _outcome(held.connect(sockaddr))
         address, port = _parse(held, sockaddr)
         if held.socket.type == SOCK_DGRAM:
             if self.routes and not _is_loopback(address):

@@ -12,7 +12,7 @@ from pathguard.policy import commands
 from pathguard.policy.commands import Kind
 from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.names import Target
-from pathguard.sandbox.protocol import CoverAgain, CoverType, Message, Read
+from pathguard.sandbox.protocol import CoverAgain, CoverType, Message, Read, SharedHost
 from pathguard.sandbox.view.standins import StandIn
 
 
@@ -31,13 +31,15 @@ def file_with(content: bytes) -> int:
 class Masks:
     """The rules say what is denied, from the moment that it exists. A cover only says how it then reads."""
 
-    def __init__(self, bench: Workbench, empty_folder: str, tell: Callable[[Message], None]) -> None:
+    def __init__(self, bench: Workbench, host: SharedHost, tell: Callable[[Message], None]) -> None:
         self.covers: dict[str, CoverType] = {}
         self._names, self._judge = bench.names, bench.judge
-        self._empty_folder = empty_folder
+        self._empty_folder = host.empty_folder
+        self._hides = host.walls.traps_every_open
         self._tell = tell
         self._stand_ins: dict[str, StandIn] = {}
         self._untold: set[str] = set()
+        self.add(host.masks)
 
     def add(self, order: CoverAgain) -> None:
         self.covers |= dict(order.covers)
@@ -46,6 +48,8 @@ class Masks:
 
     def hiding(self, target: Target) -> str | None:
         """The denied name that the way to a target meets, if it meets one."""
+        if not self._hides:
+            return None
         is_folder, rules = stat.S_ISDIR(target.mode), self._judge.live.rules
         for alias in target.landing.aliases if target.landing else ():
             if (match := commands.denial_of(rules.place(alias, is_folder))) and self._is_the_users(

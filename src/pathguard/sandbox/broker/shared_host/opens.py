@@ -40,7 +40,7 @@ class _Folder(NamedTuple):
     start: int
     below: str  # the clean name, with a slash if it is not empty
     path: str
-    is_fixed: bool  # no command can put a FIFO there
+    is_fixed: bool  # the system's, where nothing lies whose open could wait
 
 
 class Opens:
@@ -110,7 +110,7 @@ class Opens:
             return None if is_denied else _Folder(inside[0], f"{inside[1]}/".removeprefix("./"), path, False)
         if not innermost(self._walls.readable if is_fixed else self._walls.writable, path):
             return None
-        is_fixed = is_fixed and not innermost(self._changeable, path)
+        is_fixed = is_fixed and contains("/usr", path) and not innermost(self._changeable, path)
         return None if contains("/dev", path) else _Folder(self._caller.root, f"{path[1:]}/", path, is_fixed)
 
     def _is_plain_entry(self, folder: _Folder, path: str) -> bool:

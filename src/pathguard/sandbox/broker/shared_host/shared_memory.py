@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import stat
+import struct
 
 from pathguard.base.linux import checked, libc
 from pathguard.guard.beneath import failure
@@ -16,7 +17,8 @@ POSIX_NAME = r"/dev/shm/(?!\.\.?$)[^/]{1,255}"
 MOST_OBJECTS = 4096  # of each kind
 _BY_NAME = os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 _IPC_PRIVATE, _IPC_CREAT, _IPC_EXCL = 0, 0o1000, 0o2000
-_IPC_RMID, _IPC_SET = 0, 1
+_IPC_RMID, _IPC_SET, _IPC_STAT = 0, 1, 2
+_CREATOR = struct.Struct("80xi")  # shm_cpid
 # These take an index into the host's table, or no id at all: IPC_INFO, and the *_STAT, *_INFO and *_STAT_ANY.
 _SHM_SURVEYS, _SEM_SURVEYS = (3, 13, 14, 15), (3, 18, 19, 20)
 
@@ -41,6 +43,10 @@ class PosixObjects:
     def _require_room_for(self, path: str) -> None:
         if path in self._files or len(self._files) >= MOST_OBJECTS:
             raise failure(errno.EEXIST if path in self._files else errno.ENOSPC)
+
+    def serves(self, path: str, flags: int) -> bool:
+        """Not a shell's `>`, which would be told yes and then not find its file."""
+        return bool(flags & (os.O_NOFOLLOW | os.O_EXCL)) or path in self._files
 
     def open(self, path: str, flags: int, mode: int) -> Opened:
         if is_new := flags & os.O_CREAT and (flags & os.O_EXCL or path not in self._files):
@@ -88,9 +94,15 @@ class SystemVObjects:
         return Returned(id)
 
     def use(self, id: int) -> Reply:
-        if id not in self._keys:
+        if id not in self._keys and not self._is_still_attached(id):
             raise failure(errno.EINVAL)
         return Reply.CONTINUE
+
+    def _is_still_attached(self, id: int) -> bool:
+        """A removed segment lives on while it is, and X11's clients count on that."""
+        status = ctypes.create_string_buffer(256)
+        is_there = self._is_memory and libc.shmctl(id, _IPC_STAT, status) == 0
+        return is_there and _CREATOR.unpack_from(status)[0] == os.getpid()
 
     def control(self, id: int, command: int) -> Reply:
         if command in (_SHM_SURVEYS if self._is_memory else _SEM_SURVEYS):
@@ -104,7 +116,7 @@ class SystemVObjects:
         return Reply.DONE
 
     def _remove(self, id: int) -> None:
-        del self._keys[id]
+        self._keys.pop(id, None)
         if self._is_memory:
             libc.shmctl(id, _IPC_RMID, None)
         else:

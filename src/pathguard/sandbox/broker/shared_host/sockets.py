@@ -14,6 +14,7 @@ import time
 from _socket import (
     AF_INET,
     AF_INET6,
+    SHUT_RDWR,
     SHUT_WR,
     SO_BINDTODEVICE,
     SOCK_CLOEXEC,
@@ -136,8 +137,13 @@ class Sockets:
         for _, _, link in self._caller.family.descriptors({each.maker for each in self.held.values()}):
             if unseen.pop(link, None) and not unseen:
                 break
-        for inode in self._missed.intersection(unseen.values()):
-            self.release(self.held[inode])
+        if (
+            gone := self._missed.intersection(unseen.values())
+        ) and not self._caller.family.is_passing_descriptors():
+            for held in map(self.held.__getitem__, gone):
+                with suppress(OSError):  # or a connection that is under way could go on unwatched
+                    held.socket.shutdown(SHUT_RDWR)
+                self.release(held)
         self._missed = set(unseen.values())
         now = time.monotonic()
         self.next_sweep = now + max(SWEEP_SECONDS, 50 * (now - started))

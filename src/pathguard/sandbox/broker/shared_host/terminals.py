@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+from contextlib import suppress
 
 from pathguard.guard.beneath import NO_WAIT, failure
 from pathguard.sandbox.broker.listener import Opened
@@ -10,7 +11,9 @@ from pathguard.sandbox.broker.names import Names
 from pathguard.sandbox.broker.shared_host.procfs import HostCaller
 from pathguard.sandbox.supervisor import processes
 
-SLAVE = r"/dev/pts/(0|[1-9][0-9]{0,8})"
+_STREAMS = {"/dev/stdin": "0", "/dev/stdout": "1", "/dev/stderr": "2"}
+_DESCRIPTOR = r"(?:/dev|/proc/self)/fd/([0-9]{1,9})"
+_SLAVE = r"/dev/pts/(0|[1-9][0-9]{0,8})"
 _UNIX98_PTY_SLAVE_MAJOR = 136
 
 
@@ -21,10 +24,16 @@ class Terminals:
         self._caller = caller
         self._names = names
 
+    def open_by_name(self, path: str, flags: int) -> Opened | None:
+        """None if it is not one of the command's terminals."""
+        if descriptor := _STREAMS.get(path) or ((found := re.fullmatch(_DESCRIPTOR, path)) and found[1]):
+            with suppress(OSError):
+                path = os.readlink(self._caller.link_to(int(descriptor)))
+        slave = re.fullmatch(_SLAVE, path)
+        return self.open(int(slave[1]), flags) if slave and self._is_the_commands(int(slave[1])) else None
+
     def open(self, index: int, flags: int) -> Opened:
         """The slave is opened before the check, since its number cannot go to another while it is open."""
-        if not self._is_the_commands(index):  # so that the user's is not even opened
-            raise failure(errno.EACCES)
         slave = self._names.hold(os.open(f"/dev/pts/{index}", flags & os.O_ACCMODE | NO_WAIT))
         if not self._is_the_commands(index):
             raise failure(errno.EACCES)
