@@ -31,7 +31,7 @@ from pathguard.sandbox.broker.recorder import JournalRecorder, Recorder
 from pathguard.sandbox.broker.rules import LiveRules
 from pathguard.sandbox.broker.shared_host.family import Family
 from pathguard.sandbox.broker.shared_host.procfs import HostCaller
-from pathguard.sandbox.broker.shortcuts import Passes, Shortcut, Shortcuts
+from pathguard.sandbox.broker.shortcuts import Passes, PassesWithoutMounts, Shortcut, Shortcuts
 from pathguard.sandbox.broker.staging import Staging
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.intents import IntentLog
@@ -159,8 +159,12 @@ class Broker:
         calls, glances = (
             (self._host, self._host.glances) if self._host else (Calls(self._bench, order.state), {})
         )
-        passes = Passes(caller, may_continue=not host and not has_more_rights)
         shortcuts, column = Shortcuts(caller, names, judge.live, recorder), machine_named().column
+        passes = (
+            PassesWithoutMounts(caller, names, shortcuts)
+            if host
+            else Passes(caller, may_continue=not has_more_rights)
+        )
         self._handlers = {
             numbers[column]: _Handler(
                 getattr(calls, name, None) or getattr(passes, name),

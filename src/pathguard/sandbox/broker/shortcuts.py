@@ -43,6 +43,7 @@ class Shortcuts:
         self._names = names
         self._live = live
         self._recorder = recorder
+        self.last_made = ""  # an ordinary file
         self._adopt(live.rules)
 
     def _adopt(self, rules: Rules) -> None:
@@ -84,6 +85,7 @@ class Shortcuts:
         # Exclusively: what exists may be a link, a FIFO or a device.
         with self._recorder.making_ordinary(*found):
             file = os.open(found[2], signed_int(flags) | os.O_EXCL, mode & 0o7777, dir_fd=found[1])
+        self.last_made = found[0]
         return Opened(self._names.hold(file), flags)
 
     def mkdirat(self, folder: int, path: int, mode: int, *_: int) -> Reply | None:
@@ -147,3 +149,35 @@ class Passes:
 
     def utimensat(self, file: int, path: int, *_: int) -> Reply | None:
         return None if path else self.fchmod(file)
+
+
+class PassesWithoutMounts(Passes):
+    """Landlock would let a continued call change any file's mode or times. So the broker makes the usual
+    ones itself: those on the file that the caller has just created, as tar and cp do."""
+
+    def __init__(self, caller: Caller, names: Names, shortcuts: Shortcuts) -> None:
+        super().__init__(caller, may_continue=False)
+        self._names = names
+        self._shortcuts = shortcuts
+
+    def _just_made(self, file: int) -> str | None:
+        if not self._caller.rights_of(signed_int(file)) & stat.S_IWUSR:
+            return None
+        pinned = f"/proc/self/fd/{self._names.hold(self._caller.pin(signed_int(file)))}"
+        return pinned if os.readlink(pinned) == self._shortcuts.last_made else None
+
+    def fchmod(self, file: int, *rest: int) -> Reply | None:
+        if not (pinned := self._just_made(file)) or os.stat(pinned).st_nlink > 1:
+            return None
+        os.chmod(pinned, stat.S_IMODE(rest[0] & 0xFFFF))
+        return Reply.DONE
+
+    def fchown(self, *_: int) -> None:
+        return None
+
+    def utimensat(self, file: int, path: int, *rest: int) -> Reply | None:
+        times, flags = rest[:2]
+        if path or signed_int(flags) or not (pinned := self._just_made(file)):
+            return None
+        checked(libc.utimensat(AT_FDCWD, pinned.encode(), self._caller.read(times, 32) if times else None, 0))
+        return Reply.DONE

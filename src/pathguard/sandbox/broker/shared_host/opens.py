@@ -101,7 +101,7 @@ class Opens:
     def _plain_folder(self, path: str) -> _Folder | None:
         if not path:
             return None
-        if is_fixed := stays_out_of(self._changeable, path):
+        if is_fixed := not innermost(self._changeable, path) and stays_out_of(self._changeable, path):
             path = os.path.realpath(path)
         if "//" in path or os.path.normpath(path) != path or innermost(self._hidden, path):
             return None
