@@ -2,7 +2,7 @@
 
 import re
 
-from support.differences import DIFFERENCES, MECHANISMS
+from support.differences import DIFFERENCES, NEEDING_A_HOST, NEEDING_NAMESPACES
 from support.manual import TOP
 
 
@@ -13,5 +13,5 @@ def test_each_difference_is_a_row_of_the_manuals_table():
 
 def test_each_name_is_one_tests():
     defined = "".join(path.read_text() for path in (TOP / "tests/sandbox").rglob("test_*.py"))
-    names = [name for tests in (*DIFFERENCES.values(), MECHANISMS) for name in tests]
+    names = [*NEEDING_NAMESPACES, *NEEDING_A_HOST]
     assert [name for name in names if "::" not in name and defined.count(f"def {name}(") != 1] == []

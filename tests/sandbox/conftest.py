@@ -17,7 +17,7 @@ from pathguard.journal.api import ledger_of
 from pathguard.sandbox.supervisor import landlock
 from support import needs
 from support.command import PATHGUARD, pathguard
-from support.differences import needs_namespaces
+from support.differences import NEEDING_A_HOST, NEEDING_NAMESPACES, is_among
 from support.trees import build, snapshot
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
@@ -33,9 +33,9 @@ def pytest_collection_modifyitems(items):
     def is_left_out(item):
         values = getattr(item, "callspec", None) and item.callspec.params.values()
         is_landlocked = "landlock" in (values or ())
-        if IN_A_CONTAINER and (not is_landlocked or item.get_closest_marker("needs_a_host")):
+        if IN_A_CONTAINER and (not is_landlocked or is_among(NEEDING_A_HOST, item.nodeid)):
             return True
-        return is_landlocked and needs_namespaces(item.nodeid)
+        return is_landlocked and is_among(NEEDING_NAMESPACES, item.nodeid)
 
     items[:] = [item for item in items if not is_left_out(item)]
 
@@ -104,6 +104,11 @@ class Bench:
         self.build("elsewhere/.netrc = MARK")
         return self
 
+    def with_every_open_brokered(self):
+        """Under Landlock. Settings above the project do that, and leave the project as it is."""
+        (self.top / ".mise.toml").touch()
+        return self
+
     def set_aside(self):
         """Each thing that is kept in the state folder, by the name that it was meant to have."""
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
@@ -118,7 +123,9 @@ class Bench:
         options.setdefault("stdin", subprocess.DEVNULL)
         done = pathguard(*self._with_flags(arguments), cwd=self.root, **options)
         if self.backend == "landlock" and isinstance(done.stderr, str):
-            done.stderr = re.sub(r"pathguard: not enforced here: the Landlock backend .*\n", "", done.stderr)
+            done.stderr = re.sub(
+                r"pathguard: not enforced here: the Landlock (?!.*no broker).*\n", "", done.stderr
+            )
         return done
 
     def start_cli(self, *arguments, **options):
@@ -196,10 +203,13 @@ def bench_on(tmp_path, home, monkeypatch):
     (home / ".gitconfig").write_text(
         "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n"
     )
-    if IN_A_CONTAINER:
-        (tmp_path / ".mise.toml").touch()  # above the project, so that the broker makes every open there
     with ExitStack() as stack:
-        yield lambda backend, kind=Bench: kind(tmp_path.resolve(), backend, stack)
+
+        def bench_on(backend, kind=Bench):
+            bench = kind(tmp_path.resolve(), backend, stack)
+            return bench.with_every_open_brokered() if IN_A_CONTAINER else bench
+
+        yield bench_on
 
 
 @pytest.fixture(params=[NAMESPACES, LANDLOCK])

@@ -170,7 +170,9 @@ def test_asyncio_with_threads_and_subprocesses(either):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
-def test_multiprocessing(either, method):
+def test_multiprocessing(either, monkeypatch, tmp_path_factory, method):
+    # As long as a real one: a socket's path in it must fit in 108 bytes.
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("s")))
     code = f"""
         import multiprocessing
         with multiprocessing.get_context({method!r}).Pool(2) as pool:

@@ -175,7 +175,7 @@ def test_a_python_made_up_in_tmp_does_not_widen_a_mount(either, home):
     either.ok(
         f"cd $TMPDIR; mkdir -p py/lib/python3; touch py/lib/python3/os.py; ln -s {either.top}/out py/bin"
     )
-    (prefix,) = home.glob(".local/state/pathguard/projects/*/tmp/py")
+    (prefix,) = home.glob(".local/state/pathguard/**/py")
     either.build(f".venv/pyvenv.cfg = home = {prefix}/bin")
     either.stops("cat ../out/s.txt")
 

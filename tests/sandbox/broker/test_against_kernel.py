@@ -33,7 +33,7 @@ def require_agreement(expected, found):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_broker_agrees_with_the_kernel(either, seed):
-    expected, found, _ = play(either, seed)
+    expected, found, _ = play(either.with_every_open_brokered() if seed % 2 else either, seed)
     require_agreement(expected, found)
 
 

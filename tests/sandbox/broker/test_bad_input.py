@@ -70,7 +70,10 @@ def test_a_caller_that_cannot_be_read_is_refused(either):
     """The kernel hides the memory of a program that may be run and not read."""
     either.build(".mcp.json = {}")
     either.unconfined("cp /bin/touch hidden; chmod 111 hidden")
-    (denial,) = either.stops("./hidden .mcp.json").denials
+    done = either.run("./hidden .mcp.json")
+    assert done.returncode != 0
+    either.unconfined("./hidden .mcp.json")
+    (denial,) = done.denials
     assert denial.reason in ("special", "protected")  # in its own user namespace the broker can read it
 
 

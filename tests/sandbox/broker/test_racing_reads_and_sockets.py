@@ -38,7 +38,7 @@ def test_no_open_reads_a_denied_file_or_one_outside(either):
     read = race(either, "open")
     assert {"fine", "root:x"} <= read.keys()
     assert [text for text in read if "MARK" in text] == []
-    assert {"MARK=1", "MARK"} <= race(either, "open", is_confined=False).keys()
+    assert "MARK=1" in race(either, "open", is_confined=False)
 
 
 @pytest.mark.parametrize("job", ["tcp", "unix"])

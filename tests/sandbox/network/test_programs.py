@@ -106,9 +106,9 @@ def test_the_only_interface_is_the_loopback(either):
 def test_the_command_line_names_a_refused_host_once(either, web):
     server = web()
     command = ["curl", "-s", *[f"http://{server.authority}/"] * 3]
-    refused = pathguard("run", "--", *command, cwd=either.root, input="")
+    refused = either.cli("run", "--", *command)
     assert refused.stderr.count(f"--allow-host {server.authority}") == 1
-    allowed = pathguard("run", "--allow-host", server.authority, "--", *command, cwd=either.root, input="")
+    allowed = either.cli("run", "--allow-host", server.authority, "--", *command)
     assert (allowed.stdout, allowed.stderr) == ("MARK" * 3, "")
 
 

@@ -117,7 +117,9 @@ def _specials_in_roots(plan: Plan, listings: Listings, text: str, has_failed: bo
 
 def _specials_outside(gate: Gate, plan: Plan, lines: list[str]) -> Iterator[Verdict]:
     failing = [
-        line for line in lines if re.search(r"(?i)no such file|ENOENT|can.?not (connect|open|access)", line)
+        line
+        for line in lines
+        if re.search(r"(?i)no such file|ENOENT|/dev/.*permission denied|can.?not (connect|open|access)", line)
     ]
     for kind, pattern in ((Grantable.SOCKET, _SOCKET), (Grantable.DEVICE, _DEVICE)):
         search = re.match if kind is Grantable.SOCKET else re.search

@@ -173,7 +173,7 @@ class Opens:
         is_readable = bool(innermost(self._walls.readable, path)) and not innermost(self._hidden, path)
         is_readable = is_readable or bool(flags & os.O_DIRECTORY and innermost(self._walls.listable, path))
         if not (is_device or is_writable or (is_readable and not flags & WRITING)):
-            raise failure(errno.EACCES)
+            raise failure(errno.EACCES if flags & os.O_CREAT or os.path.lexists(path) else errno.ENOENT)
         if pinned is not None:
             return self._open_pinned(pinned, flags, is_granted_device=is_device)
         way, name = os.path.split(path)
