@@ -1,6 +1,6 @@
 """A program that makes seeded random system calls below its working directory, and prints what came of them.
 
-Usage: SEED COUNT NUMBERS, where the last is JSON with each call's number. Every thread has its own folder,
+Usage: SEED COUNT NUMBERS [--no-path-by-openat2], with each call's number in JSON. A thread has its own folder,
 working directory and umask. The program needs only the standard library, so that it runs in the sandbox.
 """
 
@@ -72,6 +72,7 @@ class Player:
         path, folder, mode, pick = self.path, self.folder, self.mode, self.pick
         if name == "openat2":
             flags = self.flags()
+            flags = os.O_NONBLOCK if flags == os.O_PATH and "--no-path-by-openat2" in sys.argv else flags
             has_mode = flags & os.O_CREAT or flags & os.O_TMPFILE == os.O_TMPFILE
             resolve = pick(0, 0, 4, 8, 12, 16)
             how = struct.pack("3Q", flags, mode() if has_mode else 0, resolve)
@@ -215,4 +216,4 @@ def main(seed, count, numbers):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:4])

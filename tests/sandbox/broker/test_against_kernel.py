@@ -18,6 +18,8 @@ SEEDS = range(int(os.environ.get("PATHGUARD_TEST_SEEDS", "8")))
 
 def play(bench, seed, count=CALLS):
     program = bench.python(Path(random_calls.__file__).read_text(), seed, count, json.dumps(NUMBERS))
+    # The broker can hand over no O_PATH descriptor, so where it makes these opens it says ENOSYS.
+    program += ["--no-path-by-openat2"] * (bench.backend == "landlock")
     (bench.top / "twin").mkdir()
     expected = json.loads(bench.unconfined(program, bench.top / "twin"))
     assert [len(log) for log in expected["logs"]] == [count] * random_calls.THREADS

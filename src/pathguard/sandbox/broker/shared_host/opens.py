@@ -125,6 +125,8 @@ class Opens:
 
     def open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
         """In a root it only reads. Any change there has been dealt with before."""
+        if flags & os.O_CREAT and flags & os.O_DIRECTORY:
+            raise failure(errno.EINVAL)
         is_exclusive = flags & _EXCLUSIVE == _EXCLUSIVE
         follow: Follow = "before a slash" if is_exclusive or flags & os.O_NOFOLLOW else "always"
         with self._as_the_command:
@@ -164,7 +166,9 @@ class Opens:
             raise failure(landing.error or errno.ENOENT)
         flags |= os.O_DIRECTORY * bool(landing and landing.must_be_folder)
         if path in self._masks.covers and not flags & WRITING:
-            return self._open_pinned(self._masks.pin_for(path, is_folder=False), flags)
+            return self._open_pinned(
+                self._masks.pin_for(path, is_folder=False, size=os.stat(path).st_size), flags
+            )
         if contains("/proc", path) and not flags & WRITING:
             return self._open_pinned(self._names.hold(self._caller.pin_in_proc(path)), flags)
         path = path if pinned is None else path.removesuffix(DELETED)
