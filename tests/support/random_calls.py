@@ -1,6 +1,6 @@
 """A program that makes seeded random system calls below its working directory, and prints what came of them.
 
-Usage: SEED COUNT NUMBERS [--no-path-by-openat2], with each call's number in JSON. A thread has its own folder,
+Usage: SEED COUNT NUMBERS [--no-path-by-openat2], where NUMBERS is JSON. Every thread has its own folder,
 working directory and umask. The program needs only the standard library, so that it runs in the sandbox.
 """
 

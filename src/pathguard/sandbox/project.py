@@ -76,7 +76,8 @@ class Project:
         if failure.problem is Problem.NO_LISTENER:
             self.why_no_broker = failure.text
         else:
-            self.backend = self._landlock(f"bubblewrap failed ({printable(failure.text)})")
+            cause = failure.text.partition(", likely")[0]  # it is said at each run, and `doctor` has the rest
+            self.backend = self._landlock(f"bubblewrap failed ({printable(cause)})")
         return True
 
     def note_start(self) -> None:
