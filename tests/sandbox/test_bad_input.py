@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -164,3 +165,41 @@ def test_odd_names_and_kinds_of_denied_files(either):
         (either.root / name).mkdir()
         (either.root / name / ".env").write_text("MARK")
     either.stops("grep -rl MARK . > /dev/null")
+
+
+@pytest.mark.parametrize("abi", [2, 3, 4, 5, 6])
+def test_an_older_landlock_says_what_it_lacks(landlocked, monkeypatch, abi):
+    if abi > landlock.abi():
+        pytest.skip("this kernel's is older")
+    monkeypatch.setattr(landlock, "abi", lambda: abi)
+    if abi < 3:
+        with pytest.raises(SandboxError, match=r"needs Linux 6\.2"):
+            landlocked.run("true")
+        return
+    for broker in (True, False):
+        landlocked.open(broker=broker)
+        done = landlocked.run(f"kill -0 {os.getpid()}")
+        gaps = " ".join(done.unenforced)
+        assert ("ioctls" in gaps, "signalled" in gaps) == (abi < 5, abi < 6 and not broker)
+        assert (done.returncode == 0) == ("signalled" in gaps)
+
+
+def test_under_another_listener_landlock_runs_nothing_beside_a_secret(landlocked):
+    """The listener's filter lets every call through."""
+    listening = """
+        import ctypes, struct, subprocess, sys
+        from pathguard.base.linux import prctl, syscall
+        from pathguard.sandbox.syscalls import number_of
+        allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+        prctl(38, 1)
+        syscall(number_of("seccomp"), 1, 8, struct.pack("HP", 1, ctypes.addressof(allow)))
+        for _ in range(2):
+            subprocess.run([sys.executable, "-m", "pathguard", *sys.argv[1:]], stderr=subprocess.STDOUT)
+            open(".env", "w").close()
+    """
+    words = ["run", "--root", ".", "--backend", "landlock", "echo", "ran"]
+    said, ran, refused = landlocked.unconfined(
+        [sys.executable, *landlocked.python(listening, *words)[2:]]
+    ).splitlines()
+    assert (ran, "there is no broker, since another program" in said) == ("ran", True)
+    assert "needs the broker" in refused and "since another program" in refused

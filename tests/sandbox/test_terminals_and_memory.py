@@ -53,25 +53,21 @@ def test_tmux(bench):
     assert bench.ok(script).startswith("/dev/pts/")
 
 
-@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_WRONLY, os.O_RDWR | os.O_NOFOLLOW])
-def test_the_hosts_terminal_is_closed(bench, flags):
-    master, slave = os.openpty()
-    try:
-        bench.stops(bench.python(f"import os; os.open({os.ttyname(slave)!r}, {flags | os.O_NOCTTY})"))
-    finally:
-        os.close(master)
-        os.close(slave)
-
-
+@pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_WRONLY, os.O_RDWR | os.O_NOFOLLOW, 3])
 @pytest.mark.parametrize(
-    "way", ["os.open(NAME, FLAGS)", "libc.syscall(437, -100, NAME, struct.pack('QQQ', FLAGS, 0, 0), 24)"]
+    "way",
+    [
+        "os.open(NAME, FLAGS)",
+        "os.open(NAME.replace('pts/', 'pts/./'), FLAGS)",
+        "libc.syscall(437, -100, NAME.encode(), struct.pack('QQQ', FLAGS, 0, 0), 24)",
+    ],
 )
-def test_the_hosts_terminal_takes_no_ioctl_without_access(bench, way):
+def test_the_hosts_terminal_is_closed(bench, flags, way):
+    """Access mode 3 asks for neither reading nor writing."""
     master, slave = os.openpty()
-    start = f"import ctypes, os, struct, termios; libc = ctypes.CDLL(None); FLAGS = {3 | os.O_NOCTTY}"
-    name = os.fsencode(os.ttyname(slave).replace("pts/", "pts/./"))
+    start = f"import ctypes, os, struct, termios; libc = ctypes.CDLL(None); FLAGS = {flags | os.O_NOCTTY}"
     try:
-        bench.stops(bench.python(f"{start}; NAME = {name}; termios.tcgetattr({way})"))
+        bench.stops(bench.python(f"{start}; NAME = {os.ttyname(slave)!r}; termios.tcgetattr({way})"))
     finally:
         os.close(master)
         os.close(slave)

@@ -33,14 +33,14 @@ _MOST_LINKS_AT_ONCE = 50_000
 class LinkedCaches(NamedTuple):
     sources: dict[str, str]  # by the folder of the project's copy
     hidden: list[str]  # in the sources
-    record: str  # a folder with a note for each real folder of links
+    record: str  # a folder beside the copies, with a note for each real folder of links
 
     def prepare(self) -> None:
         """Link what the host has added since the last command."""
         with self._locked():
             known = dict(self._notes())
             for folder, source in self.sources.items():
-                _clear_way_to(folder)
+                _clear_way_to(folder, os.path.dirname(self.record))
                 with suppress(OSError, Changed), parent_of(f"{folder}/.", changing=True):
                     known.setdefault(folder, (source, 0, []))
             for folder, (source, changed, names) in known.items():
@@ -129,9 +129,10 @@ class LinkedCaches(NamedTuple):
             yield
 
 
-def _clear_way_to(folder: str) -> None:
-    """Of a link that a command has left. The state's own path is canonical, so it has none."""
-    for path in filter(os.path.islink, reversed(upward(folder))):
+def _clear_way_to(folder: str, top: str) -> None:
+    """Of a link that a command has left below `top`."""
+    way = (path for path in reversed(upward(folder)) if path.startswith(f"{top}/"))
+    for path in filter(os.path.islink, way):
         with suppress(OSError, Changed), parent_of(path) as (parent, name):
             os.unlink(name, dir_fd=parent)
 

@@ -22,6 +22,12 @@ ASK = """curl -sS -o /dev/null -w '%{http_code}' -H "x-api-key: $ANTHROPIC_API_K
 
 
 @pytest.fixture
+def backend():
+    """The refresh is pathguard's own work. test_logins.py has it on both."""
+    return "namespaces"
+
+
+@pytest.fixture
 def stage(machine):
     made = Stage(machine, AGENTS[0], Cloud(machine.folder))
     stub_agent.install(machine.home / ".local/bin", "claude")

@@ -272,6 +272,13 @@ class TestRootInAnothersProject:
 
 
 class TestCommandsTmp:
+    def test_the_tools_open_it_by_the_path_that_the_command_used(self, either):
+        path = either.ok("echo MARK > $TMPDIR/log; echo $TMPDIR/log").strip()
+        assert (
+            "MARK" in Tools(either.guard, sandbox=either.sandbox).call("read_text_file", {"path": path}).text
+        )
+        assert Tools(either.guard).call("read_text_file", {"path": path}).is_error
+
     @pytest.fixture
     def tools(self, either):
         sandbox = either.sandbox
