@@ -91,14 +91,15 @@ class Tools:
         if not (self._jobs and tool.annotations["readOnlyHint"] and isinstance(paths, list) and paths):
             return None
         files = [file for path in paths if (file := in_commands_tmp(call.gate, path))]
-        if len(files) < len(paths):
+        if len(files) < len(paths) or (files != paths and not set(files).isdisjoint(paths)):
             return None
-        folder = commonpath([dirname(file) for file in files])
+        is_as_given = files == paths  # by $TMPDIR, under Landlock
+        folder = commonpath(map(dirname, files)) if is_as_given else files[0].removesuffix(paths[0]) + "/tmp"
         with guard_on_commands_tmp(folder) as guard:
             moved = {"paths": files} if "paths" in keywords else {"path": files[0]}
             answer = tool._function(replace(call, guard=guard, versions=Versions()), **{**keywords, **moved})
         result = ToolResult(answer) if isinstance(answer, str) else answer
-        return replace(result, text=result.text.replace(folder, "/tmp"))
+        return result if is_as_given else replace(result, text=result.text.replace(folder, "/tmp"))
 
     def _find(self, name: str) -> Tool:
         for tool in self._table:
