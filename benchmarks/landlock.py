@@ -15,8 +15,8 @@ from sandboxes import scratch_home
 
 from pathguard import Guard, Sandbox
 
-SUITES = "test_argparse test_configparser test_csv test_dataclasses test_email test_json test_pathlib test_re"
-JOBS = WORK | {
+SUITES = "test_argparse test_configparser test_csv test_dataclasses test_json test_pathlib test_re"
+JOBS = {title: script for title, script in WORK.items() if title != "16 writers"} | {
     "Python tests": f"mkdir made; cd made; {PYTHON} -m unittest " + SUITES.replace("test_", "test.test_")
 }
 

@@ -173,7 +173,9 @@ def test_a_running_command_keeps_its_tmp(used, backend):
         assert process.stdout.readline() == b"ready\n"
         assert clean()["projects"][0]["in_use"]
         assert process.communicate(b"\n")[0] == b"kept\n"
-    assert (state / "tmp/mine").exists()
+    (mine,) = state.parents[1].rglob("mine")
+    clean()
+    assert not mine.exists()
 
 
 def test_a_failed_opening_holds_nothing(used, monkeypatch):
