@@ -70,7 +70,9 @@ class Opens:
 
     # The usual read, in as few steps as it can take.
 
-    def at_a_glance(self, descriptor: int, path: str, flags: int) -> Reply | Opened | int | None:
+    def at_a_glance(
+        self, descriptor: int, path: str, flags: int, hops: int = 2
+    ) -> Reply | Opened | int | None:
         """None means "take the long way", and so does any error. A number is an errno."""
         if path[0] != "/":
             start = self._caller.folder(descriptor)
@@ -95,8 +97,15 @@ class Opens:
                 pinned = self._names.hold(beneath.open_name(folder.start, clean_name, os.O_PATH))
             except FileNotFoundError:
                 return errno.ENOENT
-            is_fifo = stat.S_ISFIFO(mode := os.fstat(pinned).st_mode)
-            return None if is_fifo else self._reopen(pinned, mode, flags)
+            except Changed:  # most often a library's link to its own version, beside it
+                if not folder.is_fixed or flags & os.O_NOFOLLOW:
+                    raise
+                target = os.readlink(clean_name, dir_fd=folder.start).decode("ascii", "replace")
+                is_beside = re.fullmatch(r"[\w+.-]+", target, re.ASCII) and hops
+            else:
+                is_fifo = stat.S_ISFIFO(mode := os.fstat(pinned).st_mode)
+                return None if is_fifo else self._reopen(pinned, mode, flags)
+        return self.at_a_glance(descriptor, f"{folder.path}/{target}", flags, hops - 1) if is_beside else None
 
     def _plain_folder(self, path: str) -> _Folder | None:
         if not path:
