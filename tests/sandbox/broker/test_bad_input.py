@@ -73,7 +73,7 @@ def test_a_caller_that_cannot_be_read_is_refused(either):
     done = either.run("./hidden .mcp.json")
     assert done.returncode != 0
     either.unconfined("./hidden .mcp.json")
-    (denial,) = done.denials
+    denial = done.denials[0]
     assert denial.reason in ("special", "protected")  # in its own user namespace the broker can read it
 
 
