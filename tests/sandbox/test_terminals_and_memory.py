@@ -50,7 +50,7 @@ def test_its_own_work_as_outside(bench, code):
 @needs("tmux")
 def test_tmux(bench):
     script = "tmux -S s new -d 'tty > t; mv t named'; until test -e named; do sleep .01; done; cat named"
-    assert bench.ok(script).startswith("/dev/pts/")
+    assert bench.ok(script, env={"SHELL": "/bin/sh"}).startswith("/dev/pts/")
 
 
 @pytest.mark.parametrize("flags", [os.O_RDONLY, os.O_WRONLY, os.O_RDWR | os.O_NOFOLLOW, 3])

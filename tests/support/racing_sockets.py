@@ -42,8 +42,10 @@ def flickering(*contents):
 
 
 def swapping(link, harmless, guarded):
-    os.symlink(harmless, link)
-    os.symlink(guarded, f"{link}2")
+    for target, name in ((harmless, link), (guarded, f"{link}2")):
+        with suppress(FileNotFoundError):
+            os.unlink(name)
+        os.symlink(target, name)
     beside(lambda: libc.renameat2(AT_FDCWD, link.encode(), AT_FDCWD, f"{link}2".encode(), RENAME_EXCHANGE))
     return link.encode()
 
@@ -83,6 +85,8 @@ def opening(tmp):
 
 def connecting(family, own, hosts):
     """Gives whether each connection has reached the command's own listener."""
+    if os.path.exists("own"):
+        os.unlink("own")
     server = socket.socket(family)
     server.bind(own)
     server.listen(4096)
