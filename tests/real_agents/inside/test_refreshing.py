@@ -22,14 +22,8 @@ ASK = """curl -sS -o /dev/null -w '%{http_code}' -H "x-api-key: $ANTHROPIC_API_K
 
 
 @pytest.fixture
-def backend():
-    """The refresh is pathguard's own work. test_logins.py has it on both."""
-    return "namespaces"
-
-
-@pytest.fixture
-def stage(machine):
-    made = Stage(machine, AGENTS[0], Cloud(machine.folder))
+def stage(machine, backend):
+    made = Stage(machine, AGENTS[0], Cloud(machine.folder), backend)
     stub_agent.install(machine.home / ".local/bin", "claude")
     yield made
     made.cloud.close()
