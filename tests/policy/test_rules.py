@@ -3,6 +3,8 @@ import shlex
 import pytest
 
 from pathguard import Denied, Guard, Policy
+from pathguard.guard.api import gate_of
+from pathguard.policy.rules import Place
 from support.trees import build
 
 BUILT_IN = {
@@ -92,3 +94,15 @@ def test_the_exception_that_a_refusal_offers_works(project, reason, name):
         offered = shlex.split(guard.check(name).message.partition("--deny ")[2].partition(", or add")[0])
     policy = Policy(deny=["*.key", *offered])
     assert (reason(name, policy=policy), reason("other.key", policy=policy)) == (None, "denied")
+
+
+def test_a_deep_tree_costs_in_proportion_to_its_depth(tmp_path, monkeypatch):
+    steps, child = [], Place.child
+    monkeypatch.setattr(Place, "child", lambda *arguments: steps.append(1) or child(*arguments))
+    with Guard(tmp_path) as guard:
+        rules = gate_of(guard).rulebook.for_reading
+        paths = [str(tmp_path) + "/d" * depth for depth in range(1, 1400)]
+        assert not any(rules.place(path, True).denied for path in (*paths, *reversed(paths)))
+        assert rules.place(f"{paths[700]}/.aws/d/d", True).denied
+        assert not rules.place(f"{paths[700]}/.awsome/d/d", True).denied
+    assert len(steps) < 4 * len(paths)

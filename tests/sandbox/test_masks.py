@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from pathguard.sandbox.view import inotify, survey
+from pathguard.sandbox.view import survey, watches
 from support.trees import build
 
 
@@ -78,7 +78,7 @@ def test_a_secret_that_the_user_makes_is_masked_from_a_running_command(
     either, monkeypatch, name, has_inotify
 ):
     if not has_inotify:
-        monkeypatch.setattr(inotify.Inotify, "watch", lambda self, _: setattr(self, "is_complete", False))
+        monkeypatch.setattr(watches.Watches, "watch", lambda self, _: setattr(self, "is_complete", False))
     process = either.with_a_secret().paused(
         f"while grep -qs MARK {name}; do sleep .01; done; cat {name} 2>&-"
     )

@@ -182,6 +182,7 @@ class Rules:
             self._add(Scope("/", *own_lists, liftable=False))
         self._top = Place(self, "/", "", None)
         self._top._enter()
+        self._last_way = [self._top]  # from the top to the folder that was last looked up
         self._folders: dict[str, Place] = {}
 
     def _add(self, scope: Scope) -> None:
@@ -200,14 +201,22 @@ class Rules:
         folder, _, name = path.rpartition("/")
         parent = self._folders.get(folder)
         if parent is None:
-            parent = self._top
-            for part in folder.split("/")[1:]:
-                parent = parent.child(part, True)
+            parent = self._walk_to(folder)
             if len(self._folders) >= _CACHED_PLACES:
                 self._folders.clear()
             if len(folder) <= _CACHED_PATH_LENGTH:
                 self._folders[folder] = parent
         return parent.child(name, is_folder or path in self.roots)
+
+    def _walk_to(self, folder: str) -> Place:
+        """From where the last way parts from this one, so that a deep tree does not cost its square."""
+        way = self._last_way[: folder.count("/") + 1]
+        while len(way) > 1 and not contains(way[-1].path, folder):
+            way.pop()
+        for name in folder[len(way[-1].path.rstrip("/")) :].split("/")[1:]:
+            way.append(way[-1].child(name, True))
+        self._last_way = way
+        return way[-1]
 
     def is_work_tree(self, folder: str) -> bool:
         """Whether git is run there. At a root it is, with or without a repository."""

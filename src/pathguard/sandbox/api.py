@@ -80,8 +80,7 @@ class Sandbox:
             running, self._running = self._running, []
         for process in running:
             process._kill()
-        self._project.launcher.close()
-        self._project.lease.close()
+        self._project.close()
 
     def start(
         self,

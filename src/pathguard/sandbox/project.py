@@ -45,11 +45,16 @@ class Project:
         self.lease = _prepare_state(gate)
         self.state = self.lease.folder
         self.room = digest(_reach(gate.layers))
-        self.planner = Planner(gate, self.state)
+        self.planner = Planner(gate, self.state, is_for_one_command=fork_here)
         self.launcher = Launcher(self.planner.untrusted, fork_here=fork_here)
         self.backend = self._choose(backend)
         self.why_no_broker = None if gate.layers.wants_broker else TURNED_OFF
         self._may_give_up = {Problem.NO_LISTENER, *([] if backend else [Problem.NO_NAMESPACES])}
+
+    def close(self) -> None:
+        self.planner.close()
+        self.launcher.close()
+        self.lease.close()
 
     def _choose(self, name: str | None) -> Backend:
         if name == "landlock":

@@ -179,7 +179,8 @@ class Session:
             try:
                 failure = self._watch(outputs[0] if self._has_terminal and outputs else None)
             finally:
-                self._running.watcher.inotify.close()  # while the supervisor still holds it
+                if not (watches := self._running.watcher.watches).is_worth_keeping:
+                    watches.close()  # while the supervisor still holds it
                 if self._result is None:
                     self.kill()
                 while self._result is None:
@@ -205,18 +206,18 @@ class Session:
             rest, sources = watcher.rest, poll()
             for channel in self._running.helpers.channels:
                 sources.register(channel.fileno(), POLLIN)
-            if rest is None:
-                sources.register(watcher.inotify.descriptor, POLLIN)
+            if rest is None and watcher.watches.descriptor >= 0:
+                sources.register(watcher.watches.descriptor, POLLIN)
             if terminal:
                 self._explainer.follow(terminal)
             longest = _TERMINAL_SECONDS if terminal else _LONGEST_POLL_SECONDS
-            waits = (self._timer.enforce(self), self._ask_about_secrets(), rest, longest)
+            waits = (self._timer.enforce(self), self._ask_about_secrets(), rest, watcher.until_poll, longest)
             ready = dict(sources.poll(1000 * min(wait for wait in waits if wait is not None)))
             if broker and broker.fileno() in ready and isinstance(word := self._hear_broker(broker), Failed):
                 return word
             if supervisor.fileno() in ready and self._hear_supervisor() is Word.STOPPED:
                 self._observer.on_stop()
-            if watcher.inotify.descriptor in ready or watcher.rest == 0:
+            if watcher.watches.descriptor in ready or watcher.until_poll == 0:
                 try:
                     self._look()
                 except OSError as error:

@@ -10,7 +10,7 @@ from pathguard.git.program import user_variables
 from pathguard.guard.refusal import Verdict
 from pathguard.policy.layers import Layer, Layers
 from pathguard.policy.model import Policy
-from pathguard.sandbox.backends import Walls, moved_by
+from pathguard.sandbox.backends import Walls, moved_by, ready
 from pathguard.sandbox.channel import Channel, tell
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
@@ -32,16 +32,19 @@ from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
 from pathguard.sandbox.view.home.model import Lodging
-from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.planner import Planned
-from pathguard.sandbox.view.watcher import POLL_SECONDS, Watcher
+from pathguard.sandbox.view.watcher import Watcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathguard.sandbox.signing import UnsignedCommits
 
 _ATTEMPTS = 5
+_TOO_FEW_WATCHES = (
+    "there are too few inotify watches for every folder, so a new denied file can stay readable for some "
+    "seconds (raise the sysctl fs.inotify.max_user_watches)"
+)
 
 
 class Guest(NamedTuple):
@@ -123,13 +126,13 @@ def _attempt(
         layers, request.publish, report, project.planner.untrusted, runs, wallet, request.most_reported_hosts
     )
     held.callback(gateway.close)
-    inotify = Inotify()
-    held.callback(inotify.close)
-    os.chmod(f"{project.state}/tmp", 0o700)  # an earlier command may have closed it
+    watches = project.planner.take_watches()
+    held.callback(project.planner.put_back, watches)
+    ready(f"{project.state}/tmp")
 
     plan, survey, listings = planned = project.planner.plan(
         layers,
-        inotify,
+        watches,
         wallet,
         lodging,
         why_no_broker=why_no_broker,
@@ -137,7 +140,7 @@ def _attempt(
     )
     terminal = None if request.terminal is None else os.ttyname(request.terminal)
     walls = held.enter_context(backend.confine(plan, gateway, terminal, layers.limit("memory")))
-    watcher = Watcher(inotify, survey, plan.tops, listings, walls.covers or [])
+    watcher = Watcher(watches, survey, plan.tops, listings, walls.covers or [])
     unenforced = [*walls.unenforced, *gateway.unenforced, *plan.granted.warnings]
     review = None
     if why_no_broker:
@@ -150,13 +153,13 @@ def _attempt(
         from pathguard.sandbox.signing import UnsignedCommits
 
         unsigned = UnsignedCommits({f"{layers.project}/.git", *survey.rules.pointed.git_folders})
-    if not inotify.is_complete:
-        unenforced.append(f"inotify is used up, so new denied files are looked for every {POLL_SECONDS} s")
+    if not watches.is_complete:
+        unenforced.append(_TOO_FEW_WATCHES)
 
     extras = {
         Extra.TERMINAL: request.terminal,
         Extra.SOCKETS: gateway.socket_requests,
-        Extra.INOTIFY: inotify.descriptor if inotify.descriptor >= 0 else None,
+        Extra.INOTIFY: watches.descriptor if watches.descriptor >= 0 else None,
     }
     given = {extra: descriptor for extra, descriptor in extras.items() if descriptor is not None}
     variables = (

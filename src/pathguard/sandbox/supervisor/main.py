@@ -30,7 +30,7 @@ from pathguard.sandbox.protocol import (
 from pathguard.sandbox.supervisor import child, landlock, limits, loopback, processes, seccomp
 from pathguard.sandbox.supervisor.handshakes import Handshakes
 from pathguard.sandbox.supervisor.namespaces import Namespaces, NoNamespaces
-from pathguard.sandbox.view.inotify import Inotify
+from pathguard.sandbox.view.inotify import Openings
 from pathguard.sandbox.view.standins import StandIn
 
 _FILTER = seccomp.program()
@@ -42,7 +42,7 @@ class Supervisor:
         self._broker = broker
         self._namespaces: Namespaces | None = None
         self._handshakes: Handshakes | None = None
-        self._readings: Inotify | None = None
+        self._readings: Openings | None = None
         self._command = 0
         self._frozen: list[int] = []
         self._status: int | None = None
@@ -108,14 +108,14 @@ class Supervisor:
         return Started(self._namespaces.first_process, doors.first_address, list(doors.listening), gaps)
 
     def _watch(self, folder: int | None, name: str, path: str) -> None:
-        self._readings = self._readings or Inotify()
+        self._readings = self._readings or Openings()
         if folder is not None:
             os.fchdir(folder)  # inotify takes no descriptor, and the sandbox's /proc lacks this process
-        self._readings.watch_opening(name, path)
+        self._readings.watch(name, path)
         os.chdir("/")
 
     def _tell_news(self) -> None:
-        if self._readings and (paths := [each.folder for each in self._readings.arrivals()]):
+        if self._readings and (paths := self._readings.opened()):
             self._channel.send(Read(paths))
         # While the command is frozen, so is pathguard, and other commands' news would fill the channel.
         if self._handshakes and (unanswered := self._handshakes.news()) and not self._frozen:

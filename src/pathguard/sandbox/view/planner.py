@@ -2,6 +2,7 @@
 
 import os
 import stat
+from _thread import allocate_lock
 from typing import NamedTuple
 
 from pathguard.base.display import quoted
@@ -22,10 +23,10 @@ from pathguard.sandbox.view.environment import given_by
 from pathguard.sandbox.view.gitsettings import outside_git_folder, system_config
 from pathguard.sandbox.view.granted import granted_by, links_to
 from pathguard.sandbox.view.home.model import Home, Lodging
-from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, Survey, kind_at, nested_folders
 from pathguard.sandbox.view.system import Surveyor
+from pathguard.sandbox.view.watches import Watches
 
 MOST_ENV_FILES = 200  # that get keys and a notice. Deeper ones read as empty
 
@@ -37,8 +38,11 @@ class Planned(NamedTuple):
 
 
 class Planner:
-    def __init__(self, gate: Gate, state: str) -> None:
+    def __init__(self, gate: Gate, state: str, *, is_for_one_command: bool) -> None:
         self._gate = gate
+        self._keeps_watches = not is_for_one_command
+        self._idle_watches: Watches | None = None
+        self._lock = allocate_lock()
         self._file = f"{state}/survey"
         self._listings = Listings.load(self._file)
         self._indexes = Indexes(gate.rulebook.configs.git)
@@ -57,10 +61,34 @@ class Planner:
         shown = [*roots, *(file.path for file in layers.files)]
         self._surveyor = Surveyor(gate.rulebook, shown, self.untrusted, state)
 
+    def take_watches(self) -> Watches:
+        """For one command at a time: those that the last one left, or new ones."""
+        with self._lock:
+            idle, self._idle_watches = self._idle_watches, None
+        if idle and idle.is_worth_keeping:
+            return idle
+        if idle:
+            idle.close()
+        return Watches(f"{self._gate.rulebook.own.state}/watches.lock", lasting=self._keeps_watches)
+
+    def put_back(self, watches: Watches) -> None:
+        spare: Watches | None = watches
+        with self._lock:
+            if self._keeps_watches and watches.is_worth_keeping:
+                spare, self._idle_watches = self._idle_watches, watches
+        if spare:
+            spare.close()
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle_watches, self._keeps_watches = self._idle_watches, None, False
+        if idle:
+            idle.close()
+
     def plan(
         self,
         layers: Layers,
-        inotify: Inotify,
+        watches: Watches,
         wallet: Wallet,
         lodging: Lodging | None,
         *,
@@ -69,7 +97,7 @@ class Planner:
     ) -> Planned:
         """`layers` are the gate's, with today's grants. The secrets that it finds go into `wallet`."""
         has_broker = why_no_broker is None
-        survey, tops, listings = self._survey(inotify, has_broker)
+        survey, tops, listings = self._survey(watches, has_broker)
         rules, granted = survey.rules, granted_by(layers, self.untrusted)
         secrets, found = plan.secrets_in(rules, listings), listings.found()
         tracked = self._indexes.tracked(
@@ -130,7 +158,7 @@ class Planner:
         covers = [Cover(path, CoverType.STAND_IN if path in files else kind) for path, kind in masks]
         return covers, list(files.values())
 
-    def _survey(self, inotify: Inotify, has_broker: bool) -> tuple[Survey, list[str], Listings]:
+    def _survey(self, watches: Watches, has_broker: bool) -> tuple[Survey, list[str], Listings]:
         """The rules follow each repository that the survey finds, which may give it more to look for."""
         rulebook, listings = self._gate.rulebook, self._listings
         survey, tops = None, []
@@ -141,10 +169,11 @@ class Planner:
             if survey and survey.rules.pointed == rules.pointed:
                 return survey, tops, listings
             survey, tops = (
-                Survey(rules, inotify.watch, sees_git_data=not has_broker),
+                Survey(rules, watches.watch, sees_git_data=not has_broker),
                 plan.tops_of(rules, self.git_folders),
             )
-            self._listings = listings = survey.of(tops, listings)
+            self._listings = listings = survey.of(tops, listings, watches.begin_survey(tops, listings))
+            watches.end_survey(tops, listings)
             if survey.is_worth_storing:
                 listings.store(self._file)
 

@@ -6,7 +6,7 @@ Each folder's listing is kept with its ctime, which every change to its entries 
 import fcntl
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -35,9 +35,13 @@ class Listing(NamedTuple):
     notable: Found | None  # None if it cannot be read
 
 
-class Listings(NamedTuple):
-    key: object  # what they depend on besides the disk
-    folders: dict[str, Listing]
+class Listings:
+    """Never changed once it is made. `key` is what it depends on besides the disk."""
+
+    def __init__(self, key: object, folders: dict[str, Listing]) -> None:
+        self.key = key
+        self.folders = folders
+        self._unusual = [(path, each.notable) for path, each in folders.items() if each.notable != {}]
 
     @classmethod
     def load(cls, file: str) -> "Listings":
@@ -55,13 +59,22 @@ class Listings(NamedTuple):
     def found(self) -> Found:
         return {
             f"{folder}/{name}": mode
-            for folder, listing in self.folders.items()
-            if listing.notable
-            for name, mode in listing.notable.items()
+            for folder, notable in self._unusual
+            for name, mode in (notable or {}).items()
         }
 
     def unreadable(self) -> list[str]:
-        return [folder for folder, listing in self.folders.items() if listing.notable is None]
+        return [folder for folder, notable in self._unusual if notable is None]
+
+    def within(self, folders: Iterable[str]) -> set[str]:
+        """Those of `folders` that are listed, and all that are listed below them."""
+        found: set[str] = set()
+        pending = list(folders)
+        for path in pending:
+            if path not in found and path in self.folders:
+                found.add(path)
+                pending += [f"{path}/{name}" for name in self.folders[path].subfolders]
+        return found
 
 
 def nested_folders(rules: Rules, found: Found) -> Iterator[str]:
@@ -106,26 +119,37 @@ class Survey:
     def is_worth_storing(self) -> bool:
         return self._scanned >= _WORTH_STORING
 
-    def of(self, tops: Iterable[str], known: Listings) -> Listings:
+    def of(self, tops: Iterable[str], known: Listings, doubts: Collection[str] | None = None) -> Listings:
+        """If there are `doubts`, the other folders of `known` are watched, and have not changed."""
+        if known.key != self._key:
+            known = Listings(None, {})
+        elif doubts is not None and not doubts:
+            return known
         with OwnerRights() as rights:
-            return self._descend(tops, known.folders if known.key == self._key else {}, rights)
+            return self._descend(tops, known.folders, doubts, rights)
 
     def explore(self, folder: str) -> Found:
         """A folder that has just appeared. No rights are lent, since a command may be setting its mode."""
-        return self._descend([folder], {}, None).found()
+        return self._descend([folder], {}, None, None).found()
 
     def _descend(
-        self, tops: Iterable[str], known: dict[str, Listing], rights: OwnerRights | None
+        self,
+        tops: Iterable[str],
+        known: dict[str, Listing],
+        doubts: Collection[str] | None,
+        rights: OwnerRights | None,
     ) -> Listings:
         folders: dict[str, Listing] = {}
         pending = list(tops)
         for path in pending:
             listing = known.get(path)
-            if listing is None or not self._is_current(path, listing):
+            is_doubted = doubts is None or path in doubts
+            if listing is None or (is_doubted and not self._is_current(path, listing)):
                 listing = self._scan(path, rights)
             if listing is not None:
                 folders[path] = listing
-                pending += [f"{path}/{name}" for name in listing.subfolders]
+                if listing.subfolders:
+                    pending += [f"{path}/{name}" for name in listing.subfolders]
         return Listings(self._key, folders)
 
     def _is_current(self, path: str, listing: Listing) -> bool:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from pathguard.policy.commands import Kind
 from pathguard.sandbox.protocol import Cover
-from pathguard.sandbox.view.inotify import Inotify
 from pathguard.sandbox.view.survey import Found, Listings, Survey, kind_at, nested_folders
+from pathguard.sandbox.view.watches import Watches
 
-POLL_SECONDS = 0.5
+# Between whole surveys, where some folder has no watch. A slow survey gets a longer pause.
+_POLL_SECONDS, _POLL_PAUSES = 0.5, 4
 _BATCH_SECONDS = 0.003  # a busy command would otherwise wake the watcher for each file that it makes
 
 
@@ -23,17 +24,18 @@ class News(NamedTuple):
 
 class Watcher:
     def __init__(
-        self, inotify: Inotify, survey: Survey, tops: list[str], listings: Listings, covers: list[Cover]
+        self, watches: Watches, survey: Survey, tops: list[str], listings: Listings, covers: list[Cover]
     ) -> None:
-        self.inotify = inotify
+        self.watches = watches
         self._survey = survey
         self._tops = tops
         self._listings = listings
         self._covers = dict(covers)
         self._covered = sorted(self._covers)
         self._rest_until = 0.0
+        self._poll_at = time.monotonic() + _POLL_SECONDS
         for folder in {os.path.dirname(path) for path in self._covers} - listings.folders.keys():
-            inotify.watch(folder)
+            watches.watch(folder)
 
     def add(self, covers: list[Cover]) -> None:
         self._covers |= dict(covers)
@@ -41,15 +43,20 @@ class Watcher:
 
     @property
     def rest(self) -> float | None:
-        """How long to leave the descriptor alone before `news`, or None to wait until it is readable."""
+        """How long to leave the descriptor alone, or None if there is `news` as soon as it is readable."""
         left = self._rest_until - time.monotonic()
-        return max(left, 0) if left > 0 or not self.inotify.is_complete else None
+        return left if left > 0 else None
+
+    @property
+    def until_poll(self) -> float | None:
+        """How long until there is `news` in any case."""
+        return None if self.watches.is_complete else max(0, self._poll_at - time.monotonic())
 
     def news(self) -> News:
         started = time.monotonic()
         rules, found, paths = self._survey.rules, Found(), []
         files: dict[str, list[str]] = {}
-        for folder, name, is_folder in self.inotify.arrivals():
+        for folder, name, is_folder in self.watches.arrivals():
             paths.append(f"{folder}/{name}")
             if is_folder:
                 found |= self._in_new_folder(folder, name)
@@ -62,11 +69,12 @@ class Watcher:
                 )
         covered = [each for path in paths for each in self._covered_within(path)]
         self._rest_until = started + _BATCH_SECONDS
-        if self.inotify.has_overflowed or not self.inotify.is_complete:
-            self.inotify.has_overflowed = False
+        if self.watches.has_overflowed or self.until_poll == 0:
+            self.watches.has_overflowed = False
             self._listings = self._survey.of(self._tops, self._listings)
             found, covered = self._listings.found(), self._covered
-            self._rest_until = time.monotonic() + POLL_SECONDS * (not self.inotify.is_complete)
+            ended = time.monotonic()
+            self._poll_at = ended + max(_POLL_SECONDS, _POLL_PAUSES * (ended - started))
         secrets = [path for path, mode in found.items() if kind_at(rules, path, mode)[0] is Kind.DENIED]
         return News(
             [Cover(path, self._covers[path]) for path in covered],

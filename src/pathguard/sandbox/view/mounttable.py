@@ -1,0 +1,37 @@
+"""Whether inotify hears of every change in some folders."""
+
+import os
+import re
+from select import POLLPRI, poll
+
+from pathguard.base.paths import contains, innermost
+
+# On NFS, FUSE, a virtual machine's shared folder or an overlay, changes can come from below the kernel.
+_LOCAL = frozenset({b"btrfs", b"ext2", b"ext3", b"ext4", b"f2fs", b"tmpfs", b"xfs"})
+
+
+class MountTable:
+    """This process's mounts, as they were when it was made."""
+
+    def __init__(self) -> None:
+        self._file = open("/proc/self/mountinfo", "rb", buffering=0)  # noqa: SIM115  # see `close`
+        self._changes = poll()
+        self._changes.register(self._file, POLLPRI)
+        self._types: dict[str, set[bytes]] = {}
+        for line in self._file.readall().split(b"\n")[:-1]:
+            point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[4])
+            kind = line.partition(b" - ")[2].split(b" ")[0]
+            self._types.setdefault(os.fsdecode(point), set()).add(kind)
+
+    def has_changed(self) -> bool:
+        """Since the last time that this was asked."""
+        return bool(self._changes.poll(0))
+
+    def is_local(self, top: str) -> bool:
+        """With all that is mounted below it, and whatever those mounts may cover."""
+        points = [point for point in self._types if contains(top, point)]
+        holder = innermost(self._types, top)
+        return bool(holder) and all(self._types[point] <= _LOCAL for point in (holder, *points))
+
+    def close(self) -> None:
+        self._file.close()
