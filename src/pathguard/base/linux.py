@@ -1,4 +1,7 @@
-"""The system calls that Python does not wrap, and the constants that several of them share."""
+"""The system calls that Python does not wrap, and the constants that several of them share.
+
+A Python that was built for an old C library, as conda-forge's is, also lacks `memfd_create` and the pidfds.
+"""
 
 import ctypes
 import os
@@ -23,6 +26,9 @@ _LINUX_CAPABILITY_VERSION_3 = 0x20080522
 STATX_ATTR_MOUNT_ROOT = 0x2000
 _STATX_INO, _STATX_BTIME = 0x100, 0x800
 _STATX = struct.Struct("I4xQ16xQ40xqI")  # stx_mask, stx_attributes, stx_ino and stx_btime
+
+_MFD_CLOEXEC = 1
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN = 424, 434  # on every architecture
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
@@ -51,6 +57,18 @@ def syscall(number: int, *arguments: object) -> int:
 
 def prctl(option: int, *arguments: object) -> int:
     return checked(libc.prctl(option, *_words((*arguments, 0, 0, 0, 0)[:4])))
+
+
+def memfd_create(name: str) -> int:
+    return checked(libc.memfd_create(name.encode(), _MFD_CLOEXEC))
+
+
+def pidfd_open(pid: int) -> int:
+    return syscall(_SYS_PIDFD_OPEN, pid, 0)
+
+
+def pidfd_send_signal(process: int, number: int) -> None:
+    syscall(_SYS_PIDFD_SEND_SIGNAL, process, number, None, 0)
 
 
 def drop_capabilities(*, kept: int = 0) -> None:

@@ -101,7 +101,8 @@ class Launcher:
             kept = isolated_environment(self._untrusted)
             actions = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), 0), (os.POSIX_SPAWN_DUP2, 2, 1)]
             argv = isolated_python("pathguard.sandbox.supervisor.helpers", "serve")
-            self._children.append(os.posix_spawn(argv[0], argv, kept, file_actions=actions, setsid=True))
+            # In a group of its own, it gets none of the terminal's signals.
+            self._children.append(os.posix_spawn(argv[0], argv, kept, file_actions=actions, setpgroup=0))
         except OSError as error:
             ours.close()
             raise SandboxError(f"Could not start the sandbox's helper process: {error}") from None

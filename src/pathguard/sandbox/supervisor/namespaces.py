@@ -10,7 +10,7 @@ import struct
 from _socket import AF_UNIX, CMSG_SPACE, SO_PASSCRED, SOL_SOCKET, socketpair
 from collections.abc import Callable
 
-from pathguard.base.linux import checked, libc
+from pathguard.base.linux import checked, libc, memfd_create, pidfd_open, pidfd_send_signal
 from pathguard.guard.beneath import SEARCH, Owned
 from pathguard.sandbox.protocol import Mount, MountPlan, MountType
 from pathguard.sandbox.supervisor import loopback, mounts
@@ -50,7 +50,7 @@ class Namespaces:
         theirs = self._far_end
         self._lifeline.setsockopt(SOL_SOCKET, SO_PASSCRED, 1)
         self._complaints, complaints = os.pipe()
-        with Owned(complaints), Owned(os.memfd_create("seccomp")) as program:
+        with Owned(complaints), Owned(memfd_create("seccomp")) as program:
             os.pwrite(program, seccomp_program, 0)
             descriptors = (theirs.fileno(), theirs.fileno(), complaints, program)
             try:
@@ -71,7 +71,7 @@ class Namespaces:
         if not greeting:
             raise NoNamespaces(os.fsdecode(os.read(self._complaints, 2000)).strip() or "bubblewrap failed")
         first: int = struct.unpack_from("i", extras[0][2])[0]
-        self._first = os.pidfd_open(first)
+        self._first = pidfd_open(first)
         kinds = ("user", "mnt", "net", "pid", "ipc", "uts")
         self._namespaces = {kind: os.open(f"/proc/{first}/ns/{kind}", os.O_RDONLY) for kind in kinds}
         return first
@@ -135,7 +135,7 @@ class Namespaces:
         self._lifeline.close()
         if self._first is not None:
             try:
-                signal.pidfd_send_signal(self._first, signal.SIGKILL)
+                pidfd_send_signal(self._first, signal.SIGKILL)
             except ProcessLookupError:
                 pass
         # The PID namespace is empty only once the command, whose parent is out here, has been reaped.

@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+from pathguard.base.linux import pidfd_send_signal
+
 _PF_FORKNOEXEC = 0x40
 _WALL = 0x40000000
 _LINGER_SECONDS = 1.0
@@ -32,7 +34,7 @@ def freeze(*, whole_proc: bool) -> list[int]:
             try:
                 if not process.is_stopped:  # one that a shell has suspended must stay so afterwards
                     frozen.append(os.open(f"/proc/{process.pid}", os.O_RDONLY))
-                    signal.pidfd_send_signal(frozen[-1], signal.SIGSTOP)
+                    pidfd_send_signal(frozen[-1], signal.SIGSTOP)
             except (FileNotFoundError, ProcessLookupError):
                 pass
     return frozen
@@ -41,7 +43,7 @@ def freeze(*, whole_proc: bool) -> list[int]:
 def thaw(frozen: list[int]) -> None:
     while frozen:
         try:
-            signal.pidfd_send_signal(frozen[-1], signal.SIGCONT)
+            pidfd_send_signal(frozen[-1], signal.SIGCONT)
         except ProcessLookupError:
             pass
         os.close(frozen.pop())
