@@ -41,6 +41,8 @@ with tempfile.TemporaryDirectory(dir=Path.home()) as folder:
     read = json.dumps({"tool_name": "Read", "tool_input": {"file_path": ".env"}})
     assert "deny" in pathguard("hook", "claude", "--root", folder, given=read)
     assert "PreToolUse" in pathguard("init", "claude", "--dry-run")
+    assert pathguard("run", "--backend", "landlock", "--", "cat", "app.py", ".env").count("VALUE") == 1
+    assert "namespaces" in pathguard("doctor")
     assert "mcp" in pathguard("serve", folder, status=2)
     pathguard("undo", "--since", "1h")
     assert (project / "app.py").read_text() == "VALUE = 1\n"
