@@ -1,6 +1,5 @@
 """Arguments in, text out. Each command's module is imported only when that command runs."""
 
-import atexit
 import gc
 import io
 import os
@@ -15,12 +14,19 @@ def failure_status(argv: list[str]) -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
-    if argv is None and sys.argv[1:2] in (["hook"], ["run"], ["check"]):
-        gc.set_threshold(100_000)  # these start once for each action of an agent, and make little garbage
-        atexit.register(gc.freeze)  # nor is there any use in collecting it on the way out
-    if argv is None and not sys.flags.safe_path:
+    if argv is not None:
+        return _dispatch(argv)
+    if not sys.flags.safe_path:
         del sys.path[0]  # the working directory or the script's, either of which may be in the project
-    argv = sys.argv[1:] if argv is None else argv
+    if sys.argv[1:2] not in (["hook"], ["run"], ["check"]):
+        return _dispatch(sys.argv[1:])
+    # These start once for each action of an agent. They make little garbage, and have closed all that they
+    # wrote when they return, so taking the interpreter apart would only cost 5 ms.
+    gc.set_threshold(100_000)
+    os._exit(_dispatch(sys.argv[1:]))
+
+
+def _dispatch(argv: list[str]) -> int:
     return _hook(argv) if argv[:1] == ["hook"] else _run(argv)
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
@@ -15,6 +15,7 @@ from pathguard.sandbox.io.capture import Capture, feed
 from pathguard.sandbox.project import Project
 from pathguard.sandbox.session import Observer, Record, Session
 from pathguard.sandbox.startup import Request
+from pathguard.sandbox.supervisor.launcher import Forked
 
 if TYPE_CHECKING:
     from pathguard.sandbox.completed import Completed
@@ -53,17 +54,17 @@ class Sandbox:
         waive: str | Iterable[str] = (),
         journal: KeepsCommands | None = None,
     ) -> None:
-        self._open(guard, backend, waive, fork_here=False)
+        self._open(guard, backend, waive, None)
         self._scribe = journal._ledger if journal else None
 
     def _open(
-        self, guard: Guard, backend: str | None, waive: str | Iterable[str], *, fork_here: bool
+        self, guard: Guard, backend: str | None, waive: str | Iterable[str], forked: Forked | None
     ) -> None:
         if sys.platform != "linux":
             raise SandboxError(
                 "The sandbox needs Linux (WSL2 will do). The guard and the file tools work here."
             )
-        self._project = Project(gate_of(guard), backend, waive, fork_here=fork_here)
+        self._project = Project(gate_of(guard), backend, waive, forked)
         self._lock = threading.Lock()
         self._running: list[Process] = []
         self._is_closed = False
@@ -160,11 +161,13 @@ class Sandbox:
         return await in_thread(work, cancel=cancel)
 
 
-def sandbox_for_one_command(guard: Guard, backend: BackendName | None, waive: Iterable[str]) -> Sandbox:
-    """For a process that has no threads yet. Its helpers are forked directly, which saves starting Python."""
+def sandbox_for_one_command(
+    guard: Guard, backend: BackendName | None, waive: Iterable[str], forked: Forked
+) -> Sandbox:
+    """For the command line, which forks the helpers itself to save starting Python again."""
     sandbox = Sandbox.__new__(Sandbox)
-    sandbox._open(guard, backend, waive, fork_here=True)
-    sandbox._project.launcher.start_spare(sandbox._project.preparation)  # while the journal is being opened
+    sandbox._open(guard, backend, waive, forked)
+    sandbox._project.launcher.start_spare(sandbox._project.preparation)
     return sandbox
 
 
@@ -199,7 +202,7 @@ def start_recorded(
             ends.append(end)
         stdio = stdin, ends[0], ends[-1]
         request = Request(argv, os.fspath(cwd), env or {}, stdio, None, seconds, ports)
-        session = launch(sandbox, request, Observer(), record)
+        session = launch(sandbox, request, Observer(), lambda: record)
     process = Process(session, outputs, text)
     with sandbox._lock:
         sandbox._running = [other for other in (*sandbox._running, process) if not other._is_done.is_set()]
@@ -209,11 +212,13 @@ def start_recorded(
     return process
 
 
-def launch(sandbox: Sandbox, request: Request, observer: Observer, record: Record | None) -> Session:
+def launch(
+    sandbox: Sandbox, request: Request, observer: Observer, open_record: Callable[[], Record | None]
+) -> Session:
     """For the command line, which brings its own descriptors and does the waiting itself."""
     if sandbox._is_closed:
         raise ValueError("the sandbox is closed")
-    return Session(sandbox._project, request, observer, record)
+    return Session(sandbox._project, request, observer, open_record)
 
 
 def state_of(sandbox: Sandbox) -> str:

@@ -17,7 +17,7 @@ from pathguard.sandbox.backends.namespaces import NamespacesBackend
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.protocol import OWN_FOLDER, Failed, Prepare, Problem
 from pathguard.sandbox.state.lease import Lease
-from pathguard.sandbox.supervisor.launcher import Launcher
+from pathguard.sandbox.supervisor.launcher import Forked, Launcher
 from pathguard.sandbox.view.planner import Planner
 
 WAIVERS = ("deny", "hosts")
@@ -29,7 +29,7 @@ _KERNEL_FOLDERS = ("/proc", "/sys", "/dev", OWN_FOLDER)
 
 class Project:
     def __init__(
-        self, gate: Gate, backend: str | None, waive: str | Iterable[str], *, fork_here: bool
+        self, gate: Gate, backend: str | None, waive: str | Iterable[str], forked: Forked | None
     ) -> None:
         self.waived = frozenset([waive] if isinstance(waive, str) else waive)
         if backend is not None and backend not in get_args(BackendName):
@@ -45,8 +45,8 @@ class Project:
         self.lease = _prepare_state(gate)
         self.state = self.lease.folder
         self.room = digest(_reach(gate.layers))
-        self.planner = Planner(gate, self.state, is_for_one_command=fork_here)
-        self.launcher = Launcher(self.planner.untrusted, fork_here=fork_here)
+        self.planner = Planner(gate, self.state, is_for_one_command=forked is not None)
+        self.launcher = Launcher(self.planner.untrusted, forked)
         self.backend = self._choose(backend)
         self.why_no_broker = None if gate.layers.wants_broker else TURNED_OFF
         self._may_give_up = {Problem.NO_LISTENER, *([] if backend else [Problem.NO_NAMESPACES])}

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from select import POLLIN, poll
 from typing import NamedTuple, Protocol
 
@@ -102,36 +103,48 @@ class _Timer:
 class Session:
     """Starts the command at once. `wait` must then be called, once: it does the watching."""
 
-    def __init__(self, project: Project, request: Request, observer: Observer, record: Record | None) -> None:
-        self._record = record
-        journaling = record.begin(project.state) if record else None
-        try:
-            self._start(project, request, observer, journaling)
-        except BaseException:
-            if record:
-                record.end(None)
-            raise
-        if record:
-            record.note_running(has_broker=self._running.helpers.broker is not None)
-
-    def _start(
-        self, project: Project, request: Request, observer: Observer, journaling: Journaling | None
+    def __init__(
+        self, project: Project, request: Request, observer: Observer, open_record: Callable[[], Record | None]
     ) -> None:
+        self._project = project
+        self._denials: list[Verdict] = []
+        self._open_record: Callable[[], Record | None] | None = open_record
+        self._record: Record | None = None
+        self._journaling: Journaling | None = None
+        try:
+            self._start(project, request, observer)
+        except BaseException:
+            with suppress(OSError, ValueError):  # the first failure is the one to tell
+                self._begin_record()
+            if self._record:
+                self._record.end(None)
+            raise
+        if self._record:
+            self._record.note_running(has_broker=self._running.helpers.broker is not None)
+
+    def _begin_record(self) -> Journaling | None:
+        """Only once, and as late as it can be, so that the journal is opened while the walls are built."""
+        open_record, self._open_record = self._open_record, None
+        if open_record and (record := open_record()):
+            self._journaling, self._record = record.begin(self._project.state), record
+            for denial in self._denials:
+                record.note_denial(denial)
+        return self._journaling
+
+    def _start(self, project: Project, request: Request, observer: Observer) -> None:
         if not request.argv or any("\0" in word for word in request.argv):
             raise ValueError("a command needs a program to run, and cannot hold a NUL character")
         descriptor, place = project.gate.run(listing.open_folder, request.cwd)
         os.close(descriptor)
         self.cwd = place.path
-        self._project = project
         self._observer = observer
         self._most_reports = request.most_reports
-        self._denials: list[Verdict] = []
         self._result: Ended | Failed | None = None
         self._unmasked: set[str] = set()  # denied names that have appeared
         self._next_question: float | None = None  # None while there is nothing to ask, or an answer is due
         self._is_asking = False
         request = request._replace(cwd=self.cwd, env=environment.checked(request.env))
-        self._running = startup.start(project, request, self._report, journaling)
+        self._running = startup.start(project, request, self._report, self._begin_record)
         self.unenforced = self._running.unenforced
         self._has_terminal = request.terminal is not None
         self._explainer = Explainer(
@@ -201,7 +214,7 @@ class Session:
 
     def _watch(self, terminal: Pump | None) -> Failed | None:
         """Until the supervisor's result, or a failure of the broker's."""
-        (_, supervisor, broker), watcher = self._running.helpers, self._running.watcher
+        (supervisor, broker, _), watcher = self._running.helpers, self._running.watcher
         while self._result is None:
             rest, sources = watcher.rest, poll()
             for channel in self._running.helpers.channels:
@@ -225,7 +238,7 @@ class Session:
         return None
 
     def _look(self) -> None:
-        _, supervisor, broker = self._running.helpers
+        supervisor, broker, _ = self._running.helpers
         news = self._running.watcher.news()
         if news.uncovered:
             tell(supervisor, CoverAgain(news.uncovered, []))

@@ -89,11 +89,15 @@ class Running(NamedTuple):
 
 
 def start(
-    project: Project, request: Request, report: Callable[[Verdict], None], journaling: Journaling | None
+    project: Project,
+    request: Request,
+    report: Callable[[Verdict], None],
+    begin_record: Callable[[], Journaling | None],
 ) -> Running:
+    """If `begin_record` raises, nothing is run."""
     for _ in range(_ATTEMPTS):
         with ExitStack() as held:
-            outcome = _attempt(project, request, report, journaling, held)
+            outcome = _attempt(project, request, report, begin_record, held)
             if isinstance(outcome, Running):
                 project.note_start()
                 return outcome._replace(held=held.pop_all())
@@ -109,7 +113,7 @@ def _attempt(
     project: Project,
     request: Request,
     report: Callable[[Verdict], None],
-    journaling: Journaling | None,
+    begin_record: Callable[[], Journaling | None],
     held: ExitStack,
 ) -> Running | Failed:
     layers, backend, why_no_broker = (
@@ -176,12 +180,12 @@ def _attempt(
     argv = list(map(wallet.conceal, request.argv))
     limits = Limits(layers.limit("memory"), layers.limit("processes"), layers.limit("file_size"))
     launch = Launch(argv, request.cwd, variables, limits, walls.for_supervisor, list(given))
-    try:
-        if helpers.broker:
-            helpers.broker.send(_order_for_broker(project, plan, walls, journaling, request.most_reports))
-        helpers.supervisor.send(launch, [*request.stdio, *given.values()])
-    except (BrokenPipeError, ConnectionResetError):
-        helpers.supervisor.stop_sending()  # a helper has given up, and may have said why
+    if not helpers.broker:
+        begin_record()
+    _order(helpers, helpers.supervisor, launch, [*request.stdio, *given.values()])
+    if helpers.broker:  # the command's process waits for the broker's first answer, which needs this order
+        serve = _order_for_broker(project, plan, walls, begin_record(), request.most_reports)
+        _order(helpers, helpers.broker, serve)
     try:
         answer, listeners = helpers.supervisor.receive()
     except EOFError:
@@ -210,6 +214,13 @@ def _attempt(
         unsigned,
         held,
     )
+
+
+def _order(helpers: Helpers, helper: Channel, order: Launch | Serve, descriptors: Sequence[int] = ()) -> None:
+    try:
+        helper.send(order, descriptors)
+    except (BrokenPipeError, ConnectionResetError):
+        helpers.supervisor.stop_sending()  # a helper has given up, and may have said why
 
 
 def _spelt(cwd: str) -> dict[str, str]:

@@ -6,11 +6,9 @@ from argparse import Namespace
 from pathguard.base.display import notify
 from pathguard.cli import RUN_FAILED
 from pathguard.cli.project import layers_of, ports_at_once
-from pathguard.cli.run.directory import DirectoryReport
-from pathguard.cli.run.foreground import in_foreground
 from pathguard.cli.run.streams import fill_closed_descriptors
 from pathguard.policy.values import ports
-from pathguard.sandbox.api import tmp_of
+from pathguard.sandbox.supervisor.launcher import fork_here
 
 _NOT_FOUND = 127
 
@@ -21,7 +19,14 @@ def run(options: Namespace) -> int:
     if not argv:
         notify("run needs a command, as in: pathguard run -- make test")
         return RUN_FAILED
-    with in_foreground(options, layers_of(options), argv) as command:
+    layers = layers_of(options)
+    forked = fork_here(has_broker=layers.wants_broker)
+    # Only now, so that the helpers import their code while this process does.
+    from pathguard.cli.run.directory import DirectoryReport
+    from pathguard.cli.run.foreground import in_foreground
+    from pathguard.sandbox.api import tmp_of
+
+    with in_foreground(options, layers, argv, forked=forked) as command:
         say = command.streams.say
         cwd = command.starting_folder if options.cwd is None else os.path.join(os.getcwd(), options.cwd)
         report = DirectoryReport(command.gate, tmp_of(command.sandbox)) if options.report_cwd else None

@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from pathguard.base.display import describe
@@ -17,6 +18,7 @@ from pathguard.policy.layers import Layers
 from pathguard.sandbox.api import Sandbox, launch, sandbox_for_one_command
 from pathguard.sandbox.session import GRACE_SECONDS, Ending, Observer, Session
 from pathguard.sandbox.startup import Request
+from pathguard.sandbox.supervisor.launcher import Forked, fork_here
 
 if TYPE_CHECKING:
     from pathguard.journal.commands import CommandRecord
@@ -25,11 +27,17 @@ TIMED_OUT = 124
 
 
 class Foreground:
-    def __init__(self, gate: Gate, sandbox: Sandbox, record: "CommandRecord | None") -> None:
+    def __init__(
+        self, gate: Gate, sandbox: Sandbox, open_record: Callable[[], "CommandRecord"] | None
+    ) -> None:
         self.gate = gate
         self.sandbox = sandbox
-        self.record = record
+        self._open_record = open_record
         self.streams = Streams()
+
+    @cached_property
+    def record(self) -> "CommandRecord | None":
+        return self._open_record() if self._open_record else None
 
     @property
     def starting_folder(self) -> str:
@@ -45,7 +53,7 @@ class Foreground:
 
     def start(self, request: Request, on_denial: Callable[[Verdict], None] = lambda _: None) -> Session:
         self._job = Job(self.streams)
-        return launch(self.sandbox, request, Observer(on_denial, self._job.suspend), self.record)
+        return launch(self.sandbox, request, Observer(on_denial, self._job.suspend), lambda: self.record)
 
     def wait(self, session: Session) -> Ending:
         try:
@@ -74,15 +82,21 @@ class Foreground:
 
 @contextmanager
 def in_foreground(
-    options: Namespace, layers: Layers, argv: list[str], secrets: Iterable[str] = ()
+    options: Namespace,
+    layers: Layers,
+    argv: list[str],
+    secrets: Iterable[str] = (),
+    forked: Forked | None = None,
 ) -> Iterator[Foreground]:
     """The journal gets `argv`, less the `secrets`."""
+    forked = forked or fork_here(has_broker=layers.wants_broker)
     with ExitStack() as held:
         guard = held.enter_context(guard_for(layers))
-        sandbox = held.enter_context(sandbox_for_one_command(guard, options.backend, options.waive))
-        record = None
-        if options.journal:
+        sandbox = held.enter_context(sandbox_for_one_command(guard, options.backend, options.waive, forked))
+
+        def open_record() -> "CommandRecord":
             from pathguard.journal.ledger import Ledger
 
-            record = held.enter_context(Ledger(gate_of(guard))).command(options.command, argv, secrets)
-        yield Foreground(gate_of(guard), sandbox, record)
+            return held.enter_context(Ledger(gate_of(guard))).command(options.command, argv, secrets)
+
+        yield Foreground(gate_of(guard), sandbox, open_record if options.journal else None)

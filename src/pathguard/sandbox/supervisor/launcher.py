@@ -3,6 +3,8 @@
 import os
 import time
 from _thread import allocate_lock
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from pathguard.base.programs import isolated_environment, isolated_python
@@ -18,9 +20,9 @@ _REAPING_SECONDS = 2.0
 class Helpers(NamedTuple):
     """The channels to one command's helpers."""
 
-    preparation: Prepare
     supervisor: Channel
     broker: Channel | None
+    preparation: Prepare | None = None  # None until they have been sent it
 
     @property
     def channels(self) -> list[Channel]:
@@ -31,34 +33,58 @@ class Helpers(NamedTuple):
             channel.close()
 
 
-class Launcher:
-    """Forking is safe only without threads. So helpers are forked from a small server process, unless
-    `fork_here` says that this process has no threads and starts one command."""
+class Forked(NamedTuple):
+    """Helpers that are this process's own children."""
 
-    def __init__(self, untrusted: list[str], *, fork_here: bool) -> None:
+    pid: int
+    helpers: Helpers
+
+
+def fork_here(*, has_broker: bool) -> Forked:
+    """For a process that has no threads and starts one command. The sooner it calls this, the more of the
+    helpers' imports run beside its own."""
+    with _channels(has_broker) as (helpers, theirs):
+        return Forked(fork_helpers(theirs), helpers)
+
+
+@contextmanager
+def _channels(has_broker: bool) -> Iterator[tuple[Helpers, list[int]]]:
+    """This process's ends, and the ends to hand over."""
+    ours, theirs = zip(*(Channel.pair() for _ in range(1 + has_broker)), strict=True)
+    helpers = Helpers(ours[0], ours[1] if has_broker else None)
+    try:
+        yield helpers, [channel.fileno() for channel in theirs]
+    except BaseException:
+        helpers.close()
+        raise
+    finally:
+        for channel in theirs:
+            channel.close()
+
+
+class Launcher:
+    """Forking is safe only without threads. So helpers are forked from a small server process, unless this
+    process has `forked` its first ones itself, and so may fork again."""
+
+    def __init__(self, untrusted: list[str], forked: Forked | None) -> None:
         self._untrusted = untrusted
-        self._fork_here = fork_here
+        self._forks_here = forked is not None
         self._lock = allocate_lock()
         self._server: Channel | None = None
-        self._spare: Helpers | None = None
-        self._children: list[int] = []
+        self._spare = forked.helpers if forked else None
+        self._children = [forked.pid] if forked else []
 
     def start(self, preparation: Prepare) -> Helpers:
         with self._lock:
-            spare = self._spare
-            # Waiting helpers say nothing, unless they have failed or died.
-            if spare and spare.preparation == preparation and not any(map(Channel.has_news, spare.channels)):
-                self._spare = None
-                return spare
-            return self._prepare(preparation)
+            helpers, self._spare = self._prepared(preparation), None
+            return helpers
 
     def start_spare(self, preparation: Prepare) -> None:
         """Have the next command's namespaces made now, which halves the time that it takes to start."""
         with self._lock:
-            is_wanted = not self._children if self._fork_here else self._server is not None
-            if is_wanted and not (self._spare and self._spare.preparation == preparation):
+            if self._spare or self._server:
                 try:
-                    self._spare = self._prepare(preparation)
+                    self._spare = self._prepared(preparation)
                 except OSError:
                     pass  # the next command meets the same error, and reports it
 
@@ -67,23 +93,22 @@ class Launcher:
             self._spare.close()
             self._spare = None
 
-    def _prepare(self, preparation: Prepare) -> Helpers:
+    def _prepared(self, preparation: Prepare) -> Helpers:
+        """The spare ones if they fit, or else new ones."""
+        spare = self._spare
+        # Waiting helpers say nothing, unless they have failed or died.
+        if spare and not any(map(Channel.has_news, spare.channels)):
+            if spare.preparation == preparation:
+                return spare
+            if spare.preparation is None and bool(spare.broker) == preparation.has_broker:
+                return _prepare(spare, preparation)
         self._drop_spare()
-        ours, theirs = zip(*(Channel.pair() for _ in range(1 + preparation.has_broker)), strict=True)
-        helpers = Helpers(preparation, ours[0], ours[1] if preparation.has_broker else None)
-        try:
-            self._hand_over([channel.fileno() for channel in theirs])
-            helpers.supervisor.send(preparation)
-        except BaseException:
-            helpers.close()
-            raise
-        finally:
-            for channel in theirs:
-                channel.close()
-        return helpers
+        with _channels(preparation.has_broker) as (helpers, theirs):
+            self._hand_over(theirs)
+            return _prepare(helpers, preparation)
 
     def _hand_over(self, channels: list[int]) -> None:
-        if self._fork_here:
+        if self._forks_here:
             self._children.append(fork_helpers(channels))
             return
         if self._server:
@@ -121,7 +146,7 @@ class Launcher:
             self._server = None
         # The kernel takes some 10 ms to clear ended helpers away. A process that is about to exit can leave
         # that to process 1, except in a container, whose process 1 may reap nothing.
-        patience = 0 if self._fork_here and not _is_in_a_container() else _REAPING_SECONDS
+        patience = 0 if self._forks_here and not _is_in_a_container() else _REAPING_SECONDS
         deadline = time.monotonic() + patience
         while self._children:
             pid = self._children.pop()
@@ -130,6 +155,11 @@ class Launcher:
                     time.sleep(0.0003)
             except ChildProcessError:
                 pass
+
+
+def _prepare(helpers: Helpers, preparation: Prepare) -> Helpers:
+    helpers.supervisor.send(preparation)
+    return helpers._replace(preparation=preparation)
 
 
 def _is_in_a_container() -> bool:
