@@ -8,6 +8,7 @@ from pathguard.base.paths import innermost
 from pathguard.base.state import digest
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import Cover, LandlockPlan, MountPlan, Outskirts, Prepare
+from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.plan import Plan
 
@@ -35,6 +36,14 @@ class Backend(Protocol):
         self, plan: Plan, gateway: Gateway, terminal: str | None, memory: int | None
     ) -> AbstractContextManager[Walls]:
         """Raises SandboxError if the plan asks for more than this backend can enforce."""
+
+
+def own_files_for(plan: Plan, wallet: Wallet, folder: str) -> tuple[dict[str, bytes], dict[str, str]]:
+    """The files for a folder of pathguard's own inside, and the variables that name its certificates."""
+    if not wallet:
+        return plan.git.files(folder), {}
+    certificates = wallet.roots.files(wallet.identity.certificate)
+    return plan.git.files(folder) | certificates, wallet.roots.variables(folder)
 
 
 def moved_by(moves: dict[str, str], path: str) -> str | None:

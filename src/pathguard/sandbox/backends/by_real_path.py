@@ -18,16 +18,23 @@ _SOUGHT_UPWARD = {
 }
 
 
-def needing_stand_ins(plan: Plan, project: str) -> list[str]:
+def needing_stand_ins(plan: Plan, project: str, shown: list[str]) -> list[str]:
+    """`shown` are the `version_files`."""
     system, home, _ = plan.surroundings
     names = [name for name, sign in _SOUGHT_UPWARD.items() if os.path.exists(f"{project}/{sign}")]
     return [
-        *(path for path, _, _ in home.covers if innermost(system, path) and path in home.with_logins),
+        *system_settings_with_logins(plan),
         *(path for path, content, _ in home.covers if not innermost(system, path) and content),
         *_copied_above(plan, project, names),
-        *_copied_above(plan, project, _version_names()).keys() - version_files(plan, project),
+        *_copied_above(plan, project, _version_names()).keys() - shown,
         *(path for path, _, _ in home.copies if plan.granted.ssh_agent and "/.ssh/" in path),
     ]
+
+
+def system_settings_with_logins(plan: Plan) -> list[str]:
+    """Tools need the rest of such a file, so it cannot simply be closed."""
+    system, home, _ = plan.surroundings
+    return [path for path, _, _ in home.covers if path in home.with_logins and innermost(system, path)]
 
 
 def version_files(plan: Plan, project: str) -> list[str]:

@@ -10,8 +10,12 @@ from pathguard.base.display import quoted
 from pathguard.base.locations import config_folder, state_folder
 from pathguard.base.paths import contains, innermost
 from pathguard.base.state import short_tmp
-from pathguard.sandbox.backends import Walls, private_folders, ready
-from pathguard.sandbox.backends.by_real_path import needing_stand_ins, version_files
+from pathguard.sandbox.backends import Walls, own_files_for, private_folders, ready
+from pathguard.sandbox.backends.by_real_path import (
+    needing_stand_ins,
+    system_settings_with_logins,
+    version_files,
+)
 from pathguard.sandbox.backends.moved_home import MovedHome
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
@@ -68,7 +72,8 @@ class LandlockBackend(NamedTuple):
         )
         private, files = [tmp, *home.writable], [file.path for file in plan.files]
         writable = [*plan.writable, *(file.path for file in plan.files if file.writable)]
-        needs_masks = plan.secrets or needing_stand_ins(plan, self.project)
+        versions = version_files(plan, self.project)
+        needs_masks = plan.secrets or needing_stand_ins(plan, self.project, versions)
         opens_network = gateway.is_wanted and "hosts" in self.waived
         variables, routes = (host_proxy() if opens_network else {}), None
         if plan.has_broker and not opens_network:
@@ -76,10 +81,7 @@ class LandlockBackend(NamedTuple):
         variables |= (
             home.variables | _naming(tmp, home.variables) | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
         )
-        own_files, trusting = plan.git.files(settings), {}
-        if wallet := gateway.wallet:
-            own_files |= wallet.roots.files(wallet.identity.certificate)
-            trusting = wallet.roots.variables(settings)
+        own_files, trusting = own_files_for(plan, gateway.wallet, settings)
         try:
             os.makedirs(f"{settings}/empty")
             for name, data in own_files.items():
@@ -97,7 +99,7 @@ class LandlockBackend(NamedTuple):
                     *files,
                     settings,
                     resolver,
-                    *version_files(plan, self.project),
+                    *versions,
                 ],
                 writable=[*([] if plan.has_broker else writable), *private, *filter(None, [terminal])],
                 hidden=[
@@ -137,9 +139,7 @@ class LandlockBackend(NamedTuple):
         home: MovedHome,
         empty_folder: str,
     ) -> SharedHost:
-        around = plan.surroundings
-        files = (*around.home.covers, *around.home.copies)
-        shown = [file for file in files if file.path not in around.secrets and not plan.holds(file.path)]
+        shown = plan.to_show([*plan.surroundings.home.covers, *plan.surroundings.home.copies])
         covers = [Cover(file.path, CoverType.STAND_IN) for file in shown]
         covers += [cover for cover in plan.covers if cover.type in MASKS]
         sockets = {path: path for path in plan.granted.sockets}
@@ -204,12 +204,6 @@ def _exposed(plan: Plan) -> list[str]:
     return [path for path in plan.secrets if innermost(plan.writable, path)]
 
 
-def _settings_with_logins(plan: Plan) -> list[str]:
-    """In the system's folders. Tools need the rest of such a file, so it cannot simply be closed."""
-    system, home, _ = plan.surroundings
-    return [path for path, _, _ in home.covers if path in home.with_logins and innermost(system, path)]
-
-
 def _may_be_a_program(path: str) -> bool:
     with suppress(OSError):
         mode = os.lstat(path).st_mode
@@ -226,7 +220,7 @@ def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
         yield f"denied files are exposed ({len(exposed):,}, waived)"
     else:
         yield "a denied file that appears during the command is not hidden"
-    if not order.traps_every_open and (settings := _settings_with_logins(plan)):
+    if not order.traps_every_open and (settings := system_settings_with_logins(plan)):
         yield f"{quoted(settings[0])} is shown with any login in it"
     if order.opens_network:
         yield "the whole network is open (waived)"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pathguard.base.links import trail
 from pathguard.base.paths import contains, innermost
 from pathguard.policy import enclosure
-from pathguard.sandbox.backends import Walls, private_folders
+from pathguard.sandbox.backends import Walls, own_files_for, private_folders
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
     OWN_FOLDER,
@@ -61,16 +61,11 @@ class NamespacesBackend(NamedTuple):
             mounts.append(
                 Mount(SSH_AGENT_INSIDE, MountType.SPECIAL, gateway.filter_ssh_agent(plan.granted.ssh_agent))
             )
-        own_files, trusting = plan.git.files(OWN_FOLDER), {}
+        own_files, trusting = own_files_for(plan, gateway.wallet, OWN_FOLDER)
         if plan.enclosure is not None:
             own_files[os.path.basename(enclosure.FILE)] = plan.enclosure
-        if wallet := gateway.wallet:
-            own_files |= wallet.roots.files(wallet.identity.certificate)
-            trusting = wallet.roots.variables(OWN_FOLDER)
         covers = [Cover(path, CoverType.UNREADABLE) for path in around.secrets]
-        shown = [
-            file for file in home.covers if file.path not in around.secrets and not plan.holds(file.path)
-        ]
+        shown = plan.to_show(home.covers)
         covers += [Cover(file.path, CoverType.STAND_IN) for file in shown] + plan.covers
         if os.path.isfile(resolver := os.path.realpath(_RESOLV_CONF)) and around.shows(resolver):
             covers.append(Cover(resolver, CoverType.STAND_IN))

@@ -51,6 +51,11 @@ class Plan(NamedTuple):
     def holds(self, path: str) -> bool:
         return any(contains(top, path) for top in self.tops)
 
+    def to_show(self, files: Iterable[StandIn]) -> list[StandIn]:
+        """Those of the home's stand-ins that no mask and no root takes the place of."""
+        secrets = self.surroundings.secrets
+        return [file for file in files if file.path not in secrets and not self.holds(file.path)]
+
 
 def tops_of(rules: Rules, git_folders: list[str]) -> list[str]:
     tops: list[str] = []
