@@ -1,15 +1,14 @@
-"""`pathguard demo`: two common path checks and the guard, on the same paths and under the same race."""
+"""Two common path checks and the guard, on the same paths and under the same race."""
 
 import os
 import subprocess
 import sys
-import tempfile
-from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from pathguard.cli.output import paint, print_json, print_table
+from pathguard.cli.output import paint, print_table
 from pathguard.guard.api import Guard
 
 Reader = Callable[[str], bytes]
@@ -29,26 +28,32 @@ while True:
 """
 
 
-def run(options: Namespace) -> int:
-    with tempfile.TemporaryDirectory(prefix="pathguard-demo-") as scratch:
-        work = _build(Path(scratch).resolve())
-        with Guard(work, load=False) as guard:
-            readers: dict[str, Reader] = {
-                "string check": lambda path: _string_check(work, path),
-                "resolve, then open": lambda path: _resolve_then_open(work, path),
-                "pathguard": guard.read_bytes,
-            }
-            table = {path: {name: _outcome(read, path) for name, read in readers.items()} for path in _PATHS}
-            race = _race(work, readers, options.tries)
-    in_table = [row["pathguard"] for row in table.values()]
-    held = in_table == ["inside", "refused", "refused"] and not race["pathguard"]["escaped"]
-    if options.json:
-        print_json({"paths": table, "tries": options.tries, "race": race, "held": held})
-    else:
-        _show_table(table)
-        _show_race(race, options.tries)
-        print(paint("\nThe guard held.", "green") if held else paint("\nThe guard did NOT hold.", "red"))
-    return 0 if held else 1
+class Comparison(NamedTuple):
+    table: dict[str, dict[str, str]]  # each path's outcome, by method
+    tries: int
+    race: dict[str, dict[str, int]]  # each method's count of each outcome
+
+    @property
+    def held(self) -> bool:
+        in_table = [row["pathguard"] for row in self.table.values()]
+        return in_table == ["inside", "refused", "refused"] and not self.race["pathguard"]["escaped"]
+
+
+def compare(scratch: Path, tries: int) -> Comparison:
+    work = _build(scratch)
+    with Guard(work, load=False) as guard:
+        readers: dict[str, Reader] = {
+            "string check": lambda path: _string_check(work, path),
+            "resolve, then open": lambda path: _resolve_then_open(work, path),
+            "pathguard": guard.read_bytes,
+        }
+        table = {path: {name: _outcome(read, path) for name, read in readers.items()} for path in _PATHS}
+        return Comparison(table, tries, _race(work, readers, tries))
+
+
+def show(comparison: Comparison) -> None:
+    _show_table(comparison.table)
+    _show_race(comparison.race, comparison.tries)
 
 
 def _build(scratch: Path) -> Path:
