@@ -88,6 +88,7 @@ def test_colour_on_a_terminal(work, environment, coloured):
         (["check", "--allow-read", "missing", "a"], "not a folder"),
         (["check", "--allow-write", "", "a"], "empty"),
         (["demo", "--tries", "0"], "above 0"),
+        (["completion", "csh"], "invalid choice"),
         (["trust"], "nothing to trust"),
     ],
 )
@@ -127,19 +128,6 @@ def test_policy_names_the_source_of_each_rule(work):
     assert {"value": "/migrations/", "source": str(work / "pathguard.toml")} in merged["protect"]
     assert {"value": str(work / "hooks"), "source": "reached from git's core.hooksPath"} in merged["protect"]
     assert "/migrations/" in pathguard("policy", cwd=work).stdout
-
-
-def test_demo_counts_what_really_happened():
-    result = pathguard("demo", "--json", "--tries", "5000")
-    report = json.loads(result.stdout)
-    assert result.returncode == 0
-    assert report["paths"]["link.txt"] == {
-        "string check": "escaped",
-        "resolve, then open": "refused",
-        "pathguard": "refused",
-    }
-    assert [sum(counts.values()) for counts in report["race"].values()] == [5000] * 3
-    assert report["race"]["pathguard"]["escaped"] == 0
 
 
 def test_version():

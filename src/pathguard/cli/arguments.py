@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from typing import NoReturn
 
 from pathguard import __version__
@@ -10,6 +11,7 @@ from pathguard.cli import USAGE_ERROR, failure_status
 
 _WITH_HOOKS = ("claude", "codex", "gemini", "cursor")
 _RUN_INSIDE = ("claude", "codex", "gemini", "opencode")
+_SHELLS = ("bash", "zsh", "fish")
 
 
 class _Formatter(argparse.HelpFormatter):
@@ -22,30 +24,40 @@ def parse(argv: list[str]) -> argparse.Namespace:
         def error(self, message: str) -> NoReturn:
             self.exit(failure_status(argv), f"{self.prog}: {printable(message)}\nTry '{self.prog} --help'.\n")
 
-    parser = Parser(
-        prog="pathguard",
-        description="Keep an AI coding agent inside its project folder.",
-        epilog="Start with 'pathguard demo'. 'pathguard COMMAND --help' tells more of each command.",
-        formatter_class=_Formatter,
-        allow_abbrev=False,  # an abbreviation that works today would break when a flag is added
-    )
-    parser.add_argument("--version", action="version", version=f"pathguard {__version__}")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name in argv[:1] if argv and argv[0] in _COMMANDS else _COMMANDS:  # each parser takes time to make
-        summary, details, add_arguments = _COMMANDS[name]
-        description = f"{summary[0].upper()}{summary[1:]}. {details}"
-        command = commands.add_parser(
-            name, help=summary, description=description, formatter_class=_Formatter, allow_abbrev=False
-        )
-        if argv[:1] == [name]:
-            add_arguments(command)
+    # Each command's parser takes time to make, so only the one that is named is made.
+    parser, commands = grammar(argv[:1] if argv and argv[0] in _COMMANDS else (), Parser)
     if not argv:
         parser.print_help(sys.stderr)
         parser.exit(USAGE_ERROR)
     if argv[0] != "agent":
         return parser.parse_args(argv)
-    own = argv[(start := _agents_own(command, argv)) :]
+    own = argv[(start := _agents_own(commands["agent"], argv)) :]
     return parser.parse_args(argv[:start], argparse.Namespace(argv=own[1:] if own[:1] == ["--"] else own))
+
+
+def grammar(
+    only: Sequence[str] = (), kind: type[argparse.ArgumentParser] = argparse.ArgumentParser
+) -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """pathguard's parser, and by name those of its commands: the ones in `only`, or else all."""
+    parser = kind(
+        prog="pathguard",
+        description="Keep an AI coding agent inside its project folder.",
+        epilog="To see it work, run 'pathguard demo'. In a project, start with 'pathguard agent claude' or "
+        "'pathguard run -- CMD'. 'pathguard COMMAND --help' describes each command.",
+        formatter_class=_Formatter,
+        allow_abbrev=False,  # an abbreviation that works today would break when a flag is added
+    )
+    parser.add_argument("--version", action="version", version=f"pathguard {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name in only or _COMMANDS:
+        summary, details, add_arguments = _COMMANDS[name]
+        description = f"{summary[0].upper()}{summary[1:]}. {details}"
+        add_arguments(
+            commands.add_parser(
+                name, help=summary, description=description, formatter_class=_Formatter, allow_abbrev=False
+            )
+        )
+    return parser, commands.choices
 
 
 def _root(parser: argparse._ActionsContainer) -> None:
@@ -57,20 +69,20 @@ def _root(parser: argparse._ActionsContainer) -> None:
 
 
 def _file_policy(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("file policy, added to the policy files")
+    group = parser.add_argument_group("which files can be reached (added to the policy files)")
     _root(group)
     for flag, metavar, text in (
-        ("--deny", "PATTERN", "no reading or writing; gitignore syntax, so '!PATTERN' lifts a rule"),
-        ("--protect", "PATTERN", "reading only"),
-        ("--allow-read", "PATH", "another folder or one file, read-only"),
-        ("--allow-write", "PATH", "another folder or one file, writable"),
+        ("--deny", "PATTERN", "forbid reading and writing; gitignore syntax, so '!PATTERN' lifts a rule"),
+        ("--protect", "PATTERN", "allow reading, and forbid changes"),
+        ("--allow-read", "PATH", "allow reading this folder or file outside the project"),
+        ("--allow-write", "PATH", "allow reading and writing this folder or file outside the project"),
     ):
         group.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
-    group.add_argument("--read-only", action="store_true", help="change nothing, in any root")
+    group.add_argument("--read-only", action="store_true", help="forbid every change, in the project too")
 
 
 def _sandbox(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("commands")
+    group = parser.add_argument_group("what commands in the sandbox get")
     group.add_argument(
         "--env",
         metavar="NAME",
@@ -93,7 +105,9 @@ def _sandbox(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--timeout", metavar="TIME", help="end a command after this long, such as 90 or 10m")
     group.add_argument(
-        "--backend", choices=("namespaces", "landlock"), help="default: the first of these that works here"
+        "--backend",
+        choices=("namespaces", "landlock"),
+        help="how the sandbox is built (default: the first that works here)",
     )
     group.add_argument(
         "--waive",
@@ -143,13 +157,17 @@ def _check(parser: argparse.ArgumentParser) -> None:
 
 def _demo(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--tries", metavar="N", type=_positive, default=20_000, help="raced reads for each method (20000)"
+        "--tries",
+        metavar="N",
+        type=_positive,
+        default=20_000,
+        help="raced reads for each method (default: 20000)",
     )
     _json(parser)
 
 
 def _serve(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folders", metavar="DIR", nargs="*", help="the project, then more writable roots")
+    parser.add_argument("folders", metavar="DIR", nargs="*", help="the project, then more writable folders")
     parser.add_argument("--shell", action="store_true", help="also offer run_command, in the sandbox")
     _journal(parser)
     _file_policy(parser)
@@ -160,7 +178,7 @@ def _run(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] [--] CMD [ARG ...]"
     parser.add_argument("argv", metavar="CMD", nargs=argparse.REMAINDER, help="a program and its arguments")
     parser.add_argument(
-        "--cwd", metavar="DIR", help="start here (default: this folder if it is in a root, else the project)"
+        "--cwd", metavar="DIR", help="start here (default: this folder if it is reachable, else the project)"
     )
     parser.add_argument("--report-cwd", type=_positive, help=argparse.SUPPRESS)  # for the hook's own use
     parser.add_argument("--publish-when-served", action="store_true", help=argparse.SUPPRESS)  # likewise
@@ -221,7 +239,11 @@ def _log(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--since", metavar="TIME", help="such as 10m, 14:30 or 2026-03-01")
     parser.add_argument("--path", metavar="PATH", help="only entries about this file or folder")
     parser.add_argument(
-        "-n", "--limit", metavar="N", type=_positive, help="the last N (50, or all with --since)"
+        "-n",
+        "--limit",
+        metavar="N",
+        type=_positive,
+        help="show the last N (default: 50, or all with --since)",
     )
     parser.add_argument("-f", "--follow", action="store_true", help="keep printing new entries")
     _json(parser)
@@ -229,19 +251,25 @@ def _log(parser: argparse.ArgumentParser) -> None:
 
 
 def _diff(parser: argparse.ArgumentParser) -> None:
-    _entries(parser, "from the log (the latest change)", "every change")
+    _entries(parser, "a number from 'pathguard log' (default: the latest change)", "every change")
     parser.add_argument("--stat", action="store_true", help="only each file's name and count of lines")
     _file_policy(parser)
 
 
 def _undo(parser: argparse.ArgumentParser) -> None:
-    _entries(parser, "any entry from the log (a file tool's latest change)", "every change of the file tools")
+    _entries(
+        parser,
+        "a number from 'pathguard log' (default: a file tool's latest change)",
+        "every change of the file tools",
+    )
     _force(parser)
     _file_policy(parser)
 
 
 def _rewind(parser: argparse.ArgumentParser) -> None:
-    _entries(parser, "this entry and all after it (the latest that changed anything)", "every change")
+    _entries(
+        parser, "this entry of 'pathguard log' and all after it (default: the latest change)", "every change"
+    )
     parser.add_argument("--dry-run", action="store_true", help="show what would change, and change nothing")
     _force(parser)
     _file_policy(parser)
@@ -257,7 +285,7 @@ def _force(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--force",
         action="store_true",
-        help="overwrite later changes, which the journal then keeps, and go on without what it lacks",
+        help="overwrite later changes (the journal keeps them), and skip what the journal did not keep",
     )
 
 
@@ -271,7 +299,12 @@ def _allow(parser: argparse.ArgumentParser) -> None:
 
     kinds = [kind.value for kind in Grantable]
     parser.add_argument("kind", metavar="KIND", nargs="?", choices=kinds, help=", ".join(kinds))
-    parser.add_argument("values", metavar="VALUE", nargs="*", help="as the refusal gives it")
+    parser.add_argument(
+        "values",
+        metavar="VALUE",
+        nargs="*",
+        help="what to grant, such as @npm, 5432, a path or a variable's name",
+    )
     parser.add_argument("--remove", action="store_true", help="take that grant back")
     _root(parser)
 
@@ -289,43 +322,25 @@ def _clean(parser: argparse.ArgumentParser) -> None:
     _json(parser)
 
 
+def _completion(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("shell", metavar="SHELL", choices=_SHELLS, help=", ".join(_SHELLS))
+
+
 _COMMANDS = {
     "agent": (
         "run a whole coding agent in the sandbox, with your settings and login",
         "The arguments after pathguard's own go to the agent. Exits as 'run' does.",
         _agent,
     ),
-    "check": (
-        "show where each path lands, link by link, and the verdict",
-        "Exits 0 if all are allowed, 1 if not.",
-        _check,
-    ),
-    "demo": (
-        "try three ways of checking a path, live, in a scratch folder",
-        "Exits 0 if the guard held.",
-        _demo,
-    ),
-    "serve": (
-        "offer the file tools to an MCP client, on standard input and output",
-        "Without a DIR, the folders are the client's roots, or else the project around this folder.",
-        _serve,
-    ),
     "run": (
         "run a command in the sandbox",
         "Exits as the command does, or 124 if it timed out, or 125 if pathguard failed.",
         _run,
     ),
-    "doctor": (
-        "try each wall of the sandbox on this machine",
-        "Says what holds, and gives the fix for what does not.",
-        _policy,
-    ),
-    "init": ("set a coding agent up with pathguard's hook and tools", "Other settings are kept.", _init),
-    "hook": (
-        "answer a coding agent's hooks, before and after a tool call",
-        "The agent runs this, with JSON on standard input. "
-        "Without --root, the project is the folder that the agent was started in.",
-        _hook,
+    "allow": (
+        "grant this project one more host, port, file, socket, device or variable",
+        "With no arguments, it lists the grants and offers the recent refusals. A grant needs no 'trust'.",
+        _allow,
     ),
     "log": (
         "list the changes, commands and refusals",
@@ -343,21 +358,49 @@ _COMMANDS = {
         "Run again, it goes further back. It passes over commands unless given an ID; 'rewind' does not.",
         _undo,
     ),
-    "policy": ("show the merged policy, and where each rule was written", "", _policy),
-    "allow": (
-        "grant this project one more host, port, file, socket, device or variable",
-        "With no arguments, it lists the grants and offers the recent refusals. A grant needs no 'trust'.",
-        _allow,
+    "init": ("set a coding agent up with pathguard's hook and tools", "Other settings are kept.", _init),
+    "hook": (
+        "answer a coding agent's hooks, before and after a tool call",
+        "The agent runs this, with JSON on standard input. "
+        "Without --root, the project is the folder that the agent was started in.",
+        _hook,
     ),
+    "serve": (
+        "offer the file tools to an MCP client, on standard input and output",
+        "Without a DIR, the folders are the client's roots, or else the project around this folder.",
+        _serve,
+    ),
+    "check": (
+        "show where each path leads, link by link, and whether it is allowed",
+        "Exits 0 if all are allowed, 1 if not.",
+        _check,
+    ),
+    "policy": ("show the merged policy, and where each rule was written", "", _policy),
     "trust": (
         "accept the project's pathguard.toml as it is now",
-        "Until then, and after any change to it, the file can only tighten the policy.",
+        "Until then, and after any change to it, the file can restrict the agent but grant it nothing.",
         _trust,
+    ),
+    "doctor": (
+        "try each wall of the sandbox on this machine",
+        "Says what holds, and gives the fix for what does not.",
+        _policy,
     ),
     "clean": (
         "show what is kept for each project, and free what is safe to free",
-        "That is the commands' /tmp and caches, and all of a project that has aged out. "
+        "It frees the commands' /tmp and caches, and all that is kept for a project that is long unused. "
         "A project that is in use is left alone.",
         _clean,
+    ),
+    "demo": (
+        "watch pathguard refuse escapes and rewind an accident, in a scratch folder",
+        "Exits 0 if all that could be tried on this machine held, 1 if not.",
+        _demo,
+    ),
+    "completion": (
+        "print a script that completes pathguard's commands and flags in your shell",
+        'Add eval "$(pathguard completion bash)" to ~/.bashrc, the same with zsh to ~/.zshrc after compinit, '
+        "or 'pathguard completion fish | source' to ~/.config/fish/config.fish.",
+        _completion,
     ),
 }
