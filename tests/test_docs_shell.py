@@ -2,11 +2,10 @@
 
 import json
 import os
-import re
 import sys
 
 import pytest
-from real_agents.machine import HOME, PROJECT, Machine
+from real_agents.machine import HOME, Machine
 
 from support import needs
 from support.manual import PAGES, TOP, blocks
@@ -33,7 +32,6 @@ def machine(tmp_path):
     machine.env |= dict.fromkeys(
         ("ANTHROPIC_API_KEY", "CODEX_API_KEY", "GITHUB_TOKEN"), "made-up-for-the-test"
     )
-    machine.write("notes/plan.txt", "a plan\n")
     machine.write("project/src/app.py", "")
     machine.write("project/requirements.txt", "")
     machine.write("project/package.json", {"scripts": {"dev": "echo serving"}})
@@ -51,14 +49,17 @@ def test_each_line_works(machine, script):
     for line in script.splitlines():
         if "--follow" in line:
             assert json.loads(machine.run("bash", "-c", f"head -1 <({line})"))["id"]
-        elif "../" in line:
-            shown = re.search(r"(?ms)^```text\n(cat: .*?)^```", (TOP / "README.md").read_text())[1]
-            shown = shown.replace("/srv/app", PROJECT).replace("/srv", os.path.dirname(PROJECT))
-            assert machine.run("bash", "-c", f"! {line}").split() == shown.split()
         else:
             machine.run("bash", "-c", line)  # which must succeed
 
 
 def test_only_the_set_up_lines_are_left_to_ci():
     starts = [one.values[0].split()[0] for one in blocks("sh", PAGES)]
-    assert [start for start in starts if start != "pathguard"] == ["make", "python3"]
+    assert [start for start in starts if start != "pathguard"] == ["python3", "make", "python3"]
+
+
+def test_the_first_run_installs_as_the_readme_does():
+    readme, first_run = (
+        blocks("sh", [TOP / page])[0].values[0] for page in ("README.md", "docs/first-run.md")
+    )
+    assert readme.startswith(first_run)

@@ -10,7 +10,7 @@ import pytest
 from support.trees import build
 
 TOP = Path(__file__).parents[2]
-PAGES = sorted([TOP / "README.md", *TOP.glob("docs/*.md")])
+PAGES = sorted([TOP / "README.md", TOP / "CHANGELOG.md", *TOP.glob("docs/*.md")])
 ADAPTERS = TOP / "docs/adapters.md"  # its examples need the frameworks, so tests/frameworks runs them
 
 
