@@ -25,9 +25,9 @@ TARGETS = {
     ],
     "server": [("pathguard", "reference", "", None)],
     "sandbox": [
-        ("Sandbox.run", "bare bubblewrap", "small", 3),
+        ("Sandbox.run", "bare bubblewrap", "", 3),
         ("pathguard run", "codex sandbox", "", 1),
-        ("pathguard run", "codex sandbox, native binary", "", 1),
+        ("pathguard run", "codex sandbox, native binary", "", 1.25),
     ],
     "broker": [
         ("broker", "unconfined", "C build", 1.1),

@@ -31,6 +31,7 @@ ROWS = {
     "An output stream": ["sandbox.io.capture:MAX_CAPTURED_BYTES"],
     "Refused paths": ["sandbox.explain.paths:MAX_DENIALS", "sandbox.io.pump:TAIL_BYTES"],
     "Env files": ["sandbox.view.planner:MOST_ENV_FILES", "sandbox.view.envfiles:_LARGEST"],
+    "Folders watched": ["sandbox.view.quota:BLOCK"],
     "Names with": ["sandbox.network.resolver:MOST_NAMES"],
     "Commands that share": ["sandbox.network.listening:_BLOCKS"],
     "Refusals listed": ["sandbox.protocol:MAX_REPORTS"],

@@ -66,7 +66,9 @@ def test_flags_after_the_program_are_its_own():
 
 
 def test_missing_program():
-    assert pathguard("run", "no-such-program").returncode == 127
+    missing = pathguard("run", "no-such-program")
+    assert missing.returncode == 127
+    assert "pathguard: no-such-program: command not found\n" in missing.stderr
 
 
 @pytest.mark.parametrize(

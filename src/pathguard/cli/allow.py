@@ -25,7 +25,8 @@ _MOST_OFFERS = 9
 _SYSTEM_FOLDERS = ("/etc/", "/usr/", "/opt/")
 _AT_ONCE = "Running commands have that too."
 _WHEN = dict.fromkeys((Grantable.HOST, Grantable.PORT, Grantable.PUBLISH), _AT_ONCE) | dict.fromkeys(
-    (Grantable.READ, Grantable.WRITE), "A running `pathguard serve` must be restarted for that."
+    (Grantable.READ, Grantable.WRITE),
+    "The next command has that. An agent or server that is running needs a restart.",
 )
 
 

@@ -71,7 +71,7 @@ def _print_report(backend: str, report: Report) -> None:
     for label, lines in (
         ("Broker", [report.broker]),
         ("Error", [report.error]),
-        ("Not enforced", report.unenforced),
+        ("Falls short", report.unenforced),
         ("Fix", report.fixes),
     ):
         for line in filter(None, lines):

@@ -19,7 +19,7 @@ def examine(options: Namespace) -> list[Status]:
 
 
 def print_report(statuses: list[Status]) -> None:
-    print(f"{paint('agents', 'bold')}:")
+    print(f"{paint('agents', 'bold')} (`pathguard agent` needs none of this set-up):")
     rows = []
     for agent in dict.fromkeys(status.agent for status in statuses):
         found = [_summary(each) for each in statuses if each.agent == agent and (each.hook or each.mcp)]

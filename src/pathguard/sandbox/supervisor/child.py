@@ -15,6 +15,12 @@ _WHY_NO_LISTENER = {
     errno.EINVAL: "seccomp user notification needs Linux 5.19 or later",
 }
 
+# The shell's own words for a missing program would give a line number of this script.
+_EXEC = (
+    'case $1 in */*) ;; *) command -v -- "$1" >/dev/null || '
+    '{ printf "pathguard: %s: command not found\\n" "$1" >&2; exit 127; } esac; exec "$@"'
+)
+
 
 class NoListener(Exception):
     """No broker can serve a command here."""
@@ -61,7 +67,7 @@ def execute(argv: list[str], environment: dict[str, str]) -> None:
     # A shell drops or resets some variables, such as "spring.profile". env would take "a=b" for one more.
     if "=" not in argv[0] and not all(map(_survives_a_shell, environment)):
         os.execve("/usr/bin/env", ["env", "--", *argv], environment | {"PWD": os.getcwd()})
-    os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "pathguard", *argv], environment)
+    os.execve("/bin/sh", ["sh", "-c", _EXEC, "pathguard", *argv], environment)
 
 
 def _survives_a_shell(name: str) -> bool:
