@@ -30,6 +30,7 @@ from pathguard.sandbox.protocol import (
 from pathguard.sandbox.supervisor import child, landlock, limits, loopback, processes, seccomp
 from pathguard.sandbox.supervisor.handshakes import Handshakes
 from pathguard.sandbox.supervisor.namespaces import Namespaces, NoNamespaces
+from pathguard.sandbox.supervisor.prefault import prefault_if_idle
 from pathguard.sandbox.view.inotify import Openings
 from pathguard.sandbox.view.standins import StandIn
 
@@ -74,6 +75,7 @@ class Supervisor:
             self._namespaces = Namespaces(preparation.register)
             self._namespaces.create(preparation.bubblewrap, _FILTER)
             self._handshakes = Handshakes()
+        prefault_if_idle(self._channel)
         launch, descriptors = self._channel.expect(Launch)
         extras = dict(zip(launch.extras, descriptors[3:], strict=True))
         started, sockets = Started(0, 0, [], []), []
