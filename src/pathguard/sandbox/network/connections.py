@@ -12,47 +12,45 @@ from weakref import WeakSet
 
 from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.guard.refusal import Caution, Verdict
-from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint, parse_rules
+from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint
 from pathguard.sandbox.network import ssh_agent
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
-from pathguard.sandbox.network.dns import Code
 from pathguard.sandbox.network.door import Door
-from pathguard.sandbox.network.listening import MakeSocket
+from pathguard.sandbox.network.inside import Inside
 from pathguard.sandbox.network.opener import Opener
 from pathguard.sandbox.network.proxy import ProxySession
 from pathguard.sandbox.network.relay import has_hung_up, relay
 from pathguard.sandbox.network.route import Route, Way
+from pathguard.sandbox.network.router import Router
 from pathguard.sandbox.network.upstream import Upstreams
 from pathguard.sandbox.secrets.wallet import Wallet
 
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
-_MOST_LOOKUPS = 128
 _LINGER_SECONDS = 0.5  # for what a command wrote just before it ended
 _GREETING_SECONDS = 5
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
 
 class Connections:
+    """`stop` becomes readable when the command has ended."""
+
     def __init__(
         self,
-        report: Callable[[Verdict], None],
-        socket_inside: MakeSocket,
+        router: Router,
+        entrance: Door | Inside,
+        wallet: Wallet,
         stop: int,
         untrusted: list[str],
-        wallet: Wallet,
+        report: Callable[[Verdict], None],
         most_reported: int,
-        door: Door | None,
-        ask: Callable[[bytes, Callable[[bytes], object]], None],
     ) -> None:
-        self._door = door
-        self._ask = ask
-        self._dialer = Dialer(HostPolicy([]), Upstreams({}))
+        self._router = router
+        self._entrance = entrance
         self._report = report
         self._most_reported = most_reported
         self._opener = Opener(wallet)
-        self._lend = socket_inside
         self._untrusted = untrusted
         self._stop = os.dup(stop)
         self._lock = threading.Lock()
@@ -63,32 +61,6 @@ class Connections:
         self._is_closed = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _RESERVED_DESCRIPTORS
         self._slots = threading.Semaphore(max(8, min(MAX_CONNECTIONS, descriptors // 2)))
-        self._lookups = threading.Semaphore(_MOST_LOOKUPS)
-
-    @property
-    def policy(self) -> HostPolicy:
-        return self._dialer.policy
-
-    def allow(self, hosts: list[str], upstreams: Upstreams | None) -> None:
-        """From the next request on, also on connections that are open."""
-        self._dialer.policy = HostPolicy(parse_rules(hosts))
-        self._dialer.upstreams = upstreams or Upstreams({})
-
-    def look_up(self, allowed_name: str, answer: Callable[[Code], None]) -> None:
-        def work() -> None:
-            try:
-                answer(Code.NXDOMAIN if self._dialer.is_unknown(allowed_name) else Code.NOERROR)
-            finally:
-                self._lookups.release()
-
-        if self._door:  # the question has a thread already, and over TCP it is never asked again
-            self._lookups.acquire()
-            work()
-        elif self._lookups.acquire(blocking=False):  # otherwise the program asks again
-            try:
-                threading.Thread(target=work, daemon=True).start()
-            except RuntimeError:
-                self._lookups.release()
 
     def accept(self, listener: int, route: Route) -> None:
         if not self._slots.acquire(timeout=0.05):
@@ -118,12 +90,13 @@ class Connections:
                     return
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 port = client.getsockname()[1]
-                if self._door:
+                if isinstance(self._entrance, Door):
                     client.settimeout(_GREETING_SECONDS)
-                    route, port = self._door.arrival(client)
+                    route, port = self._entrance.arrival(client)
                     client.settimeout(None)
                 if route.way in (Way.PROXY, Way.DIRECT):
-                    self._proxy(client, self._dialer, Endpoint(route.host, port) if route.host else None)
+                    direct = Endpoint(route.host, port) if route.host else None
+                    self._proxy(client, self._router.dialer, direct)
                 elif route.way is Way.HOST_PORT:
                     self._reach_host(client, port)
                 elif route.way is Way.RESOLVER:
@@ -169,13 +142,14 @@ class Connections:
         raise ConnectionRefusedError
 
     def _socket_inside(self, family: int) -> socket.socket:
-        return socket.socket(fileno=self._lend(family, socket.SOCK_STREAM).detach())
+        assert isinstance(self._entrance, Inside)  # behind a door, nothing is published
+        return socket.socket(fileno=self._entrance.make_socket(family, socket.SOCK_STREAM).detach())
 
     def _resolve(self, client: socket.socket) -> None:
         """Over TCP, each message has its length in front."""
         with client.makefile("rb") as questions:
             while length := int.from_bytes(questions.read(2)):
-                self._ask(
+                self._router.answer(
                     questions.read(length), lambda reply: client.sendall(len(reply).to_bytes(2) + reply)
                 )
 

@@ -9,13 +9,58 @@ import fcntl
 import os
 import re
 from _socket import AF_INET, AF_INET6, SO_REUSEADDR, SOL_SOCKET, socket
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.network.route import Route, Way
 
 _LISTENING = rb":([0-9A-F]{4}) [0:]+ 0A "
 _LISTENERS_COME_FIRST = 1 << 15
 
 
-class Publication:
+class PublishedPorts:
+    """One command's. `claims` starts the names of the files by which commands take turns."""
+
+    def __init__(self, claims: str, warn: Callable[[str], None]) -> None:
+        self._claims = claims
+        self._warn = warn
+        self._held: set[int] = set()
+        self._publications: dict[int, _Publication] = {}
+
+    @property
+    def routes(self) -> dict[int, Route]:
+        listeners = (listener for each in self._publications.values() for listener in each.listeners)
+        return dict.fromkeys(listeners, Route(Way.PUBLISHED))
+
+    def hold(self, ports: Iterable[int]) -> None:
+        """Take them now, and keep them to the end."""
+        for port in dict.fromkeys(ports):
+            try:
+                self._publications[port] = _Publication(port, self._claims)
+            except OSError as error:
+                cause = "Address already in use" if isinstance(error, BlockingIOError) else error.strerror
+                raise SandboxError(f"Cannot publish port {port}: {cause}. Nothing was run.") from None
+            self._held.add(port)
+
+    def follow_servers(self, ports: Iterable[int], process: int) -> None:
+        """Publish those on which something listens in the network namespace of `process`."""
+        served = _listened_on(process).intersection(ports)
+        for port in self._publications.keys() - served - self._held:
+            self._publications.pop(port).close()
+        for port in served - self._publications.keys():
+            try:
+                self._publications[port] = _Publication(port, self._claims)
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                self._warn(f"Port {port} is not published, since the host cannot offer it: {error.strerror}.")
+
+    def close(self) -> None:
+        while self._publications:
+            self._publications.popitem()[1].close()
+
+
+class _Publication:
     """Raises OSError if the port is taken: BlockingIOError if another of the project's commands has it."""
 
     def __init__(self, port: int, claims: str) -> None:
@@ -47,8 +92,7 @@ class Publication:
             os.close(descriptor)
 
 
-def listened_on(ports: Iterable[int], process: int) -> set[int]:
-    """Those of the ports on which something listens in the network namespace of `process`."""
+def _listened_on(process: int) -> set[int]:
     found: set[int] = set()
     for table in ("tcp", "tcp6"):
         try:
@@ -58,4 +102,4 @@ def listened_on(ports: Iterable[int], process: int) -> set[int]:
                 )
         except OSError:
             continue
-    return found.intersection(ports)
+    return found
