@@ -76,6 +76,24 @@ def test_hosts_and_ports_take_effect_in_a_running_command(either, allow, echo):
     assert process.wait(60).stdout == "closed\n"
 
 
+@pytest.mark.parametrize("rule", [0, 1], ids=["name", "address"])
+def test_a_host_that_is_taken_back_is_refused_on_a_kept_alive_connection(either, allow, web, rule):
+    server = web()
+    allow("host", *server.rules)
+    code = f"""
+        import http.client, os, time
+        proxy = http.client.HTTPConnection(os.environ["http_proxy"].removeprefix("http://"))
+        url = "http://{server.rules[0]}/"
+        while proxy.request("GET", url) or (reply := proxy.getresponse()).status == 200:
+            reply.read(), time.sleep(0.02)
+        print(reply.status)
+    """
+    process = either.sandbox.start(either.python(code), text=True)
+    either.until(lambda: len(server.requests) > 1)
+    allow("--remove", "host", server.rules[rule])
+    assert (process.wait(20).stdout, len(server.lines)) == ("403\n", 1)
+
+
 @needs("curl")
 def test_a_running_server_stays_in_reach_and_can_be_published(either, allow):
     with socket.create_server(("127.0.0.1", 0)) as free:

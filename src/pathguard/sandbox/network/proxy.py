@@ -13,7 +13,7 @@ import h11
 from pathguard.guard.refusal import Caution, Verdict
 from pathguard.policy.hosts import Endpoint, HostError, parse_endpoint
 from pathguard.sandbox.network import peer, websocket
-from pathguard.sandbox.network.decision import Refused
+from pathguard.sandbox.network.decision import HostPolicy, Refused
 from pathguard.sandbox.network.dialer import Dialer, Line
 from pathguard.sandbox.network.exchange import Exchange
 from pathguard.sandbox.network.failure import Failure
@@ -47,6 +47,7 @@ class ProxySession:
         self._tunnel: Endpoint | None = None  # set when the HTTP inside a tunnel is read
         self._ends_tls = False
         self._origin: Origin | None = None
+        self._dialled_under: HostPolicy | None = None
         self._is_head_request = False
 
     def serve(self, direct: Endpoint | None = None) -> None:
@@ -133,10 +134,18 @@ class ProxySession:
 
     def _dial(self, endpoint: Endpoint, *, is_tunnel: bool) -> Line:
         self._drop_origin()
+        self._dialled_under = self._dialer.policy
         line = self._dialer.dial(endpoint, is_tunnel=is_tunnel)
         self._track(line.socket)
         self._origin = Origin(endpoint, line, is_tunnel=is_tunnel)
         return line
+
+    def _can_reuse_origin(self, endpoint: Endpoint) -> bool:
+        """Not once the grants have changed, since dialling is what judges the name and the address."""
+        is_judged = self._dialled_under is self._dialer.policy
+        return bool(
+            self._origin and self._origin.endpoint == endpoint and is_judged and self._origin.is_idle()
+        )
 
     def _drop_origin(self) -> None:
         if self._origin:
@@ -147,8 +156,7 @@ class ProxySession:
         self._report(Caution(False, "network", str(endpoint), None, message))
 
     def _forward(self, request: h11.Request, endpoint: Endpoint, host: bytes, path: bytes) -> None:
-        is_reused = bool(self._origin and self._origin.endpoint == endpoint and self._origin.is_idle())
-        if not is_reused:
+        if not (is_reused := self._can_reuse_origin(endpoint)):
             line = self._dial(endpoint, is_tunnel=self._ends_tls)
             if self._ends_tls:
                 through_upstream(endpoint, line)
