@@ -75,8 +75,8 @@ class Site(Handler):
         packed = gzip.compress(self.echo)
         self.stream((bytes([byte]) for byte in packed), ("Content-Encoding", "gzip"))
 
-    def open_brotli(self):
-        self.reply(self.echo, 200, ("Content-Encoding", "br"))
+    def open_encoded(self):
+        self.reply(self.echo, 200, ("Content-Encoding", self.path.rpartition("/")[2]))
 
     def open_malformed(self):
         self.wfile.write(self.echo + b"\r\n\r\n")

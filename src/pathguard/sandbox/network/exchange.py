@@ -11,7 +11,9 @@ from pathguard.sandbox.network.peer import Headers
 from pathguard.sandbox.network.scrubbing import GzipScrubber, Replacements, Scrubber, replacements_for
 from pathguard.sandbox.secrets.wallet import Secret
 
-_UNREADABLE_ENCODINGS = rb"br|zstd|deflate|compress|dc[bz]|gzip.*gzip"
+# Besides the standard's own word, what servers put in Content-Encoding for a body that is as it was.
+_NO_ENCODING = rb"|identity|none|binary|[78]bit|utf-?8|aws-chunked"
+_GZIP = ([b"gzip"], [b"x-gzip"])
 
 
 class Reply(NamedTuple):
@@ -44,8 +46,11 @@ class Exchange:
         dropped = [b"accept-encoding", b"sec-websocket-extensions"]
         if not all(value.lower() == b"websocket" for name, value in headers if name.lower() == b"upgrade"):
             dropped += [b"upgrade", b"connection", b"http2-settings"]
+        # The proxy itself acts on a length, so a command could measure a value of digits by it.
         kept = [
-            (name, self._reveal(value, is_private)) for name, value in headers if name.lower() not in dropped
+            (name, value if name.lower() == b"content-length" else self._reveal(value, is_private))
+            for name, value in headers
+            if name.lower() not in dropped
         ]
         return [
             *kept,
@@ -89,13 +94,13 @@ class Exchange:
     def reply(self, reason: bytes, headers: Headers, *, has_body: bool) -> Reply:
         plain = self.scrubber()
         reason = plain.whole(reason)
-        encoding = b",".join(value.lower() for name, value in headers if name.lower() == b"content-encoding")
+        encodings = _encodings_in(headers) if has_body else []
         headers = [(plain.whole(name), plain.whole(value)) for name, value in headers]
-        if has_body and re.search(_UNREADABLE_ENCODINGS, encoding):
+        if encodings and encodings not in _GZIP:
             message = f"{self._endpoint} has a secret, and its reply's encoding cannot be checked."
             self._warn(message)
             raise Failure(502, message)
-        if not (has_body and b"gzip" in encoding):
+        if not encodings:
             return Reply(reason, headers, plain)
         if not self._takes_gzip:
             self._warn(
@@ -103,3 +108,8 @@ class Exchange:
             )
         unsized = [(name, value) for name, value in headers if name.lower() != b"content-length"]
         return Reply(reason, unsized, GzipScrubber(plain))
+
+
+def _encodings_in(headers: Headers) -> list[bytes]:
+    listed = b",".join(value.lower() for name, value in headers if name.lower() == b"content-encoding")
+    return [each for each in map(bytes.strip, listed.split(b",")) if not re.fullmatch(_NO_ENCODING, each)]

@@ -43,10 +43,12 @@ class Forwarding:
             if request.method.upper() == b"TRACE":  # its answer would show the upstream's credentials
                 raise Failure(405, "TRACE is not passed to an upstream proxy.")
             path, headers = b"http://" + host + path, headers + upstream.headers
+        try:
+            head = h11.Request(method=request.method, target=path, headers=[(b"Host", host), *headers])
+        except h11.LocalProtocolError:  # it quotes the header, which may hold a real value by now
+            raise Failure(400, "A header of the request cannot be sent, with its secret in it.") from None
         self._client.invite_body()
-        self._send_request(
-            h11.Request(method=request.method, target=path, headers=[(b"Host", host), *headers])
-        )
+        self._send_request(head)
         try:
             self._return_response(is_head_request=request.method == b"HEAD")
         except zlib.error:

@@ -54,6 +54,8 @@ class Scrubber:
         self._most_held = max(map(len, replacements), default=1) - 1
         is_plain = not b"".join(replacements).translate(None, _IN_TOKENS)
         self._alphabet = _IN_TOKENS if is_plain else _IN_PASSWORDS
+        # Both as they came. A value that is replaced too early would hide a longer one that starts with it.
+        self._sent = b""  # the last bytes, in which a value that goes on may have begun
         self._held = b""
 
     def whole(self, data: bytes) -> bytes:
@@ -62,13 +64,17 @@ class Scrubber:
         return data
 
     def feed(self, piece: bytes) -> Iterator[bytes]:
-        data = self.whole(self._held + piece)
-        tail = data[max(0, len(data) - self._most_held) :]
+        data = self._sent + self._held + piece
+        start = len(self._sent)
+        tail = data[max(start, len(data) - self._most_held) :]
         self._held = tail[len(tail.rstrip(self._alphabet)) :]
-        yield data[: len(data) - len(self._held)]
+        end = len(data) - len(self._held)
+        self._sent = data[max(0, end - self._most_held) : end]
+        yield self.whole(data)[start:end]
 
     def finish(self) -> bytes:
-        rest, self._held = self._held, b""
+        rest = self.whole(self._sent + self._held)[len(self._sent) :]
+        self._sent = self._held = b""
         return rest
 
 

@@ -34,7 +34,9 @@ def test_it_is_in_no_variable_file_or_process(either, site, monkeypatch):
     either.build(f".env = TOKEN={TOKEN}\nsub/.env = OTHER=x{TOKEN}")
     server, command = site(), ["sh", "-c", EVERYWHERE, TOKEN]
     either.open(env="*", dotenv="*")
-    assert either.run(command).stdout.count(HIDDEN) >= 5
+    exposed = either.run(command).stdout
+    places = f"\nTOKEN={TOKEN}\n", f"\0ALIAS=Bearer {TOKEN}\0", f"\0{TOKEN}\0", f"OTHER=x{TOKEN}"
+    assert [place for place in places if place not in f"\n{exposed}"] == []
     either.open(env="*", dotenv="*", secrets={"TOKEN": server.host})
     seen = either.run(command).stdout
     assert "ALIAS=Bearer ghp_" in seen and "OTHER=xghp_" in seen
@@ -50,7 +52,9 @@ def test_the_authoritys_key_stays_outside(either, trusted, home):
     assert key not in either.run(f"{EVERYWHERE}\ncat {file}").stdout
 
 
-@pytest.mark.parametrize("page", ["echo -i", "bytewise", "gzip --compressed", "gzip | gunzip", "spelt"])
+@pytest.mark.parametrize(
+    "page", ["echo -i", "bytewise", "gzip --compressed", "gzip | gunzip", "spelt", "encoded/UTF-8"]
+)
 def test_an_echo_gives_the_stand_in(either, site, page):
     server = site()
     exposed, guarded = both_ways(either, server, f"{CURL} {server.url}/{page}")
@@ -76,7 +80,7 @@ def test_an_echo_of_basic_authentication_now_or_later(either, trusted, user):
     assert real in json.dumps(trusted.requests) and real[16:-8] not in later
 
 
-@pytest.mark.parametrize("page", ["brotli", "malformed"])
+@pytest.mark.parametrize("page", ["encoded/br", "encoded/xz", "malformed"])
 def test_a_reply_that_cannot_be_checked_is_withheld(either, site, page):
     server = site()
     exposed, guarded = both_ways(either, server, f"{CURL} -i --http0.9 {server.url}/{page}")

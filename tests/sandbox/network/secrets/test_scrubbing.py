@@ -21,6 +21,12 @@ def test_a_stream_is_scrubbed_as_a_whole_would_be(text, size):
     assert b"".join(through(Scrubber({VALUE: STAND_IN}), text, size)) == text.replace(VALUE, STAND_IN)
 
 
+@given(texts, sizes)
+def test_a_value_that_starts_with_another_is_replaced_whole(text, size):
+    replacements = {VALUE[:8]: b"z" * 8, VALUE: STAND_IN}
+    assert b"".join(through(Scrubber(replacements), text, size)) == Scrubber(replacements).whole(text)
+
+
 @given(texts, texts, sizes)
 def test_so_is_a_gzip_stream(first, second, size):
     pieces = through(
