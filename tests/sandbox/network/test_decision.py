@@ -60,6 +60,8 @@ def test_a_refused_name_is_never_looked_up(authority, flag):
     trial = Trial("a.test", [PUBLIC])
     assert f"`pathguard allow host {flag}" in trial.refusal(authority)
     assert trial.asked == []
+    allowed = Trial(authority, [PUBLIC])
+    assert allowed.dial(authority) and allowed.asked == [authority.partition(":")[0]]
 
 
 @pytest.mark.parametrize("address", SPECIAL)
@@ -76,6 +78,7 @@ def test_an_address_is_named_for_its_ports_only():
 
 def test_only_a_checked_address_is_dialled():
     assert Trial("*", ["10.0.0.1", PUBLIC]).dial() == [(PUBLIC, 443)]
+    assert Trial("* 10.0.0.1", ["10.0.0.1", PUBLIC]).dial() == [("10.0.0.1", 443)]
 
 
 def test_an_answer_that_changes():

@@ -67,6 +67,8 @@ def test_a_name_that_leads_to_a_private_address_is_refused(either, echo):
     done = either.run(either.python(ECHO, "good.test", server.port))
     assert (done.returncode, server.lines) == (1, [])
     assert "a local or private address" in messages(done)
+    either.open(hosts=server.rules)
+    assert either.ok(either.python(ECHO, "good.test", server.port)) == "b'hello'\n"
 
 
 def test_an_address_that_no_rule_names_is_closed_and_named(either, echo):

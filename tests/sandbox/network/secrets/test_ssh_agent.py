@@ -1,6 +1,8 @@
 """Commands may list the keys in the user's ssh agent and sign with them, and do nothing else there."""
 
+import socket
 import subprocess
+import threading
 
 import pytest
 
@@ -11,8 +13,8 @@ pytestmark = needs("ssh-agent", "ssh-add")
 
 @pytest.fixture
 def agent(either, home, monkeypatch):
-    monkeypatch.setenv("SSH_AUTH_SOCK", str(socket := either.top / "agent"))
-    with subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL) as process:
+    monkeypatch.setenv("SSH_AUTH_SOCK", str(path := either.top / "agent"))
+    with subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.DEVNULL) as process:
         try:
             either.until(lambda: subprocess.run(["ssh-add", "-l"], capture_output=True).returncode == 1)
             (home / ".ssh").mkdir()
@@ -20,7 +22,7 @@ def agent(either, home, monkeypatch):
             either.unconfined(
                 "ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && ssh-add -q ~/.ssh/id_ed25519"
             )
-            yield socket
+            yield path
         finally:
             process.terminate()
 
@@ -35,14 +37,52 @@ def test_keys_are_listed_and_sign_with_no_key_file(either, agent):
 @pytest.mark.parametrize(
     "grant", [{"ssh_agent": True}, {"sockets": "$SSH_AUTH_SOCK"}], ids=["switch", "socket"]
 )
-@pytest.mark.parametrize("command", ["ssh-add -D", "ssh-add other", "ssh-add -d listed.pub"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ssh-add -D",
+        "ssh-add other",
+        "ssh-add -d listed.pub",
+        "env SSH_ASKPASS=./password SSH_ASKPASS_REQUIRE=force ssh-add -x",
+    ],
+    ids=["remove all", "add", "remove", "lock"],
+)
 def test_the_agent_cannot_be_changed(either, agent, grant, command):
     before = either.unconfined("ssh-keygen -q -t ed25519 -N '' -f other; ssh-add -L | tee listed.pub")
+    either.unconfined("printf '#!/bin/sh\\necho word' >password; chmod +x password")
     either.open(**grant)
     result = either.run(f"{command} || SSH_AUTH_SOCK={agent} {command}")
     assert result.returncode and "may only list its keys and sign" in result.denials[0].message
     assert either.unconfined("ssh-add -L") == before
     assert either.unconfined(f"{command}; ssh-add -L; true") != before
+
+
+def test_only_listing_and_signing_reach_the_agent(either, monkeypatch):
+    """Of every kind of request there can be, such as the one that loads a library."""
+    heard = []
+
+    def listen(listener):
+        for _ in range(2):
+            with listener.accept()[0] as line:
+                while message := line.recv(5, socket.MSG_WAITALL):
+                    heard.append(message[4])
+                    line.sendall(b"\0\0\0\1\6")
+
+    code = """
+        import os, socket
+        (line := socket.socket(socket.AF_UNIX)).connect(os.environ["SSH_AUTH_SOCK"])
+        for kind in range(256):
+            line.sendall(bytes([0, 0, 0, 1, kind])), line.recv(5, socket.MSG_WAITALL)
+    """
+    monkeypatch.setenv("SSH_AUTH_SOCK", path := str(either.top / "agent"))
+    with socket.create_server(path, family=socket.AF_UNIX) as listener:
+        listener.settimeout(60)
+        (thread := threading.Thread(target=listen, args=[listener])).start()
+        either.open(ssh_agent=True)
+        assert either.run(either.python(code)).returncode == 0
+        either.unconfined(either.python(code))
+        thread.join()
+    assert heard == [11, 13, *range(256)]
 
 
 def test_without_an_agent_the_cure_is_named(either, monkeypatch):
