@@ -96,6 +96,15 @@ def test_an_ordinary_setting_is_not_taken_for_a_credential(either, name, value):
     assert either.ok(["git", "config", name]) == f"{value}\n"
 
 
+def test_missing_credentials_are_not_blamed_for_the_proxys_refusal(either, configure):
+    configure("[credential]\nhelper = store")
+    (denial,) = either.run("git ls-remote https://bad.test/a.git").denials
+    assert "Refused to connect to bad.test" in denial.message
+    failing = "git config user.name; echo 'fatal: {}'; false".format
+    assert "none of the user's credentials" in messages(either.run(failing("returned error: 403")))
+    assert messages(either.run(failing("bad object 14031"))) == ""
+
+
 def test_a_commit_with_a_trailer(either):
     either.ok("git init -q; git commit -q --allow-empty -m x --trailer a:b")
     assert "a: b" in either.unconfined("git log")

@@ -5,6 +5,7 @@ and the ports that refused it. Most commands leave none, so the code that weighs
 """
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from pathguard.guard.gate import Gate
@@ -16,16 +17,9 @@ from pathguard.sandbox.view.standins import Remark, StandIn, When
 
 # A command that succeeds may still have failed at something: behind a pipe, or in an interactive shell.
 _TROUBLE = (b"denied", b"no such file", b"read-only", b"refused", b"not permitted", b"could not", b"fatal: ")
-_FAILED_LOGINS = (
-    b"401",
-    b"403",
-    b"404",
-    b"auth",
-    b"credential",
-    b"password",
-    b"username",
-    b"no matching dist",
-)
+_FAILED_LOGIN = rb"(?<![0-9])40[14](?![0-9])|auth|credential|password|username"
+# These are also what a program says when the proxy has refused it.
+_FAILED_LOGIN_OR_REFUSAL = rb"(?<![0-9])403(?![0-9])|no matching dist"
 _LATEST_LINES = 5  # of a terminal's output: an error, and the prompt that follows it
 
 
@@ -89,12 +83,18 @@ class Explainer:
     def finish(self, outputs: Sequence[Pump], *, has_failed: bool) -> None:
         self._explain(b"\n".join(output.progress.tail for output in outputs), has_failed=has_failed)
 
+    def _shows_a_failed_login(self, lowered: bytes) -> bool:
+        if re.search(_FAILED_LOGIN, lowered):
+            return True
+        was_refused = any(each.reason == "network" and each.kind == "refused" for each in self._reported)
+        return not was_refused and re.search(_FAILED_LOGIN_OR_REFUSAL, lowered) is not None
+
     def _explain(self, output: bytes, *, has_failed: bool) -> None:
         for usual, moved in self._moved.items():  # a cure must name the user's own path
             output = output.replace(os.fsencode(f"{moved}/"), os.fsencode(f"{usual}/"))
         lowered = output.lower()
         is_troubled = has_failed or any(word in lowered for word in _TROUBLE)
-        has_failed_login = is_troubled and any(word in lowered for word in _FAILED_LOGINS)
+        has_failed_login = is_troubled and bool(self._held) and self._shows_a_failed_login(lowered)
         found = [
             each for when, each in self._held if (has_failed if when is When.FAILURE else has_failed_login)
         ]
