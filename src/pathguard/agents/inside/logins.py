@@ -85,7 +85,11 @@ class Login(Secret):
 
     def claims(self, endpoint: Endpoint, target: bytes) -> bool:
         path = unquote(unquote(target.decode("latin-1").partition("?")[0])).lower()
-        if self.watches(endpoint) and path == self._token_path:
+        # Servers differ in which spellings of a path they take for the same.
+        if (
+            self.watches(endpoint)
+            and os.path.normpath(re.sub(r"[;#][^/]*|/(?=/)", "", path)) == self._token_path
+        ):
             return True
         return bool(self._oauth.minting) and self.is_for(endpoint) and self._oauth.minting in path
 
@@ -99,10 +103,12 @@ class Login(Secret):
                 return failure
             self.follow()
         self._last_used = self._tokens.access
-        access, refresh, identity, seconds_left, scope = self._stand_ins()
-        reply = {"access_token": access, "refresh_token": refresh, "token_type": "Bearer"}
-        optional = {name: value for name, value in (("id_token", identity), ("scope", scope)) if value}
-        return Answer(200, json.dumps({**reply, **optional, "expires_in": seconds_left}).encode())
+        tokens = self._stand_ins()
+        reply = {"access_token": tokens.access, "refresh_token": tokens.refresh, "token_type": "Bearer"}
+        optional = {
+            name: value for name, value in (("id_token", tokens.identity), ("scope", tokens.scope)) if value
+        }
+        return Answer(200, json.dumps({**reply, **optional, "expires_in": tokens.seconds_left}).encode())
 
     def _refresh(self, call: Call, fields: dict[str, str], is_json: bool) -> Answer | None:
         from pathguard.agents.inside import refresh

@@ -13,6 +13,7 @@ import pickle
 import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -90,7 +91,7 @@ def _turn(job: Job) -> Iterator[None]:
             file = os.open(Lock.FLOCK.value, os.O_RDWR | os.O_CREAT, 0o600, dir_fd=folder)
             fcntl.flock(held.enter_context(Owned(file)), fcntl.LOCK_EX)
         elif job.oauth.lock is Lock.FOLDER and _make_lock_folder(folder):
-            held.callback(_remove_lock_folder, folder)
+            held.enter_context(_holding_lock_folder(folder))
         yield
 
 
@@ -106,9 +107,24 @@ def _make_lock_folder(folder: int) -> bool:
         time.sleep(0.05)
 
 
-def _remove_lock_folder(folder: int) -> None:
-    with suppress(OSError):
-        os.rmdir(Lock.FOLDER.value, dir_fd=folder)
+@contextmanager
+def _holding_lock_folder(folder: int) -> Iterator[None]:
+    """It is touched meanwhile, or behind a slow server it would be taken for abandoned."""
+    is_done = threading.Event()
+
+    def touch() -> None:
+        while not is_done.wait(_STALE_LOCK_SECONDS / 4):
+            with suppress(OSError):
+                os.utime(Lock.FOLDER.value, dir_fd=folder, follow_symlinks=False)
+
+    (toucher := threading.Thread(target=touch)).start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        toucher.join()
+        with suppress(OSError):
+            os.rmdir(Lock.FOLDER.value, dir_fd=folder)
 
 
 def _refresh(job: Job, line: socket.socket) -> Answer | None:

@@ -7,6 +7,7 @@ from pathguard.agents.inside import documents
 from pathguard.agents.inside.documents import Document
 from pathguard.agents.inside.model import OAuth
 from pathguard.base.settings_files import read_or_empty
+from pathguard.sandbox.secrets.shapes import objection_to
 
 _MARGIN_SECONDS = 300  # agents refresh about this long before the end
 _USUAL_SECONDS = 3600
@@ -21,7 +22,7 @@ class Tokens(NamedTuple):
     access: str
     refresh: str
     identity: str
-    seconds_left: int
+    expiry: float | None  # in seconds since the epoch
     scope: str
 
     @classmethod
@@ -34,22 +35,22 @@ class Tokens(NamedTuple):
             access,
             refresh,
             identity,
-            lifetime(
-                expiry / 1000 - time.time()
-                if isinstance(expiry, int | float) and abs(expiry) < 1e20
-                else None
-            ),
+            expiry / 1000 if isinstance(expiry, int | float) and abs(expiry) < 1e20 else None,
             " ".join(map(str, scope)) if isinstance(scope, list) else str(scope or ""),
         )
 
     @classmethod
     def read(cls, path: str, oauth: OAuth) -> "Tokens | None":
-        """None if the user has logged out, or their agent is in the middle of writing the file."""
+        """None if the user has logged out, or the file holds no usable token for the moment."""
         try:
             tokens = cls.of(documents.parse(path, read_or_empty(path)), oauth)
         except documents.Malformed:
             return None
-        return tokens if tokens.access else None
+        return None if objection_to(tokens.access) else tokens
+
+    @property
+    def seconds_left(self) -> int:
+        return lifetime(None if self.expiry is None else self.expiry - time.time())
 
     def replaces(self, stale: str) -> bool:
         """Whether another party has refreshed since that access token was used."""
