@@ -334,6 +334,53 @@ def test_a_gateways_variables_and_a_local_models_word_for_a_key(user, monkeypatc
     assert user.runs("claude", "echo $ANTHROPIC_AUTH_TOKEN lmstudio").stdout == "lmstudio lmstudio\n"
 
 
+def test_a_keys_file_is_found_beside_the_settings_and_not_in_the_project(user):
+    user.has(".config/opencode/opencode.json", {"provider": {"groq": {"options": {"apiKey": "{file:key}"}}}})
+    user.has(".config/opencode/key", f"gsk_{REAL}\n")
+    user.bench.build("key = hf_planted-by-an-agent")
+    seen = user.runs("opencode", "cat ~/.config/opencode/opencode.json").stdout
+    assert '"apiKey": "gsk_' in seen and REAL not in seen
+
+
+def test_a_settings_folder_behind_a_link_is_too_wide_to_show(keyed):
+    keyed.has("dotfiles/hook.py", "shown "), keyed.has("dotfiles/other.py", "hidden")
+    (keyed.home / ".config").symlink_to("dotfiles")
+    keyed.has(".claude/settings.json", {"statusLine": {"command": "python3 ~/.config/hook.py"}})
+    assert keyed.runs("claude", "cat ~/dotfiles/*.py").stdout == "shown "
+
+
+class TestClaudesSettingsFlag:
+    @staticmethod
+    def gets(user, *words):
+        """Its arguments, less the last, and the host that its key is for."""
+        done = user.bench.cli(
+            "agent", "claude", *words, 'printf "%s\\n" "$@" | sed \\$d; echo $ANTHROPIC_BASE_URL'
+        )
+        assert done.returncode == 0, done
+        flag, *others, host = done.stdout.splitlines()
+        return json.loads(flag.removeprefix("--settings=")), others, host
+
+    def test_without_one_it_turns_the_agents_sandbox_off(self, keyed):
+        assert self.gets(keyed, "-p") == ({"sandbox": {"enabled": False}}, ["-p"], "")
+
+    @pytest.mark.parametrize("place", ["argument", "home", "project"])
+    def test_the_users_own_are_kept_and_only_those_move_the_key(self, keyed, place):
+        variables = {"ANTHROPIC_BASE_URL": "https://x.example", "DB_PASSWORD": REAL}
+        text = json.dumps({"sandbox": {"enabled": True, "other": 1}, "env": variables})
+        keyed.bench.build(f"mine.json = {text}")
+        value = {"argument": text, "home": keyed.has("mine.json", text), "project": "mine.json"}[place]
+        settings, others, host = self.gets(keyed, "--settings={}", "-p", "--settings", str(value))
+        assert (settings["sandbox"], others) == ({"enabled": False, "other": 1}, ["-p"])
+        is_users = place != "project"
+        assert (host == "https://x.example", settings["env"]["DB_PASSWORD"] != REAL) == (is_users, is_users)
+
+    @pytest.mark.parametrize("value", ["link.json", ".env", "none.json", "", '{"a": '])
+    def test_what_is_out_of_reach_or_malformed_runs_nothing(self, keyed, value):
+        keyed.bench.build(f".env = {{}}\nlink.json -> {keyed.has('private.json', {'a': REAL})}")
+        done = keyed.bench.cli("agent", "claude", "--settings", value, 'echo "$@"')
+        assert (done.returncode, done.stdout) == (125, "") and "--settings" in done.stderr
+
+
 def test_a_key_that_comes_from_a_helper(user):
     user.has(".claude/settings.json", {"apiKeyHelper": "pass key"})
     user.has(".claude/.credentials.json", LOGIN)

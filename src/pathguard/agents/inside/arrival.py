@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import pathguard
-from pathguard.agents.inside import documents, settings, variables
+from pathguard.agents.inside import documents, flagged, settings, variables
 from pathguard.agents.inside.credentials import Credentials
 from pathguard.agents.inside.model import AgentError, File, Profile
 from pathguard.agents.inside.places import Places
@@ -39,7 +39,7 @@ class Arrival:
         self.profile = profile
         self.places = places = Places(profile)
         self.notices: list[str] = []
-        self.argv = _command(profile, arguments)
+        self._program = _program(profile, arguments)
         self._layers = layers
         self._roots = [root.path for root in (*layers.roots, *layers.files)]
         self._writable = [root.path for root in (*layers.roots, *layers.files) if root.writable]
@@ -47,10 +47,17 @@ class Arrival:
         self._require_folders_outside_the_roots()
 
         originals = list(settings.load_all(profile, places, layers.project))
+        if flag := profile.settings_flag:
+            given, arguments = flagged.take(flag, arguments, layers)
+            originals += [given] * given.file.is_users  # the agent can read the project's as they are
         environment = variables.as_outside(profile, places, originals, layers)
         self._providers = Providers(profile, originals, environment)
-        self._credentials = credentials = Credentials(profile, layers, environment, self._providers)
+        self._credentials = credentials = Credentials(profile, places, layers, environment, self._providers)
         self._copies = self._conceal(originals)
+        if flag:
+            document = (self._copies.pop() if given.file.is_users else given).document
+            arguments = [flagged.argument(flag, document), *arguments]
+        self.argv = [self._program, *profile.arguments, *arguments]
         self._require_a_login(originals)
         fixed = {**profile.variables, **places.variables, **credentials.variables}
         others = {name: value for name, value in environment.items() if name not in fixed}
@@ -58,7 +65,8 @@ class Arrival:
 
         shown = self._shown(originals)
         self.guest = Guest(self._lodging(shown), credentials.wallet)
-        sources = [*(each.source for each in originals), *map(places.of, filter(None, [profile.env_file]))]
+        sources = [each.source for each in originals if os.path.isabs(each.source)]
+        sources += map(places.of, filter(None, [profile.env_file]))
         self.layers = self._with_own_layer([*shown.paths, *shown.links, *sources], shown.paths)
         self._note_credentials(sources)
 
@@ -145,7 +153,7 @@ class Arrival:
             self.profile.name,
             {folder: self.places.in_state(label) for label, folder in self.places.folders.items()},
             [*shown.paths, os.path.dirname(pathguard.__file__)],
-            [self.argv[0], sys.executable, *shown.programs],
+            [self._program, sys.executable, *shown.programs],
             shown.covers,
             self.places.variables,
         )
@@ -221,14 +229,14 @@ def _some_of(names: list[str]) -> str:
     return ", ".join(map(quoted, names[:_MOST_NAMED])) + " and more" * (len(names) > _MOST_NAMED)
 
 
-def _command(profile: Profile, arguments: list[str]) -> list[str]:
+def _program(profile: Profile, arguments: list[str]) -> str:
     if profile.own_sandbox and re.search(profile.own_sandbox, "\0".join(arguments)):
         raise AgentError(
             f"{profile.title}'s own sandbox cannot start inside pathguard's. Leave that flag out. "
             "To let it change nothing, give pathguard --read-only."
         )
     if program := find_program(profile.name, ()):  # it may lie in the project, since it runs inside
-        return [program, *profile.arguments, *arguments]
+        return program
     raise AgentError(
         f"{profile.title} is not installed: there is no {quoted(profile.name)} on PATH. "
         f"Install it, as with `npm install -g {profile.package}`."

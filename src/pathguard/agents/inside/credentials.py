@@ -8,6 +8,7 @@ from functools import partial
 from pathguard.agents.inside import documents, spotting
 from pathguard.agents.inside.documents import Document, Value
 from pathguard.agents.inside.model import AgentError, File, Profile, Service
+from pathguard.agents.inside.places import Places
 from pathguard.agents.inside.providers import Providers
 from pathguard.base.settings_files import read_or_empty
 from pathguard.policy.hosts import LOOPBACK_NAMES, Endpoint, endpoint_of, parse_rules
@@ -26,9 +27,15 @@ class Credentials:
     """`environment` is the agent's own, with what its settings add."""
 
     def __init__(
-        self, profile: Profile, layers: Layers, environment: Mapping[str, str], providers: Providers
+        self,
+        profile: Profile,
+        places: Places,
+        layers: Layers,
+        environment: Mapping[str, str],
+        providers: Providers,
     ) -> None:
         self._profile = profile
+        self._places = places
         self._declared = layers.secrets
         self._allowed = allowed_hosts(layers)
         self._environment = environment
@@ -135,9 +142,7 @@ class Credentials:
         if not references:
             scheme, secret = spotting.split_scheme(text)
             if named := re.fullmatch(r"\{file:(.+)\}", secret):
-                secret = (
-                    os.fsdecode(read_or_empty(os.path.expanduser(named[1]))).strip() if file.is_users else ""
-                )
+                secret = self._in_file(file, named[1]) if file.is_users else ""
             return scheme + lend(secret) if secret else text
         # Not for a plugin's file, or its author could have any variable sent to a host of theirs.
         if hosts and file.is_users and not route.endswith(_NAMING_A_URL):
@@ -145,6 +150,11 @@ class Credentials:
         if is_credential:
             return re.sub(r"(?<=:-)[^}]+", lambda default: lend(default[0]), text)
         return spotting.replaced_in(route, text, partial(self._withhold, route))
+
+    def _in_file(self, naming: File, path: str) -> str:
+        """A relative path starts at the file that names it, and never in the project."""
+        folder = os.path.dirname(self._places.of_file(naming))
+        return os.fsdecode(read_or_empty(os.path.join(folder, os.path.expanduser(path)))).strip()
 
     def _destination(self, file: File, route: str, url: str) -> tuple[list[Endpoint], bool]:
         """The hosts for what stands there, and whether they are a model's."""

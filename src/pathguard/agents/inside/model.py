@@ -73,6 +73,13 @@ class File(NamedTuple):
     keyring: str = ""  # matches `route=value` if the login is kept elsewhere
 
 
+class Flag(NamedTuple):
+    """Gives settings that outrank every file's, as JSON or by a file's path. Only the last one counts."""
+
+    name: str
+    file: File  # says how to treat them. No copy is written
+
+
 class History(Enum):
     """How the host's files of one project are found."""
 
@@ -94,6 +101,7 @@ class Profile(NamedTuple):
     passed: str  # matches the names of its variables
     variables: Mapping[str, str]
     arguments: tuple[str, ...] = ()  # before the user's
+    settings_flag: Flag | None = None
     env_file: str = ""
     hosts: tuple[str, ...] = ()  # that it needs, and that get no secret
     idle: str = ""  # matches what it tries unasked and works without, which the summary only lists

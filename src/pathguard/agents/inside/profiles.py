@@ -1,6 +1,6 @@
 """Each agent's files, variables and hosts."""
 
-from pathguard.agents.inside.model import File, Folder, History, Lock, OAuth, Profile, Service
+from pathguard.agents.inside.model import File, Flag, Folder, History, Lock, OAuth, Profile, Service
 
 
 def _in(folder: str, names: str) -> tuple[str, ...]:
@@ -14,6 +14,14 @@ _ANTHROPIC = Service(
     "primaryApiKey",
     headers="ANTHROPIC_CUSTOM_HEADERS",
 )
+_CLAUDE_SETTINGS = File(
+    "config/settings.json",
+    helper="apiKeyHelper",
+    paths=r"extraKnownMarketplaces\..+\.source\.path",
+    remembered="skipDangerousModePermissionPrompt|theme|model|effortLevel",
+    forced={"sandbox.enabled": False},
+    variables="env",
+)
 _CLAUDE = Profile(
     "claude",
     "Claude Code",
@@ -26,14 +34,7 @@ _CLAUDE = Profile(
         "themes workflows plugins/cache plugins/marketplaces plugins/repos",
     ),
     files=(
-        File(
-            "config/settings.json",
-            helper="apiKeyHelper",
-            paths=r"extraKnownMarketplaces\..+\.source\.path",
-            remembered="skipDangerousModePermissionPrompt|theme|model|effortLevel",
-            forced={"sandbox.enabled": False},
-            variables="env",
-        ),
+        _CLAUDE_SETTINGS,
         File(
             "config/.claude.json",
             otherwise="~/.claude.json",
@@ -73,8 +74,8 @@ _CLAUDE = Profile(
         "IS_SANDBOX": "1",
         "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
     },
-    # A project's settings could turn it on again, and this outranks them.
-    arguments=('--settings={"sandbox":{"enabled":false}}',),
+    # A project's settings could turn its own sandbox on again, and these outrank them.
+    settings_flag=Flag("--settings", _CLAUDE_SETTINGS),
     idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|raw\.githubusercontent\.com):443",
 )
 

@@ -26,7 +26,7 @@ _ITS_OWN_NOTES = r"\$schema|oauthAccount\..+|.+\.lastUpdated"
 
 class Loaded(NamedTuple):
     file: File
-    source: str
+    source: str  # its path, or else the flag that gave it
     document: Document
 
 

@@ -15,6 +15,7 @@ from pathguard.base.settings_files import read_or_empty
 from pathguard.policy import defaults
 from pathguard.sandbox.view.home.redaction import clean_addresses
 from pathguard.sandbox.view.home.settings import expand
+from pathguard.sandbox.view.home.showing import too_wide_to_show
 from pathguard.sandbox.view.standins import StandIn
 
 _SHELL_SCRIPTS = (".sh", ".bash")
@@ -37,12 +38,7 @@ class Shown:
     ) -> None:
         self._conceal = conceal
         self._avoided = avoided
-        self._too_wide = [
-            home_folder(),
-            *(f"{home_folder()}/{name}" for name in defaults.SHARED_IN_HOME),
-            *avoided,
-            *map(os.path.realpath, own),
-        ]
+        self._too_wide = [*too_wide_to_show(home_folder(), avoided), *map(os.path.realpath, own)]
         self._searched: set[str] = set()
         self.paths: list[str] = []  # as they are spelt
         self.links: list[str] = []  # in those, whether or not what they lead to is shown
@@ -77,7 +73,7 @@ class Shown:
             named = re.findall(r"\{file:(.+?\.(?:md|txt))\}", text) if "prompt" in route else []
             for name in [text] if re.fullmatch(file.paths, route) else named:
                 path = os.path.normpath(os.path.join(os.path.dirname(source), expand(name)))
-                if not innermost(self._avoided, path):
+                if os.path.isabs(path) and not innermost(self._avoided, path):
                     self.add(path)
         for words in _commands(texts):
             for before, word in zip(["", *words], words, strict=False):

@@ -12,6 +12,12 @@ from pathguard.sandbox.view.home.model import Cache, Kept, Situation
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 
 
+def too_wide_to_show(home: str, roots: Iterable[str]) -> list[str]:
+    """No folder that is one of these, or holds one, is shown for a program's sake. `home` is canonical."""
+    shared = (os.path.realpath(f"{home}/{name}") for name in defaults.SHARED_IN_HOME)
+    return [home, "/tmp", *shared, *roots]
+
+
 class Showing:
     """Add the kept folders first, then the caches, and last the toolchains."""
 
@@ -21,8 +27,7 @@ class Showing:
         self.home = os.path.realpath(situation.home)
         self.avoided = [*situation.roots, *situation.untrusted]
         self._never_hidden = [self.home, "/tmp", "/var/tmp", *situation.system]
-        shared = (os.path.realpath(f"{self.home}/{name}") for name in defaults.SHARED_IN_HOME)
-        self.too_wide = [self.home, "/tmp", *shared, *self.avoided]
+        self.too_wide = too_wide_to_show(self.home, self.avoided)
         self.links: dict[str, str] = {}
         self.kept: dict[str, Kept] = {}
         self.caches: dict[str, Cache] = {}
