@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import re
+import shutil
 import sys
 import traceback
 from contextlib import redirect_stderr
@@ -16,7 +17,7 @@ with redirect_stderr(io.StringIO()), atheris.instrument_imports(include=["pathgu
     from fuzz_targets import TARGETS
 
     # These are otherwise imported on first use, which is too late to be instrumented.
-    from pathguard.agents.hooks import invocation, patterns  # noqa: F401
+    from pathguard.agents.hooks import patterns  # noqa: F401
 
 LONGEST_INPUT = 1024
 SECONDS_FOR_ONE_INPUT = 20
@@ -52,40 +53,72 @@ def fuzz(name, folder, seconds):
     atheris.Fuzz()
 
 
-def run(name, folder, seconds):
-    """libFuzzer ends its process, so each target has one. Returns the count of inputs, and the faults."""
-    folder.mkdir()
-    if not (child := os.fork()):
-        try:
-            os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT), 2)
-            fuzz(name, folder, seconds)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(1)
-    status = os.waitpid(child, 0)[1]
+def start(name, folder, seconds):
+    """libFuzzer ends its process, so each target has one, with a scratch folder and a home of its own."""
+    if child := os.fork():
+        return child
+    try:
+        (folder / "home").mkdir(parents=True)
+        os.environ["HOME"] = str(folder / "home")
+        os.dup2(os.open(folder / "log", os.O_WRONLY | os.O_CREAT), 2)
+        fuzz(name, folder, seconds)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def outcome(name, folder, status):
+    """The count of inputs, and the faults."""
     log = (folder / "log").read_text(errors="replace")
     faults = re.findall(r"(?m)^FAULT (.*)", log)
     faults += [f"stopped by {path.read_bytes()!r}" for path in folder.glob("stopped-*")]
+    shutil.rmtree(folder)
     done = re.search(r"#(\d+)\s+DONE\s+cov: (\d+)", log)
     if status or not done:
         return 0, [*faults, f"the fuzzer ended early:\n{log[-1500:]}"]
-    print(f"{name:16}{int(done[1]):10,} inputs{int(done[2]):6,} edges{len(faults):3} faults")
+    print(f"{name:28}{int(done[1]):12,} inputs{int(done[2]):7,} edges{len(faults):3} faults")
     return int(done[1]), faults
 
 
+def positive(text):
+    if (number := int(text)) < 1:  # to libFuzzer, 0 seconds mean no limit
+        raise ValueError
+    return number
+
+
 def main():
+    areas = {name: make.__module__.rpartition(".")[2] for name, (make, _, _) in TARGETS.items()}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seconds", type=int, nargs="?", default=15, help="for each target")
-    parser.add_argument("--only", nargs="+", choices=TARGETS, default=list(TARGETS))
+    parser.add_argument(
+        "seconds", type=positive, nargs="?", default=300, help="for each target (default: 300)"
+    )
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=[*areas, *sorted(set(areas.values()))],
+        metavar="NAME",
+        help="targets or areas",
+    )
+    parser.add_argument("-j", "--jobs", type=positive, default=1, help="how many targets run at once")
+    parser.add_argument("--list", action="store_true", help="name each target and its area")
     options = parser.parse_args()
-    total, failures = 0, []
+    chosen = [name for name, area in areas.items() if not options.only or {name, area} & set(options.only)]
+    if options.list:
+        print("\n".join(f"{areas[name]:10}{name}" for name in chosen))
+        return
+    waiting, running, total, failures = list(chosen), {}, 0, []
     with scratch() as top:
-        for name in options.only:
-            count, faults = run(name, top / name, max(1, options.seconds))  # 0 would mean no limit
+        while waiting or running:
+            if waiting and len(running) < options.jobs:
+                name = waiting.pop(0)
+                running[start(name, top / name, options.seconds)] = name
+                continue
+            child, status = os.wait()
+            count, faults = outcome(name := running.pop(child), top / name, status)
             total += count
             failures += [f"{name}: {fault}" for fault in faults]
-    print(f"{len(options.only)} targets, {total:,} inputs")
+    print(f"{len(chosen)} targets, {total:,} inputs")
     finish(failures)
 
 
