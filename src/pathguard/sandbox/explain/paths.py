@@ -8,7 +8,8 @@ the command's output. That output is untrusted: no answer depends on what exists
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from enum import Enum
+from typing import NamedTuple
 
 from pathguard.base.display import shell_word, without_escape_sequences
 from pathguard.base.locations import home_folder
@@ -28,15 +29,16 @@ MAX_DENIALS = 5
 _MAX_COMPLAINTS = 100
 _LONGEST_LINE = 2000
 
-Symptom = Literal["missing", "forbidden", "frozen", "pinned"]
 
-# Left uncompiled, since most commands succeed.
-_SYMPTOMS: dict[Symptom, str] = {
-    "frozen": r"read-only file ?system|\bEROFS\b",
-    "pinned": r"(?:device or )?resource busy|\bEBUSY\b",
-    "forbidden": r"permission denied|operation not permitted|\bEACCES\b|\bEPERM\b|unsupported file type",
-    "missing": r"no such file|directory nonexistent|\bENOENT\b|cannot find module|(?<=: )not found$",
-}
+class Symptom(Enum):
+    """Each value matches the words for it. Left uncompiled, since most commands succeed."""
+
+    READ_ONLY = r"read-only file ?system|\bEROFS\b"
+    BUSY = r"(?:device or )?resource busy|\bEBUSY\b"
+    FORBIDDEN = r"permission denied|operation not permitted|\bEACCES\b|\bEPERM\b|unsupported file type"
+    MISSING = r"no such file|directory nonexistent|\bENOENT\b|cannot find module|(?<=: )not found$"
+
+
 _QUOTED = r"""(?<!\w)(?:['`]([^']+)'|"([^"]+)"|\u2018([^\u2019]+)\u2019)"""
 _WORDS_BEFORE_PATH = (
     r"(?:cannot|can't|could not|couldn't|unable to|failed to) \w+ "
@@ -79,7 +81,7 @@ def _is_telling(gate: Gate, complaint: _Complaint, verdict: Verdict) -> bool:
     """Programs that succeed also look for files that no machine has. Those are seldom near the user's own."""
     near = (home_folder(), os.path.dirname(gate.project))
     is_near = any(folder != "/" and contains(folder, verdict.path) for folder in near)
-    return complaint.symptom != "missing" or is_near or verdict.reason != "outside"
+    return complaint.symptom is not Symptom.MISSING or is_near or verdict.reason != "outside"
 
 
 def _full_disk(gate: Gate, output: bytes) -> list[Verdict]:
@@ -94,7 +96,7 @@ def _full_disk(gate: Gate, output: bytes) -> list[Verdict]:
 
 def _complaints(output: bytes) -> Iterator[_Complaint]:
     text = without_escape_sequences(os.fsdecode(output[-TAIL_BYTES:]))
-    error = re.compile("|".join(f"(?P<{name}>{words})" for name, words in _SYMPTOMS.items()), re.IGNORECASE)
+    error = re.compile("|".join(f"(?P<{each.name}>{each.value})" for each in Symptom), re.IGNORECASE)
     for line in text.splitlines():
         line = re.sub(r"can't cd to (.*)", r"\1: No such file", line.strip())  # dash gives no cause
         line = re.sub(r"^(/.*) \(from \$GOPATH\)$", r"\1: No such file", line)
@@ -103,7 +105,7 @@ def _complaints(output: bytes) -> Iterator[_Complaint]:
         match = error.search(line) if len(line) <= _LONGEST_LINE else None
         if match is None or (match[0].lower() == "not found" and not re.match(r"\S+: \d+: ", line)):
             continue
-        symptom = next(name for name in _SYMPTOMS if match[name])
+        symptom = next(each for each in Symptom if match[each.name])
         for path in _paths(line, match.start()):
             if not error.search(path):
                 access = _access(symptom, line.replace(path, ""))
@@ -125,9 +127,9 @@ def _paths(line: str, error_at: int) -> list[str]:
 
 
 def _access(symptom: Symptom, words: str) -> Access:
-    if symptom == "pinned":
+    if symptom is Symptom.BUSY:
         return "delete"
-    return "write" if symptom == "frozen" or re.search(_WRITING, words) else "read"
+    return "write" if symptom is Symptom.READ_ONLY or re.search(_WRITING, words) else "read"
 
 
 def _explain(
@@ -142,10 +144,10 @@ def _explain(
     if place.git_folder and verdict.reason in ("protected", "outside") and not commands.protection_of(place):
         return _explain_in_git(place, complaint)
     if verdict.reason == "outside":
-        if contains(gate.rulebook.own.state, verdict.path) and complaint.symptom == "missing":
+        if contains(gate.rulebook.own.state, verdict.path) and complaint.symptom is Symptom.MISSING:
             return None  # under Landlock, the command's own home and /tmp lie there
         return _explain_outside(verdict, complaint, is_visible)
-    if complaint.symptom == "missing":
+    if complaint.symptom is Symptom.MISSING:
         # A name is hidden only by a denied folder above it. Any other is plainly not there.
         folder = gate.run(_verdict, os.path.dirname(verdict.path) + "/", "read")
         return verdict if folder.reason == "denied" else None
@@ -157,7 +159,7 @@ def _explain(
 
 def _explain_in_git(place: Place, complaint: _Complaint) -> Verdict | None:
     """Unlike the file tools, commands may write git's data. Without a broker, the rest is locked."""
-    if complaint.symptom not in ("frozen", "pinned"):
+    if complaint.symptom not in (Symptom.READ_ONLY, Symptom.BUSY):
         return None
     kind = commands.kind_of(place, os.path.isdir(place.path))
     if commands.outcome_of(Change.WRITE, kind, place) is Outcome.REFUSE:
@@ -183,7 +185,11 @@ def _explain_outside(
     if any(contains(folder, verdict.path) for folder in _KERNEL_FOLDERS):
         return None
     if is_visible(verdict.path):
-        return None if complaint.symptom in ("missing", "pinned") or complaint.access == "read" else verdict
+        return (
+            None
+            if complaint.symptom in (Symptom.MISSING, Symptom.BUSY) or complaint.access == "read"
+            else verdict
+        )
     for folder, name in ((home_folder(), "home folder"), ("/tmp", "/tmp, at $TMPDIR")):
         if folder != "/" and contains(folder, verdict.path):
             return _adding(verdict, f"Commands have their own {name}, without the user's files.")

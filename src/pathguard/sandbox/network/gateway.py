@@ -85,7 +85,7 @@ class Gateway:
 
     @property
     def resolver(self) -> "Resolver | None":
-        return self._router and self._router.resolver
+        return self._router.resolver if self._router else None
 
     def prepare(self) -> dict[str, str]:
         """Listen on the published ports, and return the variables that a command needs."""

@@ -28,7 +28,7 @@ def test_a_value_that_starts_with_another_is_replaced_whole(text, size):
 
 
 @given(texts, texts, sizes)
-def test_so_is_a_gzip_stream(first, second, size):
+def test_a_gzip_stream_of_several_members_is_scrubbed_as_a_whole(first, second, size):
     pieces = through(
         GzipScrubber(Scrubber({VALUE: STAND_IN})), gzip.compress(first) + gzip.compress(second), size
     )
