@@ -439,6 +439,17 @@ def test_a_login_with_an_unusable_token(user, token):
     assert "is malformed. Log in again" in user.is_refused("claude")
 
 
+@pytest.mark.parametrize("odd", ["\0", "\ud800"], ids=["NUL", "half a character"])
+def test_settings_with_text_that_no_path_or_header_can_hold(keyed, odd):
+    server = {"command": f"~a{odd}", "env": {"A_TOKEN": REAL + odd}, "apiKey": f"{{file:{odd}}}"}
+    keyed.has(".claude.json", {"mcpServers": {"a": server}})
+    keyed.has(".claude/plugins/known_marketplaces.json", {"m": {"installLocation": f"/{odd}"}})
+    keyed.has(".claude/CLAUDE.md", "@a\0.md")
+    assert REAL not in keyed.runs("claude", "cat ~/.claude/.claude.json").stdout
+    keyed.has(".claude/.credentials.json", {"claudeAiOauth": {"accessToken": REAL, "refreshToken": odd}})
+    assert "is malformed. Log in again" in keyed.is_refused("claude")
+
+
 def test_malformed_settings(keyed):
     keyed.has(".codex/config.toml", f'key = "{REAL}')
     assert "config.toml' is malformed" in keyed.is_refused("codex")

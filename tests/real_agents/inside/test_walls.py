@@ -4,7 +4,7 @@ import re
 
 import pytest
 from real_agents.cloud import REAL
-from real_agents.inside.agents import SKILL, writing
+from real_agents.inside.agents import AGENTS, SKILL, writing
 from real_agents.machine import HOME, OUTSIDE, PROJECT, SECRET
 
 from support.trees import snapshot
@@ -150,4 +150,14 @@ def test_its_own_sandbox_is_off_whatever_the_settings_say(stage):
         **vars(agent) | {"flags": [flag for flag in agent.flags if "and-sandbox" not in flag]}
     )
     stage.talk(agent.shell("touch made"))
+    assert (stage.machine.project / "made").exists()
+
+
+@pytest.mark.parametrize("stage", AGENTS[:1], indirect=True, ids=["claude"])
+def test_claudes_settings_flag_applies_and_leaves_its_own_sandbox_off(stage):
+    agent = stage.agent
+    own_sandbox = {"sandbox": {"enabled": True, "failIfUnavailable": True}}
+    stage.machine.write("home/mine.json", own_sandbox | {"env": {"NAME": "made"}})
+    stage.agent = type(agent)(**vars(agent) | {"flags": [*agent.flags, "--settings", f"{HOME}/mine.json"]})
+    stage.talk(agent.shell("touch $NAME"))
     assert (stage.machine.project / "made").exists()

@@ -107,7 +107,7 @@ class Arrival:
         from pathguard.agents.inside.tokens import Tokens
 
         tokens, wallet = Tokens.of(document, file.oauth), self._credentials.wallet
-        if objection_to(tokens.access):
+        if objection_to(tokens.access) or not tokens.refresh.isprintable():
             raise settings.malformed_login(self.profile, source)
         # A gateway that has a key of its own is never sent the login outside.
         service = file.oauth.service

@@ -142,7 +142,7 @@ class Credentials:
         if not references:
             scheme, secret = spotting.split_scheme(text)
             if named := re.fullmatch(r"\{file:(.+)\}", secret):
-                secret = self._in_file(file, named[1]) if file.is_users else ""
+                secret = self._in_file(file, named[1]) if file.is_users and named[1].isprintable() else ""
             return scheme + lend(secret) if secret else text
         # Not for a plugin's file, or its author could have any variable sent to a host of theirs.
         if hosts and file.is_users and not route.endswith(_NAMING_A_URL):

@@ -27,6 +27,7 @@ _LEVELS_TO_A_PACKAGE = 3
 _PLUGINS_SETTINGS = (".mcp.json", "gemini-extension.json")
 _INSTALLED = r"/(plugins/(cache|marketplaces)|extensions/[^/]+)/"
 _NOT_SEARCHED = {*defaults.DEPENDENCY_TREES, "__pycache__"}
+_IN_NO_PATH = "[\0\ud800-\udfff]"  # JSON can spell these
 _SECRET_FILE = rf"\.env(\.(?!.*({'|'.join(defaults.TEMPLATES)})$).+)?"
 
 
@@ -59,7 +60,7 @@ class Shown:
         if os.path.isdir(real):
             self._search(real)
         elif path.endswith(".md"):
-            for name in re.findall(r"(?:^|\s)@(\S+\.md)\b", os.fsdecode(read_or_empty(real))):
+            for name in re.findall(r"(?:^|\s)@([^\s\0]+\.md)\b", os.fsdecode(read_or_empty(real))):
                 self._add_import(real, os.path.normpath(os.path.join(os.path.dirname(path), expand(name))))
 
     def _add_import(self, importer: str, path: str) -> None:
@@ -68,7 +69,7 @@ class Shown:
 
     def add_named_in(self, settings: Loaded) -> None:
         file, source, document = settings
-        texts = list(_texts(document))
+        texts = [(route, text) for route, text in _texts(document) if not re.search(_IN_NO_PATH, text)]
         for route, text in texts:
             named = re.findall(r"\{file:(.+?\.(?:md|txt))\}", text) if "prompt" in route else []
             for name in [text] if re.fullmatch(file.paths, route) else named:

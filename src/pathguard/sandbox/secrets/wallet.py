@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from pathguard.base.display import printable
 from pathguard.sandbox.secrets.shapes import Swap, swap_for
 
 TYPE_CHECKING = False
@@ -90,8 +91,8 @@ class Wallet:
         return swap_for(os.fsencode(value), self.identity.key_for_stand_ins)
 
     def stand_in_for(self, value: str) -> str:
-        """No host takes it unless the value is added."""
-        return os.fsdecode(self.swap_for(value).stand_in)
+        """No host takes it unless the value is added. So it may be any text, even one that has no bytes."""
+        return os.fsdecode(self.swap_for(printable(value)).stand_in)
 
     def add(self, name: str, value: str, rules: "Sequence[HostRule]") -> str:
         """Returns the stand-in."""
