@@ -130,7 +130,9 @@ def registry_logins(_):
             wallet.secrets = ()
             with suppress(formats.Malformed):
                 tree = registries._Logins("", allowed, wallet).in_table(formats.parse(format, data))
-                assert token not in (copy := formats.dump(format, Sieve(kind).sift(tree))), (format, copy)
+                copy = formats.dump(format, (sieve := Sieve(kind)).sift(tree))
+                has_a_path = any(re.search(r"^~?/|file://", value) for _, value in sieve.carried)
+                assert token not in copy or has_a_path, (format, copy)  # a file may have any name
             assert all(rule.host == "a.test" for secret in wallet.secrets for rule in secret.rules)
 
     return check

@@ -371,6 +371,12 @@ def test_a_key_that_is_left_out_is_named_and_the_cure_works(either, write):
     assert either.ok("cat ~/.npmrc") == "made-up=Some text\nfund=false\n"
 
 
+@pytest.mark.parametrize("address", ["https://{}", "https://a.test;token={}/", "https://{}.a.test/x"])
+def test_a_well_known_token_in_a_hosts_place_is_removed(address):
+    assert "MARK" not in clean_addresses(address.format("npm_MARK0123456789abcdef"))
+    assert clean_addresses(harmless := address.format("0123456789abcdef" * 2)) == harmless
+
+
 def test_missing_credentials_are_mentioned_only_when_a_login_fails(either, write):
     write(".npmrc", "//a.test/:_authToken=MARK\n")
     assert either.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()
