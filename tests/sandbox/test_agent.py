@@ -130,6 +130,7 @@ SETTINGS_WITH_CREDENTIALS = {
                 "f": {"command": f"sh -c 'srv --api-key p{REAL}'", "env": {"DB_PASSWORD": f"/q{REAL}"}},
                 "g": {"url": f"https://r{REAL}@x.example/s/{REAL}0123456789/mcp"},
                 "h": {"env": {"A_TOKEN": f"${{T:-s{REAL}}}", "B": f"Authorization: Basic t{REAL}"}},
+                "i": {"env": {"A_TOKEN": f"${{USER}}:ghp_w{REAL}"}},
                 "c": {"command": "gh", "args": [f"--api-key=j{REAL}", f"ghp_k{REAL}"]},
             },
             "projects": {"/another": {"history": REAL}, "/": {"history": REAL}},

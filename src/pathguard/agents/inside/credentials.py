@@ -132,8 +132,9 @@ class Credentials:
             else list(map("".join, re.findall(_REFERENCE, text)))
         )
         is_credential = spotting.is_credential_at(route, text, in_login=file.is_login)
+        spotted = partial(spotting.replaced_in, route, replace=partial(self._withhold, route))
         if not (references or is_credential):
-            return spotting.replaced_in(route, text, partial(self._withhold, route))
+            return spotted(text)
         hosts, is_a_model = self._destination(file, route, url)
 
         def lend(secret: str) -> str:
@@ -147,9 +148,9 @@ class Credentials:
         # Not for a plugin's file, or its author could have any variable sent to a host of theirs.
         if hosts and file.is_users and not route.endswith(_NAMING_A_URL):
             self._add_variables(references, hosts, is_a_model=is_a_model)
-        if is_credential:
-            return re.sub(r"(?<=:-)[^}]+", lambda default: lend(default[0]), text)
-        return spotting.replaced_in(route, text, partial(self._withhold, route))
+        # Every second part is a reference's default.
+        parts = re.split(r"((?<=:-)[^}]+)", text) if is_credential else [text]
+        return "".join(lend(part) if at % 2 else spotted(part) for at, part in enumerate(parts))
 
     def _in_file(self, naming: File, path: str) -> str:
         """A relative path starts at the file that names it, and never in the project."""
