@@ -183,7 +183,7 @@ def git_config_files(folder):
             if not all(re.match(r"[\w-]+\.", name) for name, _ in settings):
                 return  # git lists a key that has no section, but never obeys it
             assert tuple(config) == (settings, is_valid), content
-        if config.is_valid:
+        if config.is_valid and b"\0" not in content:  # git cuts a name short there
             assert alone(as_text(config.settings)) == (config.settings, True)
 
     return check

@@ -32,7 +32,8 @@ def tool_settings(_):
         for format, kind in kinds.items():
             with suppress(formats.Malformed):
                 planted = data.replace(b"MARK", b"").replace(b"a.test", b"https://u:MARK@a.test", 1)
-                copy = formats.dump(format, Sieve(kind).sift(formats.parse(format, planted)))
+                copy = formats.dump(format, (sieve := Sieve(kind)).sift(formats.parse(format, planted)))
+                list(map(os.path.realpath, sieve.named_paths()))
                 assert b"u:MARK@" not in copy, copy
 
     return check
@@ -80,7 +81,7 @@ def redaction_of_values(_):
     """Whatever stands around them, an address loses its password, and a list of options its token."""
 
     def check(data):
-        before, password, after = fields(data.replace(b"MARK", b""), 3)
+        before, password, after = fields(data.replace(b"\0", b"").replace(b"MARK", b""), 3)
         password = re.sub(r"[^\w%.~!*+=-]", "", password)
         address = f"{before} https://user:MARK{password}@a.test/{after}"
         for is_script in (False, True):

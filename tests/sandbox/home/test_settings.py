@@ -377,6 +377,13 @@ def test_a_well_known_token_in_a_hosts_place_is_removed(address):
     assert clean_addresses(harmless := address.format("0123456789abcdef" * 2)) == harmless
 
 
+@pytest.mark.parametrize("escape", ["\\0", "\\ud800"])
+def test_an_escape_that_no_path_can_hold_makes_a_file_malformed(either, write, escape):
+    write(".condarc", f'ssl_verify: "~a{escape}"\n')
+    (notice,) = either.run("cat ~/.condarc").denials
+    assert "is malformed" in notice.message
+
+
 def test_missing_credentials_are_mentioned_only_when_a_login_fails(either, write):
     write(".npmrc", "//a.test/:_authToken=MARK\n")
     assert either.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()

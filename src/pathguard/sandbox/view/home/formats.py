@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _MOST_VALUES = 100_000  # YAML's aliases can make a small file stand for a huge one
+_IN_NO_PATH = "[\0\ud800-\udc7f\udd00-\udfff]"  # an escape can spell these
 
 
 class Table(NamedTuple):
@@ -122,6 +123,8 @@ def _from_document(document: object) -> Table:
             return Table([(str(key), convert(each)) for key, each in value.items() if each is not None])
         if isinstance(value, list):
             return list(map(convert, value))
+        if re.search(_IN_NO_PATH, str(value)):
+            raise Malformed
         return value if isinstance(value, bool | int | float) else str(value)
 
     if not isinstance(tree := convert({} if document is None else document), Table):

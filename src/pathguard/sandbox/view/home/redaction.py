@@ -97,10 +97,5 @@ def _clean_address(match: re.Match[str], is_script: bool) -> str:
     if not is_script or re.search(rf"(?i)[?&#]\w*({_WORD}|key|sig)=[^$]", address):
         address = re.sub(r"[?#].*", "", address)
     host, slash, path = re.sub(_TOKEN_IN_PATH, rf"\1{REMOVED}", address).partition("/")
-    # A random word may well be a host's label.
-    return (
-        with_tokens_replaced(scheme + host, lambda _: REMOVED)
-        + slash
-        + re.sub(_TOKEN, REMOVED, path)
-        + ending
-    )
+    start = with_tokens_replaced(scheme + host, lambda _: REMOVED)  # a random word may well be a host's label
+    return start + slash + re.sub(_TOKEN, REMOVED, path) + ending
