@@ -3,6 +3,7 @@
 import os
 import re
 from base64 import b64encode
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 
@@ -68,7 +69,10 @@ def settings_formats(_):
                 continue
             copy = formats.dump(format, tree)
             with suppress(formats.Malformed):
-                assert len(keys_in(formats.parse(format, copy))) <= len(keys_in(tree)), (format, copy)
+                assert len(keys_in(formats.parse(format, BOM_UTF8 + copy))) <= len(keys_in(tree)), (
+                    format,
+                    copy,
+                )
 
     return check
 
@@ -104,7 +108,9 @@ def git_settings_sieve(_):
         text = os.fsdecode(data).replace("MARK", "").replace("\x02", " https://user:MARK@a.test/ ")
         given = [each for each in settings_of(text) if re.fullmatch(r"[a-z]+(\..*)?\.[a-z]+", each.name)]
         sieve = GitSieve(given, Disk(), has_ssh_agent=False)
-        assert "MARK" not in str(sieve.carried), sieve.carried
+        # Those are git-secrets' patterns, which look like credentials on purpose.
+        rest = [each for each in sieve.carried if not re.fullmatch(r"secrets\.(?!providers$).+", each.name)]
+        assert "MARK" not in str(rest), rest
         list(sieve.named_paths()), sieve.programs()
 
     return check

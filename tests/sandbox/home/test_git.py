@@ -105,6 +105,12 @@ def test_missing_credentials_are_not_blamed_for_the_proxys_refusal(either, confi
     assert messages(either.run(failing("bad object 14031"))) == ""
 
 
+def test_a_provider_for_git_secrets_is_sifted_as_any_program(either, configure):
+    configure("[secrets]\nproviders = cat patterns\nproviders = curl https://u:MARK@a.test/patterns")
+    kept, refusing = either.ok("git config --get-all secrets.providers").splitlines()
+    assert kept == "cat patterns" and "seems to hold a credential" in refusing and "MARK" not in refusing
+
+
 def test_a_commit_with_a_trailer(either):
     either.ok("git init -q; git commit -q --allow-empty -m x --trailer a:b")
     assert "a: b" in either.unconfined("git log")

@@ -384,6 +384,12 @@ def test_an_escape_that_no_path_can_hold_makes_a_file_malformed(either, write, e
     assert "is malformed" in notice.message
 
 
+@pytest.mark.parametrize("is_script", [False, True])
+def test_an_address_within_another_loses_its_login(is_script):
+    cleaned = clean_addresses("https://mirror.test/https://u:MARK@a.test/x", is_script=is_script)
+    assert cleaned == "https://mirror.test/https://a.test/x"
+
+
 def test_missing_credentials_are_mentioned_only_when_a_login_fails(either, write):
     write(".npmrc", "//a.test/:_authToken=MARK\n")
     assert either.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()

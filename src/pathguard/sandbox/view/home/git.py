@@ -23,7 +23,7 @@ _SECTIONS = r"""(?x)
   | committer|core|diff|difftool|feature|fetch|filter|format|fsck|gc|gpg|grep|help|hook|i18n|index|init
   | interactive|log|mailinfo|mailmap|maintenance|merge|mergetool|notes|pack|pager|pretty|protocol|pull|push
   | rebase|receive|remote|repack|rerere|revert|safe|sequence|ssh|stash|status|submodule|tag|trailer|transfer
-  | uploadpack|url|user|versionsort|worktree|absorb|delta|gitflow|lfs
+  | uploadpack|url|user|versionsort|worktree|absorb|delta|gitflow|lfs|secrets
 """
 _HTTP = r"http\.(.+\.)?(sslverify|sslcainfo|sslcapath|version|postbuffer|lowspeed\w+|followredirects)"
 # These would start a daemon or ask the desktop, or have been applied already.
@@ -56,7 +56,9 @@ class GitSieve:
 
     def _sift(self, setting: Setting) -> Iterator[Setting]:
         section, key = setting.name.partition(".")[0], setting.name.rpartition(".")[2]
-        is_script = section == "alias" or targets.names_a_program(setting.name)
+        is_script = (
+            section == "alias" or setting.name == "secrets.providers" or targets.names_a_program(setting.name)
+        )
         name = clean_addresses(setting.name.rpartition(".")[0])
         cleaned = Setting(f"{name}.{key}", clean_addresses(setting.value, is_script=is_script))
         self._had_credentials |= cleaned != setting
@@ -65,10 +67,9 @@ class GitSieve:
         is_login = re.fullmatch(_LOGINS, setting.name) or (not is_script and surely_names_credential(key))
         if is_login or (section == "url" and cleaned.value != setting.value):  # or it would match more
             self._had_credentials = True
-        elif (
-            section == "secrets"
-        ):  # what git-secrets' hook looks for: patterns, and not the secrets themselves
-            yield from [setting] * (key == "providers" or re.search(r"[\[|]", setting.value) is not None)
+        elif section == "secrets" and not is_script:
+            # What git-secrets' hook looks for: patterns, and not the secrets themselves.
+            yield from [setting] * (re.search(r"[\[|]", setting.value) is not None)
         elif not (re.fullmatch(_SECTIONS, section) or re.fullmatch(_HTTP, cleaned.name)):
             yield from [cleaned] * is_switch(cleaned.value)
         elif cleaned.name == "user.signingkey" or not (

@@ -94,6 +94,8 @@ def _clean_address(match: re.Match[str], is_script: bool) -> str:
     if login and not (is_script and re.fullmatch(r"([\w-]+:)?\$\{?\w+\}?@", login[0])):
         user = login[0].partition(":")[0].rstrip("@")
         address = f"{user}@" * ("ssh" in scheme or user == "git") + address[login.end() :]
+    # A mirror's address may hold that of its source.
+    address = re.sub(r"(?<=://)[^/$]*@" if is_script else r"(?<=://)[^/]*@", "", address)
     if not is_script or re.search(rf"(?i)[?&#]\w*({_WORD}|key|sig)=[^$]", address):
         address = re.sub(r"[?#].*", "", address)
     host, slash, path = re.sub(_TOKEN_IN_PATH, rf"\1{REMOVED}", address).partition("/")
