@@ -138,7 +138,8 @@ def registry_logins(_):
             with suppress(formats.Malformed):
                 tree = registries._Logins("", allowed, wallet).in_table(formats.parse(format, data))
                 copy = formats.dump(format, (sieve := Sieve(kind)).sift(tree))
-                has_a_path = any(re.search(r"^~?/|file://", value) for _, value in sieve.carried)
+                texts = [*(value for _, value in sieve.carried), *(key for key, _ in tree.entries)]
+                has_a_path = any(re.search(r"^/(?!/)|^~/|file://", text) for text in texts)
                 assert token not in copy or has_a_path, (format, copy)  # a file may have any name
             assert all(rule.host == "a.test" for secret in wallet.secrets for rule in secret.rules)
 

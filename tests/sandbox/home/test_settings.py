@@ -390,6 +390,11 @@ def test_an_address_within_another_loses_its_login(is_script):
     assert cleaned == "https://mirror.test/https://a.test/x"
 
 
+def test_a_token_in_the_key_for_a_registry_is_left_out(either, write):
+    write(".npmrc", "//a.test/npm_MARK0123456789abcdef/:always-auth=true\n//a.test/b/:always-auth=true\n")
+    assert either.run("cat ~/.npmrc").stdout == "//a.test/b/:always-auth=true\n"
+
+
 def test_missing_credentials_are_mentioned_only_when_a_login_fails(either, write):
     write(".npmrc", "//a.test/:_authToken=MARK\n")
     assert either.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()

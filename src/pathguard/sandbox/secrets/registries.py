@@ -105,8 +105,10 @@ class _Logins:
 
     def _in_address(self, match: re.Match[str]) -> str:
         endpoint = self._usable(match[0])
-        login = endpoint and self._pair(unquote(_expanded(match["login"])), endpoint)
-        return match["scheme"] + (f"{quote(login, safe=':')}@" if login else "") + match["host"]
+        login = endpoint and self._pair(
+            unquote(_expanded(match["login"]), errors="surrogateescape"), endpoint
+        )
+        return match["scheme"] + (f"{quote(os.fsencode(login), safe=':')}@" if login else "") + match["host"]
 
     def _usable(self, address: str) -> Endpoint | None:
         endpoint = endpoint_of(address)

@@ -108,3 +108,11 @@ def test_no_login_is_stored_and_none_is_for_plain_text(either, site, home):
     assert "_authToken=ghp_" in copy and f"registry=http://{server.host}/" in copy
     state = b"".join(file.read_bytes() for file in (home / ".local/state").rglob("*") if file.is_file())
     assert b"registry=" in state and HIDDEN.encode() not in state
+
+
+@pytest.mark.parametrize("user", ["\udceb", "%EB"])
+def test_a_users_name_that_is_not_utf8_keeps_its_bytes(either, monkeypatch, user):
+    monkeypatch.setenv("PIP_INDEX_URL", f"https://{user}:password-of-mine@good.test/simple")
+    either.open(hosts="good.test")
+    seen = either.ok("printenv PIP_INDEX_URL")
+    assert seen.startswith("https://%EB:") and "password-of-mine" not in seen

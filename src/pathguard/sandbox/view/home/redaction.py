@@ -53,7 +53,8 @@ def surely_names_credential(key: str) -> bool:
 def holds_credential(text: str) -> bool:
     """Of text whose addresses have been cleaned."""
     if re.fullmatch(r"~?/[^\s=]*", text):
-        return False
+        # A file may have any name. With two slashes it is npm's key for a registry.
+        return text.startswith("//") and with_tokens_replaced(text, lambda _: "") != text
     rest = re.sub(_OBJECT_NAME, "", re.sub(_ADDRESS, "", text))
     return any(re.search(shape, rest) for shape in (_IN_ARGUMENTS, _TOKEN))
 
