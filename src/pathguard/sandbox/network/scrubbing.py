@@ -64,16 +64,23 @@ class Scrubber:
         return data
 
     def feed(self, piece: bytes) -> Iterator[bytes]:
-        data = self._sent + self._held + piece
-        start = len(self._sent)
-        tail = data[max(start, len(data) - self._most_held) :]
+        data = self._held + piece
+        tail = data[max(0, len(data) - self._most_held) :]
         self._held = tail[len(tail.rstrip(self._alphabet)) :]
         end = len(data) - len(self._held)
-        self._sent = data[max(0, end - self._most_held) : end]
-        yield self.whole(data)[start:end]
+        scrubbed = self._after_sent(data)[:end]
+        last = self._sent + data[max(0, end - self._most_held) : end]
+        self._sent = last[max(0, len(last) - self._most_held) :]
+        yield scrubbed
+
+    def _after_sent(self, data: bytes) -> bytes:
+        """A large piece is copied only if a value lies at the seam."""
+        if self.whole(seam := self._sent + data[: self._most_held]) == seam:
+            return self.whole(data)
+        return self.whole(self._sent + data)[len(self._sent) :]
 
     def finish(self) -> bytes:
-        rest = self.whole(self._sent + self._held)[len(self._sent) :]
+        rest = self._after_sent(self._held)
         self._sent = self._held = b""
         return rest
 
