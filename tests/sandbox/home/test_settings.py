@@ -371,6 +371,30 @@ def test_a_key_that_is_left_out_is_named_and_the_cure_works(either, write):
     assert either.ok("cat ~/.npmrc") == "made-up=Some text\nfund=false\n"
 
 
+@pytest.mark.parametrize("address", ["https://{}", "https://a.test;token={}/", "https://{}.a.test/x"])
+def test_a_well_known_token_in_a_hosts_place_is_removed(address):
+    assert "MARK" not in clean_addresses(address.format("npm_MARK0123456789abcdef"))
+    assert clean_addresses(harmless := address.format("0123456789abcdef" * 2)) == harmless
+
+
+@pytest.mark.parametrize("escape", ["\\0", "\\ud800"])
+def test_an_escape_that_no_path_can_hold_makes_a_file_malformed(either, write, escape):
+    write(".condarc", f'ssl_verify: "~a{escape}"\n')
+    (notice,) = either.run("cat ~/.condarc").denials
+    assert "is malformed" in notice.message
+
+
+@pytest.mark.parametrize("is_script", [False, True])
+def test_an_address_within_another_loses_its_login(is_script):
+    cleaned = clean_addresses("https://mirror.test/https://u:MARK@a.test/x", is_script=is_script)
+    assert cleaned == "https://mirror.test/https://a.test/x"
+
+
+def test_a_token_in_the_key_for_a_registry_is_left_out(either, write):
+    write(".npmrc", "//a.test/npm_MARK0123456789abcdef/:always-auth=true\n//a.test/b/:always-auth=true\n")
+    assert either.run("cat ~/.npmrc").stdout == "//a.test/b/:always-auth=true\n"
+
+
 def test_missing_credentials_are_mentioned_only_when_a_login_fails(either, write):
     write(".npmrc", "//a.test/:_authToken=MARK\n")
     assert either.run("cat ~/.npmrc; echo 1 test failed; false").denials == ()

@@ -15,6 +15,7 @@ from pathguard.base.settings_files import read_or_empty
 from pathguard.policy import defaults
 from pathguard.sandbox.view.home.redaction import clean_addresses
 from pathguard.sandbox.view.home.settings import expand
+from pathguard.sandbox.view.home.showing import too_wide_to_show
 from pathguard.sandbox.view.standins import StandIn
 
 _SHELL_SCRIPTS = (".sh", ".bash")
@@ -26,6 +27,7 @@ _LEVELS_TO_A_PACKAGE = 3
 _PLUGINS_SETTINGS = (".mcp.json", "gemini-extension.json")
 _INSTALLED = r"/(plugins/(cache|marketplaces)|extensions/[^/]+)/"
 _NOT_SEARCHED = {*defaults.DEPENDENCY_TREES, "__pycache__"}
+_IN_NO_PATH = "[\0\ud800-\udfff]"  # JSON can spell these
 _SECRET_FILE = rf"\.env(\.(?!.*({'|'.join(defaults.TEMPLATES)})$).+)?"
 
 
@@ -37,12 +39,7 @@ class Shown:
     ) -> None:
         self._conceal = conceal
         self._avoided = avoided
-        self._too_wide = [
-            home_folder(),
-            *(f"{home_folder()}/{name}" for name in defaults.SHARED_IN_HOME),
-            *avoided,
-            *map(os.path.realpath, own),
-        ]
+        self._too_wide = [*too_wide_to_show(home_folder(), avoided), *map(os.path.realpath, own)]
         self._searched: set[str] = set()
         self.paths: list[str] = []  # as they are spelt
         self.links: list[str] = []  # in those, whether or not what they lead to is shown
@@ -63,7 +60,7 @@ class Shown:
         if os.path.isdir(real):
             self._search(real)
         elif path.endswith(".md"):
-            for name in re.findall(r"(?:^|\s)@(\S+\.md)\b", os.fsdecode(read_or_empty(real))):
+            for name in re.findall(r"(?:^|\s)@([^\s\0]+\.md)\b", os.fsdecode(read_or_empty(real))):
                 self._add_import(real, os.path.normpath(os.path.join(os.path.dirname(path), expand(name))))
 
     def _add_import(self, importer: str, path: str) -> None:
@@ -72,12 +69,12 @@ class Shown:
 
     def add_named_in(self, settings: Loaded) -> None:
         file, source, document = settings
-        texts = list(_texts(document))
+        texts = [(route, text) for route, text in _texts(document) if not re.search(_IN_NO_PATH, text)]
         for route, text in texts:
             named = re.findall(r"\{file:(.+?\.(?:md|txt))\}", text) if "prompt" in route else []
             for name in [text] if re.fullmatch(file.paths, route) else named:
                 path = os.path.normpath(os.path.join(os.path.dirname(source), expand(name)))
-                if not innermost(self._avoided, path):
+                if os.path.isabs(path) and not innermost(self._avoided, path):
                     self.add(path)
         for words in _commands(texts):
             for before, word in zip(["", *words], words, strict=False):

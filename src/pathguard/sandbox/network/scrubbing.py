@@ -54,6 +54,8 @@ class Scrubber:
         self._most_held = max(map(len, replacements), default=1) - 1
         is_plain = not b"".join(replacements).translate(None, _IN_TOKENS)
         self._alphabet = _IN_TOKENS if is_plain else _IN_PASSWORDS
+        # Both as they came. A value that is replaced too early would hide a longer one that starts with it.
+        self._sent = b""  # the last bytes, in which a value that goes on may have begun
         self._held = b""
 
     def whole(self, data: bytes) -> bytes:
@@ -62,13 +64,24 @@ class Scrubber:
         return data
 
     def feed(self, piece: bytes) -> Iterator[bytes]:
-        data = self.whole(self._held + piece)
+        data = self._held + piece
         tail = data[max(0, len(data) - self._most_held) :]
         self._held = tail[len(tail.rstrip(self._alphabet)) :]
-        yield data[: len(data) - len(self._held)]
+        end = len(data) - len(self._held)
+        scrubbed = self._after_sent(data)[:end]
+        last = self._sent + data[max(0, end - self._most_held) : end]
+        self._sent = last[max(0, len(last) - self._most_held) :]
+        yield scrubbed
+
+    def _after_sent(self, data: bytes) -> bytes:
+        """A large piece is copied only if a value lies at the seam."""
+        if self.whole(seam := self._sent + data[: self._most_held]) == seam:
+            return self.whole(data)
+        return self.whole(self._sent + data)[len(self._sent) :]
 
     def finish(self) -> bytes:
-        rest, self._held = self._held, b""
+        rest = self._after_sent(self._held)
+        self._sent = self._held = b""
         return rest
 
 

@@ -53,7 +53,8 @@ def surely_names_credential(key: str) -> bool:
 def holds_credential(text: str) -> bool:
     """Of text whose addresses have been cleaned."""
     if re.fullmatch(r"~?/[^\s=]*", text):
-        return False
+        # A file may have any name. With two slashes it is npm's key for a registry.
+        return text.startswith("//") and with_tokens_replaced(text, lambda _: "") != text
     rest = re.sub(_OBJECT_NAME, "", re.sub(_ADDRESS, "", text))
     return any(re.search(shape, rest) for shape in (_IN_ARGUMENTS, _TOKEN))
 
@@ -94,7 +95,10 @@ def _clean_address(match: re.Match[str], is_script: bool) -> str:
     if login and not (is_script and re.fullmatch(r"([\w-]+:)?\$\{?\w+\}?@", login[0])):
         user = login[0].partition(":")[0].rstrip("@")
         address = f"{user}@" * ("ssh" in scheme or user == "git") + address[login.end() :]
+    # A mirror's address may hold that of its source.
+    address = re.sub(r"(?<=://)[^/$]*@" if is_script else r"(?<=://)[^/]*@", "", address)
     if not is_script or re.search(rf"(?i)[?&#]\w*({_WORD}|key|sig)=[^$]", address):
         address = re.sub(r"[?#].*", "", address)
     host, slash, path = re.sub(_TOKEN_IN_PATH, rf"\1{REMOVED}", address).partition("/")
-    return scheme + host + slash + re.sub(_TOKEN, REMOVED, path) + ending
+    start = with_tokens_replaced(scheme + host, lambda _: REMOVED)  # a random word may well be a host's label
+    return start + slash + re.sub(_TOKEN, REMOVED, path) + ending
