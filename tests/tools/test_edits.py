@@ -1,11 +1,12 @@
 import re
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pathguard import Guard, Tools
-from pathguard.lines import alignment
+from pathguard.lines import alignment, diff
 from pathguard.lines.diff import unified_diff
 from pathguard.tools.editing.hunks import apply_hunks
 from pathguard.tools.editing.patch import parse_patch
@@ -161,12 +162,13 @@ TEXTS = st.lists(st.sampled_from(["a\n", "a\n", "a\n", "b\n", "a\r\n", "\n", "c"
 
 
 @settings(max_examples=150)
-@given(TEXTS, TEXTS, TEXTS, TEXTS)
-def test_the_diff_applies(head, old, new, tail):
+@given(TEXTS, TEXTS, TEXTS, TEXTS, st.sampled_from([1, 5, 1000]))
+def test_the_diff_applies(head, old, new, tail, aligned_lines):
     before, after = head + old + tail, head + new + tail
     if before != after:
-        (patch,) = parse_patch("--- a/f\n+++ b/f\n" + unified_diff(before, after))
-        assert apply_hunks(Document(before.encode()), patch, lambda: None) == (after, [])
+        with mock.patch.object(diff, "_ALIGNED_LINES", aligned_lines):
+            (patch,) = parse_patch("--- a/f\n+++ b/f\n" + unified_diff(before, after))
+        assert apply_hunks(Document(before.encode()), patch, lambda: None) == (after.encode(), [])
 
 
 def test_a_diff_with_many_changes_still_shows_only_them():

@@ -126,7 +126,7 @@ def test_v4a_operations():
         "*** Update File: from\n*** Move to: to\n *** End Patch "
     )
     assert [each[:2] for each in summary(text)] == [(None, "new"), ("gone", None), ("from", "to")]
-    assert apply_hunks(Document(b""), parse_patch(text)[0], lambda: None) == ("a\n\n", [])
+    assert apply_hunks(Document(b""), parse_patch(text)[0], lambda: None) == (b"a\n\n", [])
 
 
 @pytest.mark.parametrize(

@@ -86,10 +86,8 @@ class Journal:
             if not entry.changes or not self._store.column(entry.id, "kept"):
                 raise JournalError(f"Entry {entry.id} has no diff: {entry.changes or 'it changed nothing'}.")
             return diffs.of_entries(self._gate, self._store, [entry], as_stat=stat)
-        if entry.kind == "change":  # step by step, as the tool went about it
-            text = diffs.render(
-                self._store, map(self._store.step, self._store.rows_of(entry.id)), as_stat=stat
-            )
+        if entry.kind == "change":
+            text = diffs.of_change(self._gate, self._store, entry.id, as_stat=stat)
         else:
             text = diffs.of_entries(self._gate, self._store, [entry], as_stat=stat)
         return text + (f"{entry.note}\n" if entry.note else "")

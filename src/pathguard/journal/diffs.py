@@ -8,11 +8,13 @@ from contextlib import suppress
 from pathguard.base.display import printable
 from pathguard.guard.gate import Gate
 from pathguard.journal import states
+from pathguard.journal.errors import JournalError
 from pathguard.journal.history import Passage, passages
 from pathguard.journal.model import Category, Entry, Step
 from pathguard.journal.store import Store
 from pathguard.journal.tally import Tally, counted
-from pathguard.lines.diff import unified_diff
+from pathguard.lines.diff import diff_of_utf8
+from pathguard.lines.recoding import to_utf8
 from pathguard.sandbox.keeping import MAX_HASHED_BYTES, UNKNOWN, State
 
 
@@ -34,6 +36,16 @@ def of_entries(gate: Gate, store: Store, entries: list[Entry], *, as_stat: bool)
     return text + (f"Not shown: {line}\n" if (line := others.line()) else "")
 
 
+def of_change(gate: Gate, store: Store, entry: int, *, as_stat: bool) -> str:
+    """Step by step, as the tool went about it."""
+
+    def filled(step: Step) -> Step:
+        is_missing = step.after.is_lost and step.before.data is not None
+        return step._replace(after=_from_project(gate, step.path, step.after)) if is_missing else step
+
+    return render(store, (filled(store.step(row)) for row in store.rows_of(entry)), as_stat=as_stat)
+
+
 def _before(store: Store, passage: Passage) -> State:
     if (step := passage.first_with_contents) is None:
         return passage.before
@@ -53,16 +65,25 @@ def _after(gate: Gate, store: Store, passage: Passage) -> State:
     for step in reversed(passage.steps):
         if step.after.digest == after.digest and (data := store.step(step.row).after.data) is not None:
             return after._replace(data=data)
+    return _from_project(gate, passage.path, after)
+
+
+def _from_project(gate: Gate, path: str, after: State) -> State:
     with suppress(OSError):
-        if (found := states.read_state(gate, passage.path, hash_large=False)).digest == after.digest:
+        if (found := states.read_state(gate, path, hash_large=False)).digest == after.digest:
             return after._replace(data=found.data)
     return after
 
 
 def render(store: Store, steps: Iterable[Step], *, as_stat: bool) -> str:
-    if as_stat:
-        return _stat(store, steps)
-    return "".join("\n".join(_header(store, step)) + "\n" + _body(store, step) for step in steps)
+    try:
+        if as_stat:
+            return _stat(store, steps)
+        return "".join("\n".join(_header(store, step)) + "\n" + _body(store, step) for step in steps)
+    except MemoryError:
+        raise JournalError(
+            "There is not enough memory for that diff. `pathguard log` names the files."
+        ) from None
 
 
 def _header(store: Store, step: Step) -> list[str]:
@@ -91,19 +112,20 @@ def _body(store: Store, step: Step) -> str:
     for state, age in ((before, "old"), (after, "new")):
         if state.digest and state.data is None:
             return "It is too large to show\n" if state.is_stamped else f"The {age} contents are not kept\n"
-    old, new = _text(before), _text(after)
+    old, new = _as_utf8(before), _as_utf8(after)
     if old is None or new is None:
         return "Binary files differ\n"
     old_name = f"a/{name}" if before.mode else "/dev/null"
     new_name = f"b/{name}" if after.mode else "/dev/null"
-    return f"--- {old_name}\n+++ {new_name}\n{unified_diff(old, new)}"
+    return f"--- {old_name}\n+++ {new_name}\n{diff_of_utf8(old, new)}"
 
 
-def _text(state: State) -> str | None:
+def _as_utf8(state: State) -> bytes | None:
+    """None if it is not text."""
     data = state.data or b""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16", "replace")
-    return None if b"\0" in data else data.decode(errors="surrogateescape")
+        return to_utf8(data, "utf-32" if data.startswith(codecs.BOM_UTF32_LE) else "utf-16", "replace")
+    return None if b"\0" in data else data
 
 
 def _stat(store: Store, steps: Iterable[Step]) -> str:

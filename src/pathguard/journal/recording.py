@@ -11,7 +11,7 @@ from pathguard.guard.gate import Gate, Permit
 from pathguard.guard.refusal import Access
 from pathguard.guard.resolve import Follow
 from pathguard.guard.transaction import Transaction
-from pathguard.journal import recovery, states
+from pathguard.journal import deltas, recovery, states
 from pathguard.journal.model import Step
 from pathguard.journal.store import Store
 from pathguard.sandbox.keeping import State, of_bytes
@@ -19,6 +19,8 @@ from pathguard.sandbox.keeping import State, of_bytes
 MAX_CHANGE_BYTES = 256 * 1024 * 1024
 MAX_CHANGE_STEPS = 200_000
 _NAMED_IN_SUMMARY = 3
+# For a file's old bytes and their delta together, of which SQLite makes two copies.
+_LARGEST_ROW_BYTES = 80 * 1024 * 1024
 
 
 class Recording(Transaction):
@@ -106,7 +108,7 @@ class Recording(Transaction):
                 self.loss = self.loss or loss
                 return []
             # The new bytes are only for `diff`, so they take no room from the old.
-            if len(step.after.data or b"") > room_for_diffs:
+            if len(step.after.data or b"") > room_for_diffs or not _fits_a_row(step):
                 step = step._replace(after=step.after._replace(data=None))
             room_for_diffs -= len(step.after.data or b"")
             kept.append(step)
@@ -203,6 +205,12 @@ class Recording(Transaction):
             steps = (Step(new.place.path + below, after=_as_copied(state)) for below, state in tree)
             self._store_steps(steps, f"copied {self._store.relative(top)} to", new.place.path)
         super()._copy(source, destination)
+
+
+def _fits_a_row(step: Step) -> bool:
+    old, new = step.before.data or b"", step.after.data or b""
+    room = _LARGEST_ROW_BYTES - len(old)
+    return len(new) <= room or deltas.size(old, new) <= room
 
 
 def _as_copied(state: State) -> State:

@@ -6,7 +6,7 @@ The answer is the smallest one where that is cheap to find. Otherwise it is larg
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 # Myers's search takes time and memory in the square of this.
 _MAX_DISTANCE = 2500
@@ -23,32 +23,36 @@ class Change(NamedTuple):
     new_stop: int
 
 
-def changes(old: Sequence[str], new: Sequence[str]) -> list[Change]:
-    found = _shortest(old, new, _FREE_STEPS)
+def changes(old: Sequence[AnyStr], new: Sequence[AnyStr], *, hurried: bool = False) -> list[Change]:
+    found = _shortest(old, new, _FREE_STEPS, 1 if hurried else _STEPS_PER_LINE)
     if found is not None:
         return found
+    if not (landmarks := _landmarks(old, new)):
+        return [_trimmed(old, new)]
     found = []
     x = y = 0
-    for next_x, next_y in [*_landmarks(old, new), (len(old), len(new))]:
+    for next_x, next_y in [*landmarks, (len(old), len(new))]:
         old_gap, new_gap = old[x:next_x], new[y:next_y]
         if old_gap != new_gap:
-            parts = _shortest(old_gap, new_gap, 0) or [_trimmed(old_gap, new_gap)]
+            parts = _shortest(old_gap, new_gap, 0, _STEPS_PER_LINE) or [_trimmed(old_gap, new_gap)]
             found += [Change(x + a, x + b, y + c, y + d) for a, b, c, d in parts]
         x, y = next_x + 1, next_y + 1
     return found
 
 
-def _trimmed(old: Sequence[str], new: Sequence[str]) -> Change:
+def _trimmed(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Change:
     limit = min(len(old), len(new))
     head = next((n for n in range(limit) if old[n] != new[n]), limit)
     tail = next((n for n in range(limit - head) if old[~n] != new[~n]), limit - head)
     return Change(head, len(old) - tail, head, len(new) - tail)
 
 
-def _shortest(old: Sequence[str], new: Sequence[str], free_steps: int) -> list[Change] | None:
+def _shortest(
+    old: Sequence[AnyStr], new: Sequence[AnyStr], free_steps: int, per_line: int
+) -> list[Change] | None:
     """Myers's search, or None if it would take too long."""
     width, height = len(old), len(new)
-    steps = free_steps + _STEPS_PER_LINE * (width + height)
+    steps = free_steps + per_line * (width + height)
     # rows[d][n] is how far into `old` one gets with n removals and d - n additions.
     rows: list[list[int]] = []
     for distance in range(_MAX_DISTANCE):
@@ -89,7 +93,7 @@ def _trace_back(rows: list[list[int]], removals: int) -> list[Change]:
     return found[::-1]
 
 
-def _landmarks(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+def _landmarks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, int]]:
     """The longest series of lines that occur once on each side, in the same order."""
     old_counts, new_counts = Counter(old), Counter(new)
     in_new = {line: y for y, line in enumerate(new) if new_counts[line] == 1 == old_counts[line]}

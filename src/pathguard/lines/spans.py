@@ -13,32 +13,40 @@ def bare(line: str) -> str:
     return line.removesuffix(ending(line))
 
 
-def line_start(text: str, offset: int, lines_back: int = 0) -> int:
-    start = text.rfind("\n", 0, offset) + 1
+def line_start(data: bytes, offset: int, lines_back: int = 0) -> int:
+    start = data.rfind(b"\n", 0, offset) + 1
     for _ in range(lines_back):
         if not start:
             break
-        start = text.rfind("\n", 0, start - 1) + 1
+        start = data.rfind(b"\n", 0, start - 1) + 1
     return start
 
 
-def line_end(text: str, offset: int, lines_on: int = 0) -> int:
+def line_end(data: bytes, offset: int, lines_on: int = 0) -> int:
     for _ in range(lines_on + 1):
-        offset = text.find("\n", offset) + 1
+        offset = data.find(b"\n", offset) + 1
         if not offset:
-            return len(text)
+            return len(data)
     return offset
+
+
+def shared_start(one: AnyStr, other: AnyStr, one_from: int = 0, other_from: int = 0) -> int:
+    """How many characters the two share, from those offsets on."""
+    limit = min(len(one) - one_from, len(other) - other_from)
+    head, stride = 0, min(limit, _STRIDE)
+    while stride:
+        at = other_from + head
+        if head + stride <= limit and one.startswith(other[at : at + stride], one_from + head):
+            head += stride
+        else:
+            stride //= 2
+    return head
 
 
 def common_ends(one: AnyStr, other: AnyStr) -> tuple[int, int]:
     """How many characters the two share at the start, and how many of the rest at the end."""
     limit = min(len(one), len(other))
-    head, stride = 0, min(limit, _STRIDE)
-    while stride:
-        if head + stride <= limit and one.startswith(other[head : head + stride], head):
-            head += stride
-        else:
-            stride //= 2
+    head = shared_start(one, other)
     tail, stride = 0, min(limit - head, _STRIDE)
     while stride:
         stop = len(other) - tail

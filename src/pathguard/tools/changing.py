@@ -3,21 +3,23 @@
 import errno
 import os
 import stat
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from pathguard.base.display import quoted
 from pathguard.guard import files
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
-from pathguard.lines.diff import unified_diff
+from pathguard.lines.diff import diff_of_utf8
 from pathguard.tools.context import Call
 from pathguard.tools.editing.replace import Edit, apply_edits
 from pathguard.tools.results import MAX_REPLY_CHARS, ToolError, noted
 from pathguard.tools.spelling import shown
 from pathguard.tools.text import SNIFFED_BYTES, UNKNOWN_ENCODING, Document, Format, encode_new, is_utf8, sniff
-from pathguard.tools.versions import version_of_bytes, version_of_file
+from pathguard.tools.versions import Version, version_of_bytes, version_of_file
 
 MAX_EDITED_BYTES = 64 * 1024 * 1024
+_DIFF_ROOM = MAX_REPLY_CHARS * 3 // 4
 
 
 class Original(NamedTuple):
@@ -38,10 +40,23 @@ def read_original(call: Call, path: str) -> Original:
     return Original(files.read_all(descriptor, status.st_size), status)
 
 
-def record_edit(call: Call, name: str, before: bytes, after: bytes) -> None:
+def record_edit(call: Call, name: str, before: Version, after: bytes) -> None:
     """A model that edits a file which changed behind its back has still not seen that change."""
-    if call.versions.get(name) == version_of_bytes(before):
+    if call.versions.get(name) == before:
         call.versions.set(name, version_of_bytes(after))
+
+
+def replace_contents(call: Call, path: str, name: str, edit: Callable[[bytes], bytes | None]) -> list[str]:
+    """Write what `edit` makes of a file's bytes, if anything, and return notes. `name` is canonical."""
+    with call.changing(path) as change:
+        data, status = read_original(call, path)
+        if (edited := edit(data)) is None:
+            return []
+        before = version_of_bytes(data)
+        del data  # the journal is about to read a copy of its own
+        change.write(path, edited, replacing=status)
+        record_edit(call, name, before, edited)
+    return split_notes(path, status)
 
 
 def split_notes(path: str, status: os.stat_result | None) -> list[str]:
@@ -88,29 +103,31 @@ def _format_to_keep(descriptor: int, content: str, encoding: str | None) -> Form
 def edit_file(
     call: Call, *, path: str, edits: list[dict[str, Any]], dry_run: bool = False, encoding: str | None = None
 ) -> str:
-    name = writable_name(call, path)
     wanted = [Edit(edit["old_text"], edit["new_text"], edit.get("replace_all", False)) for edit in edits]
-    with call.changing(path) as change:
-        old = read_original(call, path)
-        document = Document(old.data, encoding)
-        text, notes = apply_edits(document, wanted, call.checkpoint)
-        data = document.to_bytes(text)
-        if data == old.data:
+    hunks = ""
+    notes: list[str] = []
+
+    def edited(data: bytes) -> bytes | None:
+        nonlocal hunks, notes
+        document = Document(data, encoding)
+        body, notes = apply_edits(document, wanted, call.checkpoint)
+        if body == document.body:
             notes.append("The edits leave the file as it is.")
-        elif not dry_run:
-            change.write(path, data, replacing=old.status)
-            record_edit(call, name, old.data, data)
-            notes += split_notes(path, old.status)
+            return None
+        hunks = diff_of_utf8(document.body, body, most=4 * _DIFF_ROOM)  # a character has up to 4 bytes
+        return None if dry_run else document.to_bytes(body)
+
+    name = writable_name(call, path)
+    link_notes = replace_contents(call, path, name, edited)
     title = shown(name)
     header = f"Index: {title}\n{'=' * 67}\n--- {title}\toriginal\n+++ {title}\tmodified\n"
-    return fenced_diff(header + unified_diff(document.text, text), notes)
+    return _fenced_diff(header + hunks, notes + link_notes)
 
 
-def fenced_diff(diff: str, notes: list[str]) -> str:
+def _fenced_diff(diff: str, notes: list[str]) -> str:
     notes = few(notes)
-    room = MAX_REPLY_CHARS * 3 // 4
-    if len(diff) > room:
-        diff = diff[:room].rpartition("\n")[0] + "\n"
+    if len(diff) > _DIFF_ROOM:
+        diff = diff[:_DIFF_ROOM].rpartition("\n")[0] + "\n"
         notes.append("The diff is cut here; the change itself is not. Read the file to see the rest.")
     fence = "```"
     while fence in diff:

@@ -105,21 +105,21 @@ def write_bytes(call: Call, path: str, data: bytes) -> None:
 
 def insert_text(call: Call, path: str, after: int, text: str) -> None:
     """Add whole lines, with the ending of their neighbour. A missing final newline stays missing."""
-    name = changing.writable_name(call, path)
-    with call.changing(path) as change:
-        old = changing.read_original(call, path)
-        document = Document(old.data)
+
+    def inserted(data: bytes) -> bytes:
+        document = Document(data)
         document.accept(text)
-        lines = split_lines(document.text)
+        lines = document.lines(document.body)
         if after > len(lines):
             raise ToolError(f"Cannot insert after line {after}: {quoted(path)} has {len(lines)} lines.")
-        usual = next(filter(None, map(ending, reversed(lines[: after or 1]))), "\n")
+        usual = next(filter(None, map(ending, reversed(lines[max(0, after - 2) : after or 1]))), "\n")
         added = "".join(bare(line) + usual for line in split_lines(text or "\n"))
         if after and not ending(lines[after - 1]):
             added = usual + added.removesuffix(usual)
-        data = document.to_bytes("".join([*lines[:after], added, *lines[after:]]))
-        change.write(path, data, replacing=old.status)
-        changing.record_edit(call, name, old.data, data)
+        kept, at = memoryview(document.body), lines.offset(after)
+        return document.to_bytes(b"".join([kept[:at], lines.encode(added), kept[at:]]))
+
+    changing.replace_contents(call, path, changing.writable_name(call, path), inserted)
 
 
 def move_file(call: Call, source: str, destination: str) -> None:

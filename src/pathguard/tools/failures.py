@@ -11,7 +11,7 @@ from pathguard.guard.refusal import Denied
 from pathguard.tools.results import ToolError
 from pathguard.tools.spelling import shown
 
-EXPECTED = (ToolError, OSError, ValueError)
+EXPECTED = (ToolError, OSError, ValueError, MemoryError)
 _COMPARED_NAMES = 5000
 _ADVICE = {
     errno.EISDIR: "Use list_directory or directory_tree for a folder.",
@@ -27,6 +27,11 @@ def explain(guard: Guard, error: Exception) -> str:
         return f"Access denied - {error}"
     if isinstance(error, ToolError):
         return str(error)
+    if isinstance(error, MemoryError):
+        return (
+            "There is not enough memory for this call. An edit needs up to five times the file's size: "
+            "change so large a file with a command that streams it, such as sed."
+        )
     if not isinstance(error, OSError) or not error.errno or error.errno not in errno.errorcode:
         return describe(error)
     advice = _ADVICE.get(error.errno, "")

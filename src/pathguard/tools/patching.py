@@ -15,6 +15,7 @@ from pathguard.tools.editing.patch import FilePatch, parse_patch
 from pathguard.tools.results import ToolError, noted
 from pathguard.tools.spelling import meant, shown
 from pathguard.tools.text import Document
+from pathguard.tools.versions import version_of_bytes
 
 _LISTED_FILES = 500
 
@@ -57,11 +58,11 @@ class _Plan:
             return data
         try:
             document = Document(data, self._encoding)
-            text, notes = apply_hunks(document, patch, self._call.checkpoint)
+            body, notes = apply_hunks(document, patch, self._call.checkpoint)
         except ToolError as error:
             raise ToolError(f"Nothing was changed. In {quoted(path)}: {error}") from None
         self.notes += [f"{shown(path)}: {note}" for note in notes]
-        return document.to_bytes(text)
+        return document.to_bytes(body)
 
     def _require_free(self, path: str, name: str) -> None:
         if name in self._contents:
@@ -95,18 +96,20 @@ class _Plan:
         if not patch.hunks and patch.executable is None:
             return
         name = writable_name(self._call, path)
-        before = self._current(path)
-        after = self._contents[name] = self._patched(path, before, patch)
+        data = self._current(path)
+        after = self._contents[name] = self._patched(path, data, patch)
+        before = version_of_bytes(data)  # which spares the plan a copy of each file
 
         def step() -> None:
-            old = read_original(self._call, path)
-            if old.data != before:
+            found, status = read_original(self._call, path)
+            if version_of_bytes(found) != before:
                 raise ToolError(
                     f"Nothing was changed. Another program changed {quoted(path)} just now; try again."
                 )
-            mode = None if patch.executable is None else _with_execution(old.status.st_mode, patch.executable)
-            self._change.write(path, after, replacing=old.status, mode=mode)
-            self.notes += split_notes(path, old.status)
+            del found  # the journal is about to read a copy of its own
+            mode = None if patch.executable is None else _with_execution(status.st_mode, patch.executable)
+            self._change.write(path, after, replacing=status, mode=mode)
+            self.notes += split_notes(path, status)
 
         self.steps.append(step)
         self.records.append(partial(record_edit, self._call, name, before, after))

@@ -5,8 +5,12 @@ In every tool a line ends at "\\n", and nowhere else. A last line needs no "\\n"
 
 import codecs
 import re
+from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
+from pathguard.lines.blocks import Lines
+from pathguard.lines.recoding import decoded, joined, to_utf8
 from pathguard.tools.results import ToolError
 
 SNIFFED_BYTES = 8000  # as git looks at, for a NUL
@@ -63,7 +67,10 @@ def readable(text: str) -> str:
 
 
 class Document:
-    """A whole file. Bytes that are not UTF-8 are kept in `text` as surrogates, so they survive an edit."""
+    """A whole file. `body` is its text in UTF-8, whatever its format, and edits make one body from another.
+
+    What cannot be decoded is a surrogate in each of the `lines`, so it survives an edit.
+    """
 
     def __init__(self, data: bytes, encoding: str | None = None) -> None:
         self.format = sniff(data, encoding)
@@ -71,31 +78,40 @@ class Document:
             raise ToolError(
                 "It holds NUL bytes, so it is not text. For UTF-16 without a BOM, give `encoding`."
             )
-        body = data.removeprefix(self.format.bom)
+        self._is_guessed = encoding is None and not self.format.bom
         self._errors = "surrogatepass" if self.format.is_wide else "surrogateescape"
+        if self.format.codec == "utf-8":
+            self.body = data.removeprefix(self.format.bom)
+            return
         try:
-            self.text = body.decode(self.format.codec, self._errors)
-            is_faithful = self.format.codec == "utf-8" or self._encode(self.text) == body
+            self.body = to_utf8(memoryview(data)[len(self.format.bom) :], self.format.codec, self._errors)
+            is_faithful = self.to_bytes(self.body) == data
         except UnicodeError:
             is_faithful = False
         if not is_faithful:
             raise ToolError(
                 f"It is not valid {self.format.codec}, or would not keep its bytes in that encoding."
             )
-        self._is_legacy = encoding is None and not self.format.bom and not is_utf8(body)
+
+    def lines(self, body: bytes) -> Lines:
+        return Lines(body, "surrogateescape" if self.format.codec == "utf-8" else "surrogatepass")
 
     def accept(self, new_text: str) -> None:
         """Refuse text from a model that this file cannot faithfully take."""
-        if self._is_legacy and not new_text.isascii() and not _SURROGATE.search(new_text):
+        if not new_text.isascii() and not _SURROGATE.search(new_text) and self._is_legacy:
             raise ToolError(UNKNOWN_ENCODING)
         encode_new(new_text, self.format)
 
-    def to_bytes(self, text: str) -> bytes:
-        """`text`, made of the file's own text and accepted text, in the file's format."""
-        return self.format.bom + self._encode(text)
+    @cached_property
+    def _is_legacy(self) -> bool:
+        return self._is_guessed and not is_utf8(self.body)
 
-    def _encode(self, text: str) -> bytes:
-        return text.encode(self.format.codec, self._errors)
+    def to_bytes(self, body: bytes) -> bytes:
+        """`body`, made of the file's own text and accepted text, in the file's format."""
+        if self.format.codec == "utf-8":
+            return self.format.bom + body
+        texts = (block.text for block in self.lines(body).windows(1))
+        return joined(chain([self.format.bom], codecs.iterencode(texts, self.format.codec, self._errors)))
 
 
 UNKNOWN_ENCODING = (
@@ -106,7 +122,8 @@ UNKNOWN_ENCODING = (
 
 def is_utf8(data: bytes) -> bool:
     try:
-        data.decode()
+        for _ in decoded(data, "utf-8", "strict"):
+            pass
     except UnicodeDecodeError:
         return False
     return True

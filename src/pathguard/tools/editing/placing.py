@@ -1,7 +1,6 @@
 """Deciding where in a file each hunk belongs."""
 
-from collections.abc import Sequence
-
+from pathguard.lines.blocks import Lines
 from pathguard.tools.editing.matching import EXACT, TOLERANCES, Finder, clipped, listed, nearest
 from pathguard.tools.editing.model import Hunk, Line
 from pathguard.tools.results import ToolError
@@ -10,7 +9,7 @@ from pathguard.tools.results import ToolError
 class Placer:
     """Places the hunks of one file, in the patch's order. Positions are in the file as it was."""
 
-    def __init__(self, lines: Sequence[str]) -> None:
+    def __init__(self, lines: Lines) -> None:
         self._lines = lines
         self._finder = Finder(lines)
         self._cursor = 0  # past the previous hunk or anchor

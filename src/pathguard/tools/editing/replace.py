@@ -1,12 +1,25 @@
 """Replacing text, such that no other byte changes."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, partial
+from io import BytesIO
+from itertools import islice
 from typing import NamedTuple
 
 from pathguard.lines.alignment import changes
-from pathguard.lines.spans import bare, ending, line_end, line_start, split_lines
+from pathguard.lines.blocks import Lines
+from pathguard.lines.spans import bare, ending, split_lines
 from pathguard.tools.editing.fitting import Indenter, accepted, with_endings
-from pathguard.tools.editing.matching import Finder, listed, longest_words, nearest, occurrences
+from pathguard.tools.editing.matching import (
+    MAX_LISTED,
+    Finder,
+    listed,
+    longest_words,
+    nearest,
+    occurrences,
+    with_lf,
+)
 from pathguard.tools.results import ToolError
 from pathguard.tools.text import Document, readable
 
@@ -22,64 +35,116 @@ class Edit(NamedTuple):
 
 def apply_edits(
     document: Document, edits: Sequence[Edit], checkpoint: Callable[[], None]
-) -> tuple[str, list[str]]:
-    """The text after each edit in turn, and notes for the reply. `checkpoint` may raise to stop the work."""
-    text = document.text
+) -> tuple[bytes, list[str]]:
+    """The body after each edit in turn, and notes for the reply. `checkpoint` may raise to stop the work."""
+    body = document.body
     notes = []
     for number, edit in enumerate(edits, 1):
         checkpoint()
         label = f"Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
         try:
-            text, note = _apply(document, text, edit, checkpoint)
+            body, note = _apply(document, document.lines(body), edit, checkpoint)
         except ToolError as error:
             error.args = (f"{label}{error}",)
             raise
         if note:
             notes.append(label + note)
-    return text, notes
+    return body, notes
 
 
-def _apply(document: Document, text: str, edit: Edit, checkpoint: Callable[[], None]) -> tuple[str, str]:
-    if document.format.bom and edit.old.startswith("\ufeff") and "\ufeff" not in text:
+def _apply(document: Document, lines: Lines, edit: Edit, checkpoint: Callable[[], None]) -> tuple[bytes, str]:
+    if document.format.bom and edit.old.startswith("\ufeff") and BOM_UTF8 not in lines.data:
         edit = edit._replace(old=edit.old[1:], new=edit.new.removeprefix("\ufeff"))
     if not edit.old:
-        if text:
+        if lines:
             raise ToolError("oldText is empty. To insert, give a nearby line in both oldText and newText.")
         document.accept(edit.new)
-        return edit.new, ""
-    # A model that spells out CR is taken at its word if the file agrees.
-    is_literal = "\r" in edit.old and edit.old in text
-    if "\r" in edit.old and not is_literal:
-        edit = edit._replace(old=_with_lf(edit.old), new=_with_lf(edit.new))
-    view = text if is_literal or "\n" not in edit.old else _with_lf(text)
-    if "\ufffd" in edit.old:
-        view = readable(view)
-    found = occurrences(view, edit.old, limit=1) if edit.replace_all else occurrences(view, edit.old)
+        return lines.encode(edit.new), ""
+    exact = _ExactEdit(document, lines, edit)
+    found = list(islice(exact.positions(), 1 if edit.replace_all else MAX_LISTED + 1))
     if not found:
-        return _apply_tolerantly(document, text, edit)
+        return _apply_tolerantly(document, lines, exact.edit)
     if len(found) > 1:
-        places = listed([view.count("\n", 0, offset) for offset in found])
         raise ToolError(
-            f"oldText occurs more than once, at {places}. Give more of its context, or set replaceAll."
+            f"oldText occurs more than once, at {listed(found)}. Give more of its context, or set replaceAll."
         )
-    count = view.count(edit.old) if edit.replace_all else 1
-    if len(text) + count * (len(edit.new) - len(edit.old)) > max(MAX_GROWN_CHARS, len(text)):
-        raise ToolError(f"The file would grow past {MAX_GROWN_CHARS:,} characters.")
-    note = f"Replaced {count:,} occurrences." if count > 1 else ""
-    only_endings_change = is_literal and _with_lf(edit.old) == _with_lf(edit.new)
-    is_plain = view is text and edit.new.isascii() and ("\n" not in edit.new or "\r" not in text)
-    if only_endings_change or is_plain:
-        return text.replace(edit.old, accepted(document, edit.new, edit.old), count), note
-    spans = _spans(text, view, edit.old, found[0], count)
-    return "".join(_pieces(document, text, edit, spans, checkpoint)), note
+    body, count = exact.by_bytes() if exact.is_plain() else exact.by_lines(checkpoint)
+    return body, f"Replaced {count:,} occurrences." if count > 1 else ""
 
 
-def _with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n") if "\r" in text else text
+class _ExactEdit:
+    """An edit whose old text is in the file as the model was shown it."""
+
+    def __init__(self, document: Document, lines: Lines, edit: Edit) -> None:
+        self._document = document
+        self._lines = lines
+        self._windows = partial(lines.windows, len(split_lines(edit.old)), longest_words(edit.old))
+        # A model that spells out CR is taken at its word if the file agrees.
+        self._is_literal = "\r" in edit.old and any(edit.old in window.text for window in self._windows())
+        if "\r" in edit.old and not self._is_literal:
+            edit = edit._replace(old=with_lf(edit.old), new=with_lf(edit.new))
+        self.edit = edit
+        self._hides_cr = not self._is_literal and "\n" in edit.old
+
+    def _view(self, text: str) -> str:
+        text = with_lf(text) if self._hides_cr else text
+        return readable(text) if "\ufffd" in self.edit.old else text
+
+    def positions(self) -> Iterator[int]:
+        """The line of each match, as far as they would be listed."""
+        for window in self._windows():
+            view = self._view(window.text)
+            yield from (window.first + view.count("\n", 0, at) for at in occurrences(view, self.edit.old))
+
+    def is_plain(self) -> bool:
+        """Whether the edit's own bytes can be swapped, with nothing to fit to the file."""
+        old, new, _ = self.edit
+        if readable(old) != old:
+            return False
+        if self._is_literal and with_lf(old) == with_lf(new):
+            return True
+        has_no_ending_to_fit = not (self._hides_cr or "\n" in new) or b"\r" not in self._lines.data
+        return has_no_ending_to_fit and new.isascii() and "\ufffd" not in old
+
+    def by_bytes(self) -> tuple[bytes, int]:
+        data, old = self._lines.data, self.edit.old.encode()
+        self._require_room(count := data.count(old))
+        return data.replace(old, accepted(self._document, self.edit.new, self.edit.old).encode()), count
+
+    def by_lines(self, checkpoint: Callable[[], None]) -> tuple[bytes, int]:
+        lines, body = self._lines, BytesIO()
+        old, new = split_lines(self.edit.old), split_lines(self.edit.new)
+        rewrite = lru_cache(lambda own, usual: _rewrite(self._document, split_lines(own), old, new, usual))
+        written = count = 0
+        for _, offset, text in self._windows():
+            body.write(memoryview(lines.data)[written:offset])
+            done = len(lines.decode(offset, written))  # the last match may reach into this window
+            line_stop, usual = 0, "\n"
+            for start, stop in _spans(
+                text, self._view(text), self.edit.old, len(self._view(text[:done])), done
+            ):
+                checkpoint()
+                self._require_room(count := count + 1)
+                if start >= line_stop:  # once per line, since one line may hold a million matches
+                    line_stop = text.find("\n", start) + 1 or len(text)
+                    usual = _ending_near(text, line_stop)
+                body.write(lines.encode(text[done:start] + rewrite(text[start:stop], usual)))
+                done = stop
+            written = offset + len(lines.encode(text[:done]))
+        body.write(memoryview(lines.data)[written:])
+        return body.getvalue(), count
+
+    def _require_room(self, count: int) -> None:
+        size = len(self._lines.data)
+        if size + count * (len(self.edit.new) - len(self.edit.old)) > max(MAX_GROWN_CHARS, size):
+            raise ToolError(f"The file would grow past {MAX_GROWN_CHARS:,} characters.")
 
 
-def _spans(text: str, view: str, old: str, first: int, count: int) -> Iterator[tuple[int, int]]:
-    """Where in `text` the matches in `view` lie. `view` is `text`, or lacks the CR of each CRLF."""
+def _spans(text: str, view: str, old: str, seen: int, stop: int) -> Iterator[tuple[int, int]]:
+    """Where in `text` the matches in `view` lie. `view` is `text`, or lacks the CR of each CRLF.
+
+    The search starts at `seen` in `view`, which is `stop` in `text`.
+    """
 
     def advance(offset: int, length: int) -> int:
         while length:
@@ -88,37 +153,10 @@ def _spans(text: str, view: str, old: str, first: int, count: int) -> Iterator[t
             offset = stop
         return offset
 
-    stop = seen = 0
-    for _ in range(count):
-        found = view.find(old, max(seen, first))
+    while (found := view.find(old, seen)) >= 0:
         start = advance(stop, found - seen)
         stop, seen = advance(start, len(old)), found + len(old)
         yield start, stop
-
-
-def _pieces(
-    document: Document,
-    text: str,
-    edit: Edit,
-    spans: Iterable[tuple[int, int]],
-    checkpoint: Callable[[], None],
-) -> Iterator[str]:
-    old, new = split_lines(edit.old), split_lines(edit.new)
-    rewritten: dict[tuple[str, str], str] = {}
-    done = line_stop = 0
-    usual = "\n"
-    for start, stop in spans:
-        checkpoint()
-        if start >= line_stop:  # once per line, since one line may hold a million matches
-            line_stop = line_end(text, start)
-            usual = _ending_near(text, line_stop)
-        own = text[start:stop]
-        if (own, usual) not in rewritten:
-            rewritten[own, usual] = _rewrite(document, split_lines(own), old, new, usual)
-        yield text[done:start]
-        yield rewritten[own, usual]
-        done = stop
-    yield text[done:]
 
 
 def _ending_near(text: str, line_stop: int) -> str:
@@ -154,39 +192,25 @@ def _rewrite(
     return "".join(pieces)
 
 
-def _apply_tolerantly(document: Document, text: str, edit: Edit) -> tuple[str, str]:
+def _apply_tolerantly(document: Document, lines: Lines, edit: Edit) -> tuple[bytes, str]:
     old, new = split_lines(edit.old), split_lines(edit.new)
-    start, stop = _window(text, edit.old, len(old))
-    lines = split_lines(text[start:stop])
     found, tolerance = Finder(lines).find_tolerantly(old)
     if not found or edit.old.isspace():
-        raise ToolError(f"Could not find oldText. {nearest(split_lines(text), old)}")
-    skipped = text.count("\n", 0, start)
+        raise ToolError(f"Could not find oldText. {nearest(lines, old)}")
     if len(found) > 1:
         raise ToolError(
             f"oldText does not occur exactly. Ignoring {tolerance.ignored}, it fits at "
-            f"{listed([skipped + n for n in found])}. Copy the file's tabs and spaces, or give more lines."
+            f"{listed(found)}. Copy the file's tabs and spaces, or give more lines."
         )
-    own = lines[found[0] : found[0] + len(old)]
-    start += sum(map(len, lines[: found[0]]))
+    (at,) = found
+    own = lines[at : at + len(old)]
+    usual = ending(own[0]) or ending(lines[max(0, at - 1)]) or "\n"
     if not ending(old[-1]):
         own[-1] = bare(own[-1])
     elif not ending(own[-1]) and new:
         old[-1], new[-1] = bare(old[-1]), bare(new[-1])
-    usual = _ending_near(text, line_end(text, start))
-    rewritten = _rewrite(document, own, old, new, usual, Indenter(old, own))
-    note = f"Matched at line {skipped + found[0] + 1}, ignoring {tolerance.ignored}."
-    return text[:start] + rewritten + text[start + sum(map(len, own)) :], note
-
-
-def _window(text: str, old: str, line_count: int) -> tuple[int, int]:
-    """Whole lines that hold every tolerant match, which saves folding all of a large file for each edit."""
-    start, stop = 0, len(text)
-    for word in longest_words(old):
-        first = text.find(word, start, stop)
-        if first < 0:
-            return 0, 0
-        last = text.rfind(word, first, stop)
-        start = max(start, line_start(text, first, line_count))
-        stop = min(stop, line_end(text, last, line_count))
-    return start, stop
+    rewritten = lines.encode(_rewrite(document, own, old, new, usual, Indenter(old, own)))
+    kept, start = memoryview(lines.data), lines.offset(at)
+    stop = start + len(lines.encode("".join(own)))
+    note = f"Matched at line {at + 1}, ignoring {tolerance.ignored}."
+    return b"".join([kept[:start], rewritten, kept[stop:]]), note
