@@ -34,6 +34,13 @@ def allows(entry, authority):
         ("https://ada:word@a.test/", "a.test:443", "a.test:80 ada:443"),
         ("git+ssh://git@a.test:22", "a.test:22", "a.test:443"),
         ("@PyPI", "pypi.org:443 files.pythonhosted.org:443", "test.pypi.org:443"),
+        ("@npm", "registry.npmjs.org:443 repo.yarnpkg.com:443", "yarnpkg.com:443"),
+        ("@go", "proxy.golang.org:443 sum.golang.org:443", "storage.googleapis.com:443"),
+        (
+            "@github",
+            "uploads.github.com:443 release-assets.githubusercontent.com:443",
+            "github-cloud.s3.amazonaws.com:443 someone.github.io:443",
+        ),
     ],
 )
 def test_a_rule_covers_this_and_no_more(entry, allowed, refused):

@@ -11,12 +11,20 @@ from pathguard.base.display import quoted
 EVERY_PUBLIC_HOST = "*"
 DEFAULT_PORTS = (80, 443)
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+# Only hosts that the service itself runs. Go's proxy sends large modules from storage.googleapis.com, and
+# GitHub takes LFS uploads at an S3 name. Those are left out: whoever owns a bucket there could be sent data.
 PRESETS = {
     "@pypi": ("pypi.org", "files.pythonhosted.org"),
-    "@npm": ("registry.npmjs.org", "registry.yarnpkg.com"),
+    "@npm": ("registry.npmjs.org", "registry.yarnpkg.com", "repo.yarnpkg.com"),
     "@crates": ("crates.io", "index.crates.io", "static.crates.io"),
     "@go": ("proxy.golang.org", "sum.golang.org"),
-    "@github": ("github.com", "api.github.com", "codeload.github.com", "*.githubusercontent.com"),
+    "@github": (
+        "github.com",
+        "api.github.com",
+        "codeload.github.com",
+        "uploads.github.com",
+        "*.githubusercontent.com",
+    ),
 }
 _URL_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 _LONGEST_NAME = 253
