@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import socket
 from types import SimpleNamespace
@@ -133,6 +134,15 @@ def test_a_forbidding_setting_is_named(monkeypatch, name, value):
     monkeypatch.setattr(fixes, "_kernel_setting", {name: value}.get)
     (fix,) = [fix for fix in fixes.fixes_for("namespaces", []) if "sysctl" in fix]
     assert name.replace("/", ".") in fix
+
+
+def test_apparmors_cures_come_narrowest_first_each_with_its_cost(monkeypatch):
+    monkeypatch.setattr(fixes, "_kernel_setting", {"kernel/apparmor_restrict_unprivileged_userns": "1"}.get)
+    (fix,) = [fix for fix in fixes.fixes_for("namespaces", []) if "AppArmor" in fix]
+    _, profile, unconfined, lifted = re.split(r"\(\d\)", fix)
+    assert "bwrap-userns-restrict" in profile and "can break" in profile
+    assert "flags=(unconfined)" in unconfined and "undoes the restriction" in unconfined
+    assert "sysctl" in lifted and "every program" in lifted
 
 
 def test_a_container_and_an_old_kernel_are_named(monkeypatch, tmp_path):

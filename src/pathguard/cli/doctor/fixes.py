@@ -12,12 +12,15 @@ _SETTINGS = [
         "kernel/apparmor_restrict_unprivileged_userns",
         "1",
         "AppArmor restricts user namespaces (Ubuntu 24.04 and later). The Landlock backend needs no change. "
-        "For this one, use Ubuntu's profile for bubblewrap, whose children get no capabilities: `sudo apt "
-        "install apparmor-profiles`, copy /usr/share/apparmor/extra-profiles/bwrap-userns-restrict to "
-        "/etc/apparmor.d, and load it with `sudo apparmor_parser -r`. If that is not enough, a profile with "
-        "`flags=(unconfined) { userns, }` for /usr/bin/bwrap lets any program get a namespace through "
-        "bubblewrap, and `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0` lifts the restriction "
-        "for all.",
+        "For this one there are three cures, the narrowest first. "
+        "(1) Ubuntu's profile bwrap-userns-restrict: `sudo apt install apparmor-profiles`, `sudo cp "
+        "/usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/`, then `sudo "
+        "apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. It applies to every use of bubblewrap, "
+        "and denies capabilities to what that starts, which can break a sandbox inside another. "
+        "(2) A profile with `flags=(unconfined) { userns, }` for /usr/bin/bwrap. Any program can then get "
+        "a namespace with capabilities through bubblewrap, which undoes the restriction. "
+        "(3) `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. That lifts it for every program, "
+        "until the next boot.",
     ),
     (
         "kernel/unprivileged_userns_clone",
