@@ -31,7 +31,6 @@ MOVED_FILES = {
     "claude": ("CLAUDE_CONFIG_DIR", {"settings.json", ".claude.json"}),
     "codex": ("CODEX_HOME", {"hooks.json", "config.toml"}),
     "gemini": ("GEMINI_CLI_HOME", {".gemini/settings.json"}),
-    "cursor": ("CURSOR_CONFIG_DIR", {"hooks.json", "mcp.json"}),
 }
 POST_HOOKS = {
     "claude": (
@@ -52,7 +51,7 @@ def project(tmp_path, monkeypatch):
     folder = tmp_path / "it's a projé"
     folder.mkdir()
     monkeypatch.chdir(folder)
-    for variable, _ in MOVED_FILES.values():
+    for variable in ("CURSOR_CONFIG_DIR", *(variable for variable, _ in MOVED_FILES.values())):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setattr(extra, "find_spec", lambda name: True)
     monkeypatch.setattr(status, "check_startable", lambda: None)  # a process each time; tested once
@@ -177,7 +176,7 @@ def test_a_post_tool_hook_that_was_left_alone_is_removed(init, project, agent):
     assert tree(project) == {}
 
 
-@each_agent
+@pytest.mark.parametrize("agent", MOVED_FILES)
 def test_the_agents_variable_moves_the_users_files(init, tmp_path, home, monkeypatch, agent):
     variable, names = MOVED_FILES[agent]
     monkeypatch.setenv(variable, str(tmp_path / "moved"))
@@ -185,6 +184,30 @@ def test_the_agents_variable_moves_the_users_files(init, tmp_path, home, monkeyp
     assert (tree(tmp_path / "moved").keys(), tree(home)) == (names, {})
     monkeypatch.setenv(variable, "relative")
     assert f"{variable} must be absolute" in init(agent, "--user", expect=2)
+
+
+def test_cursors_variable_moves_neither_file(init, tmp_path, home, monkeypatch):
+    monkeypatch.setenv("CURSOR_CONFIG_DIR", str(tmp_path / "moved"))
+    init("cursor", "--user")
+    assert tree(home).keys() == set(USER_FILES["cursor"]) and not (tmp_path / "moved").exists()
+
+
+@pytest.mark.parametrize("is_one_folder", [False, True])
+def test_what_the_first_release_wrote_below_cursors_variable_is_removed(
+    init, tmp_path, home, monkeypatch, is_one_folder
+):
+    moved = write(tmp_path / "moved/hooks.json", '{"version": 1, "hooks": {}}\n').parent
+    before = tree(moved)
+    monkeypatch.setenv("CURSOR_CONFIG_DIR", str(moved))
+    with monkeypatch.context() as first_release:
+        first_release.setitem(AGENTS, "cursor", AGENTS["cursor"]._replace(variable="CURSOR_CONFIG_DIR"))
+        init("cursor", "--user")
+    assert handlers("cursor", moved / "hooks.json") and server(moved / "mcp.json")
+    if is_one_folder:
+        (home / ".cursor").symlink_to(moved)
+    init("cursor", "--user")
+    init("cursor", "--user", "--remove")
+    assert (tree(moved), tree(home)) == (before, {})
 
 
 def test_the_written_command_answers_a_hook(init, project, tmp_path):

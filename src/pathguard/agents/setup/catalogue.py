@@ -12,7 +12,7 @@ from pathguard.base.locations import xdg_folder
 class Agent(NamedTuple):
     name: str
     title: str
-    variable: str  # moves the user's settings
+    variable: str  # moves the user's settings, if any does
     event: str  # empty if it has no hooks
     options: dict[str, object]  # the hook's keys beside its command
     hook_file: str
@@ -107,7 +107,7 @@ AGENTS = {
         Agent(
             "cursor",
             "Cursor",
-            "CURSOR_CONFIG_DIR",
+            "",
             "preToolUse",
             {"failClosed": True},
             "hooks.json",
@@ -156,6 +156,14 @@ def files_of(agent: Agent, root: str | None) -> Files:
     folder = base if moved and agent.name != "gemini" else os.path.join(base, f".{agent.name}")
     server = (base, ".claude.json") if agent.name == "claude" else (folder, agent.server_file)
     return Files(os.path.join(folder, agent.hook_file), os.path.join(*server))
+
+
+def former_files(agent: Agent, root: str | None) -> Files | None:
+    """Where the first release wrote. Cursor's variable moves its cli-config.json, and neither of these."""
+    folder = os.environ.get("CURSOR_CONFIG_DIR", "")
+    if agent.name != "cursor" or root is not None or not os.path.isabs(folder):
+        return None
+    return Files(os.path.join(folder, agent.hook_file), os.path.join(folder, agent.server_file))
 
 
 def switch_files(agent: Agent, root: str | None) -> list[str]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pathguard.agents.hooks.invocation import pathguard_argv
 from pathguard.agents.setup import disk, receipts
-from pathguard.agents.setup.catalogue import Agent, files_of
+from pathguard.agents.setup.catalogue import Agent, Files, files_of, former_files
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.json_settings import JsonSettings, OpenCodeSettings
 from pathguard.agents.setup.toml_settings import TomlSettings
@@ -23,7 +23,15 @@ class Plan(NamedTuple):
 def plan(agent: Agent, root: str | None, *, remove: bool, with_server: bool) -> Plan:
     if not remove:
         _check_spelling(agent, root)
-    paths = files_of(agent, root)
+    result = _plan_for(files_of(agent, root), agent, root, remove, with_server)
+    if remove and (former := former_files(agent, root)):
+        for changes, more in zip(result, _plan_for(former, agent, root, remove, with_server), strict=True):
+            planned = {change.file.target for change in changes}  # a link can make the two places one
+            changes += [change for change in more if change.file.target not in planned]
+    return result
+
+
+def _plan_for(paths: Files, agent: Agent, root: str | None, remove: bool, with_server: bool) -> Plan:
     hook = disk.read(paths.hook, root)
     server = disk.read(paths.server, root) if with_server or remove else None
     if server and server.target == hook.target and server.path != hook.path:
