@@ -117,6 +117,43 @@ def test_patterns(root, agent, tool, arguments, is_allowed):
 
 
 @pytest.mark.parametrize(
+    ("agent", "tool", "arguments"),
+    [
+        ("claude", "SendFile", {"to": "peer", "files": ["a.txt", "PATH"]}),
+        ("claude", "SendUserFile", {"files": ["a.txt", "PATH"]}),
+        ("claude", "SendUserMessage", {"attachments": [{"file_uuid": "1", "size": 1}, "PATH"]}),
+        ("claude", "Artifact", {"root": "sub", "files": [{"path": "../PATH"}]}),
+        ("claude", "Artifact", {"files": {"old.css": None, "new.css": "PATH"}}),
+        ("claude", "ArtifactData", {"writes": [{"data": {"note": "/etc"}}, {"file_path": "PATH"}]}),
+        ("claude", "DesignSync", {"files": [{"path": "/x", "localPath": "PATH"}]}),
+        ("claude", "PublishPlugin", {"path": "PATH"}),
+        ("claude", "self_hosted_runner_tail_log", {"log_path": "PATH"}),
+        ("codex", "image_genimagegen", {"referenced_image_paths": ["PATH"]}),
+        ("gemini", "search_file_content", {"dir_path": "PATH"}),
+    ],
+)
+def test_each_path_that_a_tool_sends_or_searches_is_checked(root, agent, tool, arguments):
+    def outcome(path):
+        return ask(root, agent, tool, json.loads(json.dumps(arguments).replace("PATH", path)))
+
+    assert outcome("a.txt") == {}
+    assert "outside the project" in reason(agent, outcome("link"))
+
+
+@pytest.mark.parametrize("tool", ["PowerShell", "self_hosted_runner_spawn_local"])
+def test_a_tool_that_would_start_something_unconfined_is_refused(root, tool):
+    assert reason("claude", ask(root, "claude", tool, {}))
+
+
+def test_cursors_saved_output_follows_its_data_folder(root, tmp_path, monkeypatch):
+    folder = tmp_path / "data/projects/p"
+    call = root, "cursor", "Read", {"file_path": f"{folder}/output.txt"}
+    assert reason("cursor", ask(*call, transcript_path=f"{folder}/chat.jsonl"))
+    monkeypatch.setenv("CURSOR_DATA_DIR", str(tmp_path / "data"))
+    assert ask(*call, transcript_path=f"{folder}/chat.jsonl") == {}
+
+
+@pytest.mark.parametrize(
     ("body", "is_allowed"),
     [
         ("*** Update File: a.txt\n*** Move to: sub/a.txt\n@@\n-a\n+b", True),
@@ -215,6 +252,7 @@ def test_a_broken_policy_refuses_only_what_touches_files(root, agent):
         ('{"tool_name": "Read", "tool_input": {}}', "has no file_path"),
         ('{"tool_name": "Read", "tool_input": {"file_path": 1}}', "not a string"),
         ('{"tool_name": "Read", "tool_input": {"file_path": "a\\u0000"}}', "NUL"),
+        ('{"tool_name": "ArtifactData", "tool_input": {"writes": ["a"]}}', "not in an object"),
         (" " * (64 << 20) + "{}", "larger than"),
     ],
     ids=lambda value: value[:20],

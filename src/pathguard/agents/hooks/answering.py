@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Callable
+from typing import Any
 
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
@@ -55,7 +56,7 @@ class Hook:
             self._record(refusal.verdict)
             return self._dialect.refuse(f"pathguard: {refusal}")
         except Exception as error:
-            reason = describe(error) or type(error).__name__
+            reason = _cause(error)
             return self._dialect.refuse(f"pathguard could not check this call, so it is refused: {reason}")
 
     def _answer(self, payload: Json) -> Json:
@@ -125,7 +126,7 @@ class Hook:
 
                 edits.finish(self._judge(payload), self._all_values(payload))
         except Exception as error:
-            notify(f"the edit's result was not recorded: {describe(error) or type(error).__name__}")
+            notify(f"the edit's result was not recorded: {_cause(error)}")
 
     def _all_values(self, payload: Json) -> list[tuple[str, str]]:
         tool, arguments = _tool(payload), _arguments(payload)
@@ -179,6 +180,12 @@ class Hook:
             notify(f"the refusal was not recorded: {describe(error)}")
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    return describe(error) or type(error).__name__
+
+
 def _parse(data: bytes) -> Json:
     if len(data) > MAX_PAYLOAD_BYTES:
         raise ValueError(f"the payload is larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
@@ -214,13 +221,28 @@ def _arguments(payload: Json) -> Json:
 
 def _values(tool: str, arguments: Json, field: str) -> list[str]:
     name = field.rstrip("?")
-    given = arguments.get(name)
-    values = [] if given in (None, "") else given if isinstance(given, list) else [given]
+    values: list[Any] = [arguments]
+    for key in name.split("."):
+        if key == "*":
+            values = _strings_in(values)
+        elif all(isinstance(value, dict) for value in values):
+            given = [value[key] for value in values if value.get(key) not in (None, "")]
+            values = [item for each in given for item in (each if isinstance(each, list) else [each])]
+        else:
+            raise ValueError(f"{tool}'s {name} is not in an object")
     if not values and name == field:
         raise ValueError(f"{tool} has no {name}")
     if not all(isinstance(value, str) for value in values):
         raise ValueError(f"{tool}'s {name} is not a string")
     return values
+
+
+def _strings_in(values: list[Any]) -> list[str]:
+    pending = list(values)
+    for value in pending:
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+    return [value for value in pending if isinstance(value, str) and value]
 
 
 def _in_commands_tmp(judge: Judge, path: object) -> str | None:
@@ -235,6 +257,8 @@ def _in_commands_tmp(judge: Judge, path: object) -> str | None:
 def _check(judge: Judge, value: str, use: str, folder: str) -> None:
     if access := _ACCESS.get(use):
         judge.check(value, access)
+    elif use == dialects.IN_FOLDER:
+        judge.check(value, "read", folder)
     elif use == dialects.PATCH:
         from pathguard.agents.hooks.patches import check_patch
 

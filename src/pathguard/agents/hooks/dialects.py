@@ -6,9 +6,11 @@ from typing import Any, ClassVar
 
 Json = dict[str, Any]
 
-# What a tool does with a field. A field whose name ends in "?" may be left out.
+# What a tool does with a field. A field whose name ends in "?" may be left out. In a name,
+# "." leads into an object or each of a list's objects, and "*" stands for every string at any depth.
 READ, WRITE, DELETE = "read", "write", "delete"
 FOLDER = "folder"  # searched or listed; a pattern starts here
+IN_FOLDER = "in folder"  # read, by a path that starts at the call's FOLDER
 FILLED = "filled"  # a folder that gets files which the call does not name
 LISTED = "listed"  # a glob whose matches are named
 FILTER = "filter"  # a glob that narrows a search of contents
@@ -18,6 +20,7 @@ EDITS = (WRITE, DELETE, PATCH)  # these name each file that they change
 
 SKILL_EVENT = "PreSkillShellCommand"
 _MOST_DECODINGS = 4
+_ARTIFACT_DATA = {"file_path?": READ, "writes.file_path?": READ, "out_dir?": FILLED}
 
 
 class Dialect:
@@ -69,7 +72,22 @@ class Claude(Dialect):
         "LSP": {"filePath?": READ},
         "Glob": {"path?": FOLDER, "pattern": LISTED},
         "Grep": {"path?": FOLDER, "glob?": FILTER},
-        "Artifact": {"file_path?": READ, "file_paths?": READ, "out_dir?": FILLED},
+        "Artifact": {
+            **_ARTIFACT_DATA,
+            "file_paths?": READ,
+            "root?": FOLDER,
+            "files.*?": IN_FOLDER,
+        },
+        "ArtifactData": _ARTIFACT_DATA,
+        "DesignSync": {"localDir?": FOLDER, "files.localPath?": IN_FOLDER},
+        "SendFile": {"files": READ},
+        "SendUserFile": {"files": READ},
+        "SendUserMessage": {"attachments.*?": READ},
+        "PublishPlugin": {"path?": READ},
+        "SavePlugin": {"path?": READ},
+        "Agent": {"cwd?": READ},
+        "self_hosted_runner_tail_log": {"log_path?": READ},
+        "self_hosted_runner_spawn_local": {},
         "Projects": {"local_path?": READ},
         "Workflow": {"scriptPath?": READ},
         "EnterWorktree": {"path?": READ},
@@ -92,6 +110,8 @@ class Claude(Dialect):
         return found
 
     def objection(self, tool: str, arguments: Json, cwd: str) -> str | None:
+        if tool == "self_hosted_runner_spawn_local":
+            return "A runner would start outside the sandbox. The user can start it in a terminal."
         # PowerShell would read our quoting by its own rules.
         return "PowerShell commands cannot be confined. Use the Bash tool." if tool == "PowerShell" else None
 
@@ -117,6 +137,7 @@ class Codex(Dialect):
         "Bash": {"command": SHELL},
         "apply_patch": {"command": PATCH},
         "view_image": {"path": READ},
+        "image_genimagegen": {"referenced_image_paths?": READ},  # its namespace and its name, run together
     }
 
     def is_carried_out(self, payload: Json) -> bool:
@@ -150,6 +171,7 @@ class Gemini(Dialect):
         "list_directory": {"dir_path": FOLDER},
         "glob": {"dir_path?": FOLDER, "pattern": LISTED},
         "grep_search": {"dir_path?": FOLDER, "include_pattern?": FILTER},
+        "search_file_content": {"dir_path?": FOLDER, "include_pattern?": FILTER},  # its earlier name
         "read_many_files": {"include": OPENED},
         "run_shell_command": {"dir_path?": FOLDER, "command": SHELL},
     }
@@ -218,8 +240,8 @@ class Cursor(Dialect):
         return roots[0] if isinstance(roots, list) and roots else payload.get("cwd")
 
     def own_files(self, payload: Json) -> dict[str, str]:
-        home = os.environ.get("CURSOR_CONFIG_DIR") or os.path.expanduser("~/.cursor")
-        project = _transcript_folder(payload, f"{home}/projects")
+        home = os.path.expanduser("~/.cursor")
+        project = _transcript_folder(payload, f"{os.environ.get('CURSOR_DATA_DIR') or home}/projects")
         return {f"{home}/plans": WRITE, f"{home}/skills": READ} | ({project: READ} if project else {})
 
     def refuse(self, reason: str) -> Json:
