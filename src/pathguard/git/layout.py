@@ -127,6 +127,12 @@ def object_store_of(path: str, git_folder: str) -> str | None:
     return None
 
 
+def ref_of(path: str, git_folder: str) -> tuple[str, str] | None:
+    """For a ref, HEAD or packed-refs: its own git folder, perhaps a submodule's, and its name there."""
+    found = re.fullmatch(r"(?s)(/modules/.+?)?(?<!/logs)/(refs/.+|HEAD|packed-refs)", path[len(git_folder) :])
+    return (git_folder + (found[1] or ""), found[2]) if found else None
+
+
 def misread_modules(git_folder: str) -> list[str]:
     """The git folders of submodules such as `libs/info`, which `part_of` would take for another's data."""
     found, pending = [], [["modules"]]

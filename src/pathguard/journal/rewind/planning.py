@@ -62,7 +62,7 @@ class Planner:
         self._judge = Judge(gate)
         self._overlay = Overlay(sql, disk)
         self._draft = Draft(sql)
-        self._packed = PackedRefs(disk)
+        self._packed = PackedRefs(gate, disk)
         self._new_object_stores: set[str] = set()
 
     def plan(self, entries: Sequence[int]) -> Plan:
