@@ -20,6 +20,7 @@ TARGETS = {
     ],
     "search": [
         ("pathguard", "Reference server", "", 0.05),
+        ("pathguard", "Path.rglob", "", 1),
         ("pathguard with ripgrep", "ripgrep", "", 1.2),
         ("pathguard without ripgrep", "GNU grep", "", 1.5),
     ],

@@ -1,5 +1,6 @@
 """`grep`, with and without ripgrep."""
 
+import json
 import os
 import random
 import re
@@ -20,6 +21,7 @@ from support import needs
 from support.trees import build
 
 NOTHING = "No matches found"
+GIT = shutil.which("git")  # before a test empties PATH
 
 
 @pytest.fixture
@@ -127,6 +129,76 @@ def test_ignore_files(grep, root):
     assert grep("hit", output="files", path="sub/build") == "sub/build/b"
     assert grep("hit", path="plan.md") == "plan.md:1:hit"
     assert "includeIgnored" in grep("hit", glob="plan.md")
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=A", "-c", "user.email=a@example.com"]
+    return subprocess.check_output([GIT, *identity, *words], cwd=folder, text=True, stderr=subprocess.DEVNULL)
+
+
+@pytest.fixture
+def repository(root):
+    """Of its ignored files, those with "kept" in their names are tracked."""
+    names = ["a.log", "kept.log", "kept", "kept-not", "dist/a", "dist/in/a", "dist/in/kept", "dist/out/a"]
+    build(root, "\n".join(f"sub/{name} = hit" for name in names))
+    (root / "sub/.gitignore").write_text("*.log\ndist/\nkept*\n!dist/a\n")
+    git(root, "init")
+    git(root, "add", "-f", "sub/kept.log", "sub/kept", "sub/dist/in/kept")
+    return root
+
+
+@needs("git")
+def test_a_tracked_file_is_searched_even_if_it_is_ignored(grep, repository):
+    expected = git(repository, "grep", "-l", "hit").split()
+    assert len(expected) == 3
+    for path in (".", "sub"):
+        assert sorted(grep("hit", output="files", path=path).split()) == expected
+    assert len(grep("hit", output="files", path="sub/dist").split()) == 4
+
+
+@needs("git")
+def test_tracked_files_count_in_a_root_below_the_repositorys_top(repository):
+    with Guard(repository / "sub") as guard:
+        found = Tools(guard).call("grep", {"pattern": "hit", "output": "files"}).text
+    assert found.split() == ["kept", "kept.log", "dist/in/kept"]
+
+
+@needs("git")
+def test_the_tree_opens_an_ignored_folder_only_towards_tracked_files(tools, repository):
+    nodes = json.loads(tools.call("directory_tree", {"path": "sub"}).text)
+    (dist,) = [node for node in nodes if node["name"] == "dist"]
+    assert [node["name"] for node in dist["children"] if "omitted" not in node] == ["a", "in"]
+
+
+@needs("git")
+def test_an_index_that_git_cannot_read_is_named(grep, repository):
+    (repository / ".git/index").write_text("damaged" * 20)
+    assert "Git could not list what it tracks" in grep("hit")
+
+
+@needs("git")
+def test_a_linked_worktree_obeys_the_shared_exclude_file(grep, root):
+    main = build(root.parent / "main", "a = hit")
+    for words in ("init", "add a", "commit -m a", f"worktree add {root}"):
+        git(main, *words.split(maxsplit=2))
+    build(root, "local = hit")
+    assert grep("hit", output="files").split() == ["a", "local"]
+    build(main, ".git/info/exclude = local")
+    assert (
+        grep("hit", output="files").split() == git(root, "grep", "--untracked", "-l", "hit").split() == ["a"]
+    )
+
+
+@pytest.mark.parametrize("lead", [".git = gitdir: ../../out", ".git/info -> ../../../out/info"])
+def test_a_nested_repository_cannot_have_an_outside_file_read_as_its_exclude_file(grep, root, lead):
+    build(root.parent, f"out/info/exclude = guess\nproj/nested/guess = hit\nproj/nested/{lead}")
+    assert grep("hit", output="files") == "nested/guess"
+
+
+def test_bytecode_is_skipped_by_its_name_unless_that_is_given(grep, root):
+    build(root, "a.pyc = hit\nb.pyc/c = hit")
+    assert grep("hit", output="files") == "b.pyc/c"
+    assert grep("hit", output="files", path="a.pyc") == "a.pyc"
 
 
 @pytest.mark.parametrize("codec", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])

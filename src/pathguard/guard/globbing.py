@@ -48,6 +48,11 @@ class Glob:
                 found.add(index + 1)
         return self._with_skips(found)
 
+    def is_settled(self, states: frozenset[int]) -> bool:
+        """Whether every folder below has these same states, as with `**/*.py`."""
+        last = len(self._steps) - 1
+        return last - 1 in states and all(index == last or self._steps[index] is None for index in states)
+
     def matches(self, states: frozenset[int], folder: Folder) -> list[str]:
         if len(self._steps) - 1 not in states:
             return []

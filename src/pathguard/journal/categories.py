@@ -46,7 +46,7 @@ class Categories:
             return Category.OUTPUT
         if isinstance(rules, Category):
             return rules
-        return Category.IGNORED if rules.hides(folder, name, is_folder=is_folder) else Category.SOURCE
+        return Category.IGNORED if rules.match(folder, name, is_folder=is_folder) else Category.SOURCE
 
     def _inside(self, folder: str) -> Ignores | Category:
         unknown = []

@@ -32,8 +32,9 @@ def _matches(
         call.checkpoint()
         wanted, excluded = pending.pop(folder.prefix)
         left_out = excluded.matches(folder)
-        base = folder.place.path.rstrip("/")
-        yield from (f"{base}/{name}" for name in wanted.matches(folder) - left_out)
+        if found := wanted.matches(folder):
+            base = folder.place.path.rstrip("/")
+            yield from (f"{base}/{name}" for name in found - left_out)
         names, folder.folders = folder.folders, []
         for name in names:
             if name not in left_out and (inner := wanted.below(name)).can_match:

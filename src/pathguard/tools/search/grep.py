@@ -90,6 +90,10 @@ class Search:
                 self.unreadable.add(top + prefix + file.name, error)
             if self.report.page.is_full:
                 return
+        self.notes += [
+            f"Git could not list what it tracks in {brief(work_tree)}, so all that is ignored was skipped."
+            for work_tree in scope.unreadable_indexes[:1]
+        ]
         if scope.has_ignore_rules and self.report.page.found_nothing:
             self.notes.append("What .gitignore lists was skipped. To search it, pass includeIgnored=true.")
 

@@ -11,7 +11,7 @@ from itertools import islice
 
 from pathguard.base.programs import find_program
 from pathguard.tools.search.query import WIDE_MARKS, Clock, Query
-from pathguard.tools.search.scope import Candidates, Scope, as_candidates
+from pathguard.tools.search.scope import BYTECODE, Candidates, Scope, as_candidates
 
 # Its own ignore handling would read files outside the roots, and wait on a FIFO named .gitignore.
 _OPTIONS = (
@@ -36,6 +36,8 @@ def candidates(scope: Scope, query: Query, clock: Clock) -> Candidates | None:
         f"--regexp={_expression(query)}",
         *(f"--glob=*{ending}" for ending in scope.endings),
         "--glob=!.git/",
+        f"--type-add=bytecode:*{BYTECODE}",  # unlike a glob, a type leaves out no folder
+        "--type-not=bytecode",
         *(f"--glob=!{_as_glob(folder)}/" for folder in islice(excluded, _MAX_EXCLUDED)),
         top,
     ]

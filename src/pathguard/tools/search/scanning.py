@@ -22,9 +22,13 @@ class Line(NamedTuple):
 def is_worth_scanning(descriptor: int, size: int, query: Query, clock: Clock) -> bool:
     """The test that ripgrep is asked to make, on raw bytes. Most files get no further."""
     data = os.read(descriptor, min(size + 1, CHUNK_BYTES))
-    if query.may_match(data) or data.startswith(_WIDE_STARTS):
+    if data.startswith(_WIDE_STARTS):
         return True
-    if len(data) == size or text.sniff(data).is_binary(data):
+    if data.find(b"\0", 0, text.SNIFFED_BYTES) >= 0:
+        return False
+    if query.may_match(data):
+        return True
+    if len(data) == size:
         return False
     while chunk := os.read(descriptor, CHUNK_BYTES):
         clock.check()

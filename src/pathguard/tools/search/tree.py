@@ -7,7 +7,7 @@ from contextlib import closing
 from typing import Any, NamedTuple
 
 from pathguard.guard import listing
-from pathguard.guard.ignoring import Ignores
+from pathguard.guard.ignoring import Hidden
 from pathguard.guard.tree import Folder
 from pathguard.tools.context import Call
 from pathguard.tools.results import MAX_REPLY_CHARS
@@ -31,7 +31,7 @@ class _Unopened(NamedTuple):
     node: Node
     path: str
     excluded: Selection
-    ignores: Ignores | None
+    hidden: Hidden | None
 
 
 class _Listing(NamedTuple):
@@ -52,8 +52,8 @@ def directory_tree(
     excluded = Selection.of(text if "*" in text else f"**/{text}" for text in exclude_patterns)
     with closing(listing.folders(call.gate, path, lambda error: None)) as folders:
         folder = next(folders)
-        ignores = None if include_ignored else Ignores.above(call.gate, folder.place.path)
-        top = _list(folder, excluded, ignores)
+        hidden = None if include_ignored else Hidden.above(call.gate, folder.place.path)
+        top = _list(folder, excluded, hidden)
     room = _ROOM
     for index, node in enumerate(top.children):
         room -= _size(node, 1)
@@ -76,7 +76,7 @@ def _open_level(call: Call, parents: list[_Unopened], level: int, room: int) -> 
         call.checkpoint()
         try:
             with closing(listing.folders(call.gate, parent.path, lambda error: None)) as folders:
-                found = _list(next(folders), parent.excluded, parent.ignores)
+                found = _list(next(folders), parent.excluded, parent.hidden)
         except OSError as error:
             parent.node["omitted"] = f"unreadable: {error.strerror}"[: len(_LONGEST_REASON)]
             continue
@@ -94,8 +94,8 @@ def _open_level(call: Call, parents: list[_Unopened], level: int, room: int) -> 
     return unopened, room
 
 
-def _list(folder: Folder, excluded: Selection, ignores: Ignores | None) -> _Listing:
-    ignores = ignores.entering(folder) if ignores else None
+def _list(folder: Folder, excluded: Selection, hidden: Hidden | None) -> _Listing:
+    hidden = hidden.entering(folder) if hidden else None
     left_out = excluded.matches(folder)
     entries = sorted(entry for entry in folder.entries() if entry[0] not in left_out)
     found = _Listing([], [], len(entries))
@@ -110,11 +110,11 @@ def _list(folder: Folder, excluded: Selection, ignores: Ignores | None) -> _List
             node["omitted"] = _DENIED
         elif name == ".git":
             node["omitted"] = _GIT
-        elif ignores and ignores.hides(folder.place.path, name, is_folder=True):
+        elif hidden and hidden.includes(folder.place.path, name, is_folder=True):
             node["omitted"] = _IGNORED
         else:
             node["omitted"] = _NO_ROOM  # until it is opened
-            found.unopened.append(_Unopened(node, place.path, excluded.below(name), ignores))
+            found.unopened.append(_Unopened(node, place.path, excluded.below(name), hidden))
     return found
 
 

@@ -94,6 +94,7 @@ class Selection:
 
     def __init__(self, patterns: list[_Progress]) -> None:
         self._patterns = [pattern for pattern in patterns if pattern.states or pattern.negated]
+        self._is_settled = all(glob.is_settled(at) for states, _ in self._patterns for glob, at in states)
 
     @classmethod
     def of(cls, patterns: Iterable[str]) -> "Selection":
@@ -112,7 +113,7 @@ class Selection:
         return bool(self._patterns)
 
     def below(self, name: str) -> "Selection":
-        if not self._patterns:
+        if self._is_settled:
             return self
         return Selection(
             [
@@ -124,6 +125,8 @@ class Selection:
     def matches(self, folder: Folder) -> set[str]:
         found: set[str] = set()
         for states, negated in self._patterns:
-            names = {name for glob, at in states for name in glob.matches(at, folder)}
+            names: set[str] = set()
+            for glob, at in states:
+                names.update(glob.matches(at, folder))
             found |= {name for name, _ in folder.entries()} - names if negated else names
         return found
