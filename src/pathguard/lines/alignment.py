@@ -5,8 +5,8 @@ The answer is the smallest one where that is cheap to find. Otherwise it is larg
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
-from typing import AnyStr, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 # Myers's search takes time and memory in the square of this.
 _MAX_DISTANCE = 2500
@@ -23,11 +23,13 @@ class Change(NamedTuple):
     new_stop: int
 
 
-def changes(old: Sequence[AnyStr], new: Sequence[AnyStr], *, hurried: bool = False) -> list[Change]:
+def changes(old: Sequence[Hashable], new: Sequence[Hashable], *, hurried: bool = False) -> list[Change]:
+    """`hurried` gives up on the smallest answer sooner, for a caller with many such lists."""
     found = _shortest(old, new, _FREE_STEPS, 1 if hurried else _STEPS_PER_LINE)
     if found is not None:
         return found
-    if not (landmarks := _landmarks(old, new)):
+    landmarks = _landmarks(old, new)
+    if not landmarks:
         return [_trimmed(old, new)]
     found = []
     x = y = 0
@@ -40,7 +42,7 @@ def changes(old: Sequence[AnyStr], new: Sequence[AnyStr], *, hurried: bool = Fal
     return found
 
 
-def _trimmed(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Change:
+def _trimmed(old: Sequence[Hashable], new: Sequence[Hashable]) -> Change:
     limit = min(len(old), len(new))
     head = next((n for n in range(limit) if old[n] != new[n]), limit)
     tail = next((n for n in range(limit - head) if old[~n] != new[~n]), limit - head)
@@ -48,7 +50,7 @@ def _trimmed(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> Change:
 
 
 def _shortest(
-    old: Sequence[AnyStr], new: Sequence[AnyStr], free_steps: int, per_line: int
+    old: Sequence[Hashable], new: Sequence[Hashable], free_steps: int, per_line: int
 ) -> list[Change] | None:
     """Myers's search, or None if it would take too long."""
     width, height = len(old), len(new)
@@ -93,7 +95,7 @@ def _trace_back(rows: list[list[int]], removals: int) -> list[Change]:
     return found[::-1]
 
 
-def _landmarks(old: Sequence[AnyStr], new: Sequence[AnyStr]) -> list[tuple[int, int]]:
+def _landmarks(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[int, int]]:
     """The longest series of lines that occur once on each side, in the same order."""
     old_counts, new_counts = Counter(old), Counter(new)
     in_new = {line: y for y, line in enumerate(new) if new_counts[line] == 1 == old_counts[line]}
