@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pathguard.agents.hooks import dialects
-from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
+from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json, Use
 from pathguard.agents.hooks.paths import Judge, Refusal
 from pathguard.base.display import describe, notify, quoted, shell_word
 from pathguard.base.locations import home_folder
@@ -24,12 +24,12 @@ from pathguard.policy.layers import Layers
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument
 _NO_JOURNAL = "To go on without the journal, the user can add --no-journal to the hook's command."
-_ACCESS: dict[str, Access] = {
-    dialects.READ: "read",
-    dialects.FOLDER: "read",
-    dialects.WRITE: "write",
-    dialects.FILLED: "write",
-    dialects.DELETE: "delete",
+_ACCESS: dict[Use, Access] = {
+    Use.READ: "read",
+    Use.FOLDER: "read",
+    Use.WRITE: "write",
+    Use.FILLED: "write",
+    Use.DELETE: "delete",
 }
 
 
@@ -79,13 +79,13 @@ class Hook:
             raise Refusal(objection)
         for field, use in fields.items():
             values = _values(tool, arguments, field)
-            if use == dialects.FOLDER:
+            if use is Use.FOLDER:
                 folder = judge.absolute(values[0]) if values else folder
                 values = values or ["."]
-            if use == dialects.SHELL and values:
+            if use is Use.SHELL and values:
                 return self._confine(judge, arguments, field.rstrip("?"))
             if (
-                use == dialects.READ
+                use is Use.READ
                 and field == "file_path"
                 and (file := _in_commands_tmp(judge, arguments[field]))
             ):
@@ -128,7 +128,7 @@ class Hook:
         except Exception as error:
             notify(f"the edit's result was not recorded: {_cause(error)}")
 
-    def _all_values(self, payload: Json) -> list[tuple[str, str]]:
+    def _all_values(self, payload: Json) -> list[tuple[str, Use]]:
         tool, arguments = _tool(payload), _arguments(payload)
         fields = self._dialect.tools[tool].items()
         return [(value, use) for field, use in fields for value in _values(tool, arguments, field)]
@@ -254,12 +254,12 @@ def _in_commands_tmp(judge: Judge, path: object) -> str | None:
     return file if file and judge.readings(file) == [file] else None  # or the tool might open another
 
 
-def _check(judge: Judge, value: str, use: str, folder: str) -> None:
+def _check(judge: Judge, value: str, use: Use, folder: str) -> None:
     if access := _ACCESS.get(use):
         judge.check(value, access)
-    elif use == dialects.IN_FOLDER:
+    elif use is Use.IN_FOLDER:
         judge.check(value, "read", folder)
-    elif use == dialects.PATCH:
+    elif use is Use.PATCH:
         from pathguard.agents.hooks.patches import check_patch
 
         check_patch(judge, value)

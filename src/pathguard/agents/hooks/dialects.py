@@ -2,30 +2,43 @@
 
 import json
 import os
+from enum import Enum, auto
 from typing import Any, ClassVar
+
+from pathguard.guard.refusal import Access
 
 Json = dict[str, Any]
 
-# What a tool does with a field. A field whose name ends in "?" may be left out. In a name,
-# "." leads into an object or each of a list's objects, and "*" stands for every string at any depth.
-READ, WRITE, DELETE = "read", "write", "delete"
-FOLDER = "folder"  # searched or listed; a pattern starts here
-IN_FOLDER = "in folder"  # read, by a path that starts at the call's FOLDER
-FILLED = "filled"  # a folder that gets files which the call does not name
-LISTED = "listed"  # a glob whose matches are named
-FILTER = "filter"  # a glob that narrows a search of contents
-OPENED = "opened"  # globs whose matches are read
-PATCH, SHELL = "patch", "shell"
-EDITS = (WRITE, DELETE, PATCH)  # these name each file that they change
+
+class Use(Enum):
+    """What a tool does with a field."""
+
+    READ = auto()
+    WRITE = auto()
+    DELETE = auto()
+    FOLDER = auto()  # searched or listed; a pattern starts here
+    IN_FOLDER = auto()  # read, by a path that starts at the call's FOLDER
+    FILLED = auto()  # a folder that gets files which the call does not name
+    LISTED = auto()  # a glob whose matches are named
+    FILTER = auto()  # a glob that narrows a search of contents
+    OPENED = auto()  # globs whose matches are read
+    PATCH = auto()
+    SHELL = auto()
+
+
+# A field whose name ends in "?" may be left out. In a name, "." leads into an object or each of a list's
+# objects, and "*" stands for every string at any depth.
+Fields = dict[str, Use]
+EDITS = (Use.WRITE, Use.DELETE, Use.PATCH)  # these name each file that they change
 
 SKILL_EVENT = "PreSkillShellCommand"
 _MOST_DECODINGS = 4
-_ARTIFACT_DATA = {"file_path?": READ, "writes.file_path?": READ, "out_dir?": FILLED}
+_ARTIFACT_DATA = {"file_path?": Use.READ, "writes.file_path?": Use.READ, "out_dir?": Use.FILLED}
 
 
 class Dialect:
     name = ""
-    tools: ClassVar[dict[str, dict[str, str]]] = {}
+    tools: ClassVar[dict[str, Fields]] = {}
     is_users_shell = False  # whether its shell has the user's aliases, and a `cd` in it lasts
     post_events: tuple[str, ...] = ()  # those that follow a call, whether it worked or failed
 
@@ -40,7 +53,7 @@ class Dialect:
         """Where the agent was started, which its `cd` does not move."""
         return payload.get("cwd")
 
-    def own_files(self, payload: Json) -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, Access]:
         """The agent's working files outside the project, each with the access that it needs."""
         return {}
 
@@ -63,50 +76,51 @@ class Claude(Dialect):
     name = "claude"
     is_users_shell = True
     post_events = ("PostToolUse", "PostToolUseFailure")
-    tools: ClassVar[dict[str, dict[str, str]]] = {
-        "Read": {"file_path": READ},
-        "Write": {"file_path": WRITE},
-        "Edit": {"file_path": WRITE},
-        "MultiEdit": {"file_path": WRITE},
-        "NotebookEdit": {"notebook_path": WRITE},
-        "LSP": {"filePath?": READ},
-        "Glob": {"path?": FOLDER, "pattern": LISTED},
-        "Grep": {"path?": FOLDER, "glob?": FILTER},
+    tools: ClassVar[dict[str, Fields]] = {
+        "Read": {"file_path": Use.READ},
+        "Write": {"file_path": Use.WRITE},
+        "Edit": {"file_path": Use.WRITE},
+        "MultiEdit": {"file_path": Use.WRITE},
+        "NotebookEdit": {"notebook_path": Use.WRITE},
+        "LSP": {"filePath?": Use.READ},
+        "Glob": {"path?": Use.FOLDER, "pattern": Use.LISTED},
+        "Grep": {"path?": Use.FOLDER, "glob?": Use.FILTER},
         "Artifact": {
             **_ARTIFACT_DATA,
-            "file_paths?": READ,
-            "root?": FOLDER,
-            "files.*?": IN_FOLDER,
+            "file_paths?": Use.READ,
+            "root?": Use.FOLDER,
+            "files.*?": Use.IN_FOLDER,
         },
         "ArtifactData": _ARTIFACT_DATA,
-        "DesignSync": {"localDir?": FOLDER, "files.localPath?": IN_FOLDER},
-        "SendFile": {"files": READ},
-        "SendUserFile": {"files": READ},
-        "SendUserMessage": {"attachments.*?": READ},
-        "PublishPlugin": {"path?": READ},
-        "SavePlugin": {"path?": READ},
-        "Agent": {"cwd?": READ},
-        "self_hosted_runner_tail_log": {"log_path?": READ},
+        "DesignSync": {"localDir?": Use.FOLDER, "files.localPath?": Use.IN_FOLDER},
+        "SendFile": {"files": Use.READ},
+        "SendUserFile": {"files": Use.READ},
+        "SendUserMessage": {"attachments.*?": Use.READ},
+        "PublishPlugin": {"path?": Use.READ},
+        "SavePlugin": {"path?": Use.READ},
+        "Agent": {"cwd?": Use.READ},
+        "self_hosted_runner_tail_log": {"log_path?": Use.READ},
         "self_hosted_runner_spawn_local": {},
-        "Projects": {"local_path?": READ},
-        "Workflow": {"scriptPath?": READ},
-        "EnterWorktree": {"path?": READ},
-        "Bash": {"command": SHELL},
-        "Monitor": {"command?": SHELL},
+        "Projects": {"local_path?": Use.READ},
+        "Workflow": {"scriptPath?": Use.READ},
+        "EnterWorktree": {"path?": Use.READ},
+        "Bash": {"command": Use.SHELL},
+        "Monitor": {"command?": Use.SHELL},
         "PowerShell": {},
     }
 
     def start_folder(self, payload: Json) -> object:
         return os.environ.get("CLAUDE_PROJECT_DIR") or payload.get("cwd")
 
-    def own_files(self, payload: Json) -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, Access]:
         home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
         readable = ("CLAUDE.md", "agents", "commands", "plugins", "rules", "skills")
-        found = {f"{home}/{name}": READ for name in readable} | {f"{home}/plans": WRITE}
+        found: dict[str, Access] = {f"{home}/{name}": "read" for name in readable}
+        found[f"{home}/plans"] = "write"
         if project := _transcript_folder(payload, f"{home}/projects"):
             temporary = os.environ.get("CLAUDE_CODE_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
             scratch = f"{temporary}/claude-{os.getuid()}/{os.path.basename(project)}"
-            found |= {project: READ, f"{project}/memory": WRITE, scratch: WRITE}
+            found |= {project: "read", f"{project}/memory": "write", scratch: "write"}
         return found
 
     def objection(self, tool: str, arguments: Json, cwd: str) -> str | None:
@@ -133,11 +147,13 @@ class ClaudeSkill(Claude):
 class Codex(Dialect):
     name = "codex"
     post_events = ("PostToolUse",)  # none follows a patch that fails
-    tools: ClassVar[dict[str, dict[str, str]]] = {
-        "Bash": {"command": SHELL},
-        "apply_patch": {"command": PATCH},
-        "view_image": {"path": READ},
-        "image_genimagegen": {"referenced_image_paths?": READ},  # its namespace and its name, run together
+    tools: ClassVar[dict[str, Fields]] = {
+        "Bash": {"command": Use.SHELL},
+        "apply_patch": {"command": Use.PATCH},
+        "view_image": {"path": Use.READ},
+        "image_genimagegen": {
+            "referenced_image_paths?": Use.READ
+        },  # its namespace and its name, run together
     }
 
     def is_carried_out(self, payload: Json) -> bool:
@@ -153,8 +169,8 @@ class Codex(Dialect):
         except (OSError, ValueError, LookupError, TypeError):
             return None
 
-    def own_files(self, payload: Json) -> dict[str, str]:
-        return {f"{os.environ.get('CODEX_HOME') or os.path.expanduser('~/.codex')}/memories": WRITE}
+    def own_files(self, payload: Json) -> dict[str, Access]:
+        return {f"{os.environ.get('CODEX_HOME') or os.path.expanduser('~/.codex')}/memories": "write"}
 
     def rewrite(self, arguments: Json) -> Json:
         # Codex takes new input only together with this word. Its own approval still follows.
@@ -164,26 +180,30 @@ class Codex(Dialect):
 class Gemini(Dialect):
     name = "gemini"
     post_events = ("AfterTool",)
-    tools: ClassVar[dict[str, dict[str, str]]] = {
-        "read_file": {"file_path": READ},
-        "write_file": {"file_path": WRITE},
-        "replace": {"file_path": WRITE},
-        "list_directory": {"dir_path": FOLDER},
-        "glob": {"dir_path?": FOLDER, "pattern": LISTED},
-        "grep_search": {"dir_path?": FOLDER, "include_pattern?": FILTER},
-        "search_file_content": {"dir_path?": FOLDER, "include_pattern?": FILTER},  # its earlier name
-        "read_many_files": {"include": OPENED},
-        "run_shell_command": {"dir_path?": FOLDER, "command": SHELL},
+    tools: ClassVar[dict[str, Fields]] = {
+        "read_file": {"file_path": Use.READ},
+        "write_file": {"file_path": Use.WRITE},
+        "replace": {"file_path": Use.WRITE},
+        "list_directory": {"dir_path": Use.FOLDER},
+        "glob": {"dir_path?": Use.FOLDER, "pattern": Use.LISTED},
+        "grep_search": {"dir_path?": Use.FOLDER, "include_pattern?": Use.FILTER},
+        "search_file_content": {"dir_path?": Use.FOLDER, "include_pattern?": Use.FILTER},  # its earlier name
+        "read_many_files": {"include": Use.OPENED},
+        "run_shell_command": {"dir_path?": Use.FOLDER, "command": Use.SHELL},
     }
 
     def start_folder(self, payload: Json) -> object:
         return os.environ.get("GEMINI_PROJECT_DIR") or payload.get("cwd")
 
-    def own_files(self, payload: Json) -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, Access]:
         home = f"{os.environ.get('GEMINI_CLI_HOME') or os.path.expanduser('~')}/.gemini"
-        found = {f"{home}/GEMINI.md": WRITE, f"{home}/skills": READ, f"{home}/extensions": READ}
+        found: dict[str, Access] = {
+            f"{home}/GEMINI.md": "write",
+            f"{home}/skills": "read",
+            f"{home}/extensions": "read",
+        }
         project = _transcript_folder(payload, f"{home}/tmp")
-        return found | ({project: WRITE} if project else {})
+        return found | ({project: "write"} if project else {})
 
     def spellings(self, path: str) -> list[str]:
         """It drops a leading "@", takes file URLs, and decodes "%2e", in some tools more than once."""
@@ -220,15 +240,15 @@ class Cursor(Dialect):
     name = "cursor"
     is_users_shell = True
     post_events = ("postToolUse", "postToolUseFailure")
-    tools: ClassVar[dict[str, dict[str, str]]] = {
-        "Read": {"file_path": READ},
-        "Write": {"file_path": WRITE},
-        "Delete": {"file_path": DELETE},
-        "List": {"file_path?": FOLDER},
-        "Grep": {"file_path?": FOLDER, "glob?": FILTER},
-        "ReadLints": {"file_path?": READ},
-        "FetchMcpResource": {"download_path?": WRITE},
-        "Shell": {"cwd?": FOLDER, "command": SHELL},
+    tools: ClassVar[dict[str, Fields]] = {
+        "Read": {"file_path": Use.READ},
+        "Write": {"file_path": Use.WRITE},
+        "Delete": {"file_path": Use.DELETE},
+        "List": {"file_path?": Use.FOLDER},
+        "Grep": {"file_path?": Use.FOLDER, "glob?": Use.FILTER},
+        "ReadLints": {"file_path?": Use.READ},
+        "FetchMcpResource": {"download_path?": Use.WRITE},
+        "Shell": {"cwd?": Use.FOLDER, "command": Use.SHELL},
     }
 
     def is_carried_out(self, payload: Json) -> bool:
@@ -239,10 +259,11 @@ class Cursor(Dialect):
         roots = payload.get("workspace_roots")
         return roots[0] if isinstance(roots, list) and roots else payload.get("cwd")
 
-    def own_files(self, payload: Json) -> dict[str, str]:
+    def own_files(self, payload: Json) -> dict[str, Access]:
         home = os.path.expanduser("~/.cursor")
         project = _transcript_folder(payload, f"{os.environ.get('CURSOR_DATA_DIR') or home}/projects")
-        return {f"{home}/plans": WRITE, f"{home}/skills": READ} | ({project: READ} if project else {})
+        found: dict[str, Access] = {f"{home}/plans": "write", f"{home}/skills": "read"}
+        return found | ({project: "read"} if project else {})
 
     def refuse(self, reason: str) -> Json:
         return {"permission": "deny", "user_message": reason, "agent_message": reason}

@@ -3,7 +3,8 @@
 import stat
 from collections.abc import Iterable, Iterator
 
-from pathguard.agents.hooks import dialects, patches
+from pathguard.agents.hooks import patches
+from pathguard.agents.hooks.dialects import EDITS, Use
 from pathguard.agents.hooks.paths import Judge
 from pathguard.base.display import notify
 from pathguard.guard.gate import Gate
@@ -11,7 +12,7 @@ from pathguard.guard.refusal import Access
 from pathguard.journal.ledger import Ledger
 
 
-def expect(judge: Judge, source: str, values: Iterable[tuple[str, str]]) -> None:
+def expect(judge: Judge, source: str, values: Iterable[tuple[str, Use]]) -> None:
     """`values` are those of the call's fields, each with its use."""
     if paths := _files(judge, values):
         with Ledger(judge.gate) as ledger:
@@ -19,13 +20,13 @@ def expect(judge: Judge, source: str, values: Iterable[tuple[str, str]]) -> None
                 notify(note)
 
 
-def finish(judge: Judge, values: Iterable[tuple[str, str]]) -> None:
+def finish(judge: Judge, values: Iterable[tuple[str, Use]]) -> None:
     if paths := _files(judge, values):
         with Ledger(judge.gate) as ledger:
             ledger.edit_finished(paths)
 
 
-def _files(judge: Judge, values: Iterable[tuple[str, str]]) -> list[str]:
+def _files(judge: Judge, values: Iterable[tuple[str, Use]]) -> list[str]:
     """Where each reading of each path lands, since only the tool knows which one it takes."""
     landings = [
         judge.gate.run(Gate.resolve, path, "never" if access == "delete" else "always")
@@ -36,9 +37,9 @@ def _files(judge: Judge, values: Iterable[tuple[str, str]]) -> list[str]:
     return [path for path in files if judge.gate.roots.locate(path)]
 
 
-def _changes(values: Iterable[tuple[str, str]]) -> Iterator[tuple[str, Access]]:
+def _changes(values: Iterable[tuple[str, Use]]) -> Iterator[tuple[str, Access]]:
     for value, use in values:
-        if use == dialects.PATCH:
+        if use is Use.PATCH:
             yield from patches.changes(value)
-        elif use in dialects.EDITS:
-            yield value, "delete" if use == dialects.DELETE else "write"
+        elif use in EDITS:
+            yield value, "delete" if use is Use.DELETE else "write"

@@ -18,7 +18,7 @@ class Refusal(Exception):
 
 class Judge:
     def __init__(
-        self, gate: Gate, cwd: str, own_files: dict[str, str], spellings: Callable[[str], list[str]]
+        self, gate: Gate, cwd: str, own_files: dict[str, Access], spellings: Callable[[str], list[str]]
     ) -> None:
         self.gate = gate
         self._cwd = cwd
