@@ -8,9 +8,10 @@ import json
 import os
 import re
 from collections.abc import Callable
+from typing import Any
 
 from pathguard.agents.hooks import dialects
-from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json
+from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json, Use
 from pathguard.agents.hooks.paths import Judge, Refusal
 from pathguard.base.display import describe, notify, quoted, shell_word
 from pathguard.base.locations import home_folder
@@ -23,12 +24,12 @@ from pathguard.policy.layers import Layers
 MAX_PAYLOAD_BYTES = 64 * 1024 * 1024
 _LONGEST_COMMAND = 120_000  # the kernel takes 128 KiB in one argument
 _NO_JOURNAL = "To go on without the journal, the user can add --no-journal to the hook's command."
-_ACCESS: dict[str, Access] = {
-    dialects.READ: "read",
-    dialects.FOLDER: "read",
-    dialects.WRITE: "write",
-    dialects.FILLED: "write",
-    dialects.DELETE: "delete",
+_ACCESS: dict[Use, Access] = {
+    Use.READ: "read",
+    Use.FOLDER: "read",
+    Use.WRITE: "write",
+    Use.FILLED: "write",
+    Use.DELETE: "delete",
 }
 
 
@@ -55,7 +56,7 @@ class Hook:
             self._record(refusal.verdict)
             return self._dialect.refuse(f"pathguard: {refusal}")
         except Exception as error:
-            reason = describe(error) or type(error).__name__
+            reason = _cause(error)
             return self._dialect.refuse(f"pathguard could not check this call, so it is refused: {reason}")
 
     def _answer(self, payload: Json) -> Json:
@@ -78,13 +79,13 @@ class Hook:
             raise Refusal(objection)
         for field, use in fields.items():
             values = _values(tool, arguments, field)
-            if use == dialects.FOLDER:
+            if use is Use.FOLDER:
                 folder = judge.absolute(values[0]) if values else folder
                 values = values or ["."]
-            if use == dialects.SHELL and values:
+            if use is Use.SHELL and values:
                 return self._confine(judge, arguments, field.rstrip("?"))
             if (
-                use == dialects.READ
+                use is Use.READ
                 and field == "file_path"
                 and (file := _in_commands_tmp(judge, arguments[field]))
             ):
@@ -125,9 +126,9 @@ class Hook:
 
                 edits.finish(self._judge(payload), self._all_values(payload))
         except Exception as error:
-            notify(f"the edit's result was not recorded: {describe(error) or type(error).__name__}")
+            notify(f"the edit's result was not recorded: {_cause(error)}")
 
-    def _all_values(self, payload: Json) -> list[tuple[str, str]]:
+    def _all_values(self, payload: Json) -> list[tuple[str, Use]]:
         tool, arguments = _tool(payload), _arguments(payload)
         fields = self._dialect.tools[tool].items()
         return [(value, use) for field, use in fields for value in _values(tool, arguments, field)]
@@ -179,6 +180,12 @@ class Hook:
             notify(f"the refusal was not recorded: {describe(error)}")
 
 
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    return describe(error) or type(error).__name__
+
+
 def _parse(data: bytes) -> Json:
     if len(data) > MAX_PAYLOAD_BYTES:
         raise ValueError(f"the payload is larger than {MAX_PAYLOAD_BYTES >> 20} MiB")
@@ -214,13 +221,28 @@ def _arguments(payload: Json) -> Json:
 
 def _values(tool: str, arguments: Json, field: str) -> list[str]:
     name = field.rstrip("?")
-    given = arguments.get(name)
-    values = [] if given in (None, "") else given if isinstance(given, list) else [given]
+    values: list[Any] = [arguments]
+    for key in name.split("."):
+        if key == "*":
+            values = _strings_in(values)
+        elif all(isinstance(value, dict) for value in values):
+            given = [value[key] for value in values if value.get(key) not in (None, "")]
+            values = [item for each in given for item in (each if isinstance(each, list) else [each])]
+        else:
+            raise ValueError(f"{tool}'s {name} is not in an object")
     if not values and name == field:
         raise ValueError(f"{tool} has no {name}")
     if not all(isinstance(value, str) for value in values):
         raise ValueError(f"{tool}'s {name} is not a string")
     return values
+
+
+def _strings_in(values: list[Any]) -> list[str]:
+    pending = list(values)
+    for value in pending:
+        if isinstance(value, dict | list):
+            pending += value.values() if isinstance(value, dict) else value
+    return [value for value in pending if isinstance(value, str) and value]
 
 
 def _in_commands_tmp(judge: Judge, path: object) -> str | None:
@@ -232,10 +254,12 @@ def _in_commands_tmp(judge: Judge, path: object) -> str | None:
     return file if file and judge.readings(file) == [file] else None  # or the tool might open another
 
 
-def _check(judge: Judge, value: str, use: str, folder: str) -> None:
+def _check(judge: Judge, value: str, use: Use, folder: str) -> None:
     if access := _ACCESS.get(use):
         judge.check(value, access)
-    elif use == dialects.PATCH:
+    elif use is Use.IN_FOLDER:
+        judge.check(value, "read", folder)
+    elif use is Use.PATCH:
         from pathguard.agents.hooks.patches import check_patch
 
         check_patch(judge, value)
