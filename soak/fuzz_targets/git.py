@@ -244,11 +244,15 @@ def git_checked_files(folder):
 
 
 @target(["# pack-refs with: peeled\n" + "1" * 40 + " refs/tags/a\n^" + "2" * 40], [" refs/", "\n", "\r"])
-def packed_refs(_):
+def packed_refs(folder):
+    gate = gate_of(project(folder))
+    git("init", "-q", gate.project)
+
     def check(data):
         packed = data + b"\n" + b"a" * 40 + b" refs/heads/last\n"
-        refs = PackedRefs(SimpleNamespace(look=lambda *_, **__: of_bytes(0, packed)))
-        refs.digest_as_loose(f"/a/.git/refs/{os.fsdecode(data[-20:])}")
-        assert refs.digest_as_loose("/a/.git/refs/heads/last") == of_bytes(0, b"a" * 40 + b"\n").digest
+        refs = PackedRefs(gate, SimpleNamespace(look=lambda *_, **__: of_bytes(0, packed)))
+        refs.digest_as_loose(f"{gate.project}/.git/refs/a{data[-20:].hex()}")
+        last = refs.digest_as_loose(f"{gate.project}/.git/refs/heads/last")
+        assert last == of_bytes(0, b"a" * 40 + b"\n").digest
 
     return check

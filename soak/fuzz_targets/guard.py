@@ -104,7 +104,7 @@ def ignore_files(folder):
             return
         (folder / "proj/.gitignore").write_bytes(text.encode())
         is_hidden = (
-            Ignores(gate_of(guard)).inside(str(guard.root)).hides(str(guard.root), name, is_folder=False)
+            Ignores(gate_of(guard)).inside(str(guard.root)).match(str(guard.root), name, is_folder=False)
         )
         said = subprocess.run(
             ["git", "-C", guard.root, "check-ignore", "-q", f"./{name}"], capture_output=True

@@ -48,8 +48,8 @@ def edits(_):
                 document = Document(os.fsencode(content))
                 text, _ = replace.apply_edits(document, [replace.Edit(old, new, everywhere)], lambda: None)
                 document.to_bytes(text)
-                if old and old in document.text and data.isascii() and b"\r" not in data:
-                    assert text == document.text.replace(old, new)
+                if old and old in content and data.isascii() and b"\r" not in data:
+                    assert text == content.replace(old, new).encode()
 
     return check
 
@@ -141,7 +141,7 @@ def text_encodings(_):
         encoding, _, content = data.partition(b"\x01")
         with suppress(ToolError):
             document = Document(content, os.fsdecode(encoding) or None)
-            assert document.to_bytes(document.text) == content or not content  # a new file gets its mark
+            assert document.to_bytes(document.body) == content or not content  # a new file gets its mark
 
     return check
 

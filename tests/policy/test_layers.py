@@ -28,22 +28,23 @@ def test_each_layer_overrides_the_one_before(project, home, reason):
     assert reason(".env", policy=Policy(deny="!.env")) is None
 
 
-def test_an_untrusted_file_only_tightens(tmp_path, project, reason, capsys):
+def test_an_untrusted_file_only_tightens(tmp_path, project, reason, caplog):
     build(tmp_path, "r/\nw/")
     save(project, read="../r", write="../w", deny=["!.env", "mine"], protect="!.git")
     paths = ["../r/a", "../w/a", ".env", ".git/config", "mine"]
     assert [reason(path, "write") for path in paths] == [
         "outside", "outside", "denied", "protected", "denied",
     ]  # fmt: skip
-    said = capsys.readouterr().err
+    said = caplog.text
     assert all(word in said for word in ("not trusted", "../r", "../w", "!.env", "!.git", "pathguard trust"))
     accept(project)
+    caplog.clear()
     assert [reason(path, "write") for path in paths] == ["read-only", None, None, None, "denied"]
-    assert capsys.readouterr().err == ""
+    assert caplog.text == ""
 
 
 @pytest.mark.parametrize("change", ["changed since", "resolves elsewhere", "damaged", "newer", "not trusted"])
-def test_trust_lapses(tmp_path, project, home, reason, capsys, change):
+def test_trust_lapses(tmp_path, project, home, reason, caplog, change):
     build(tmp_path, "one/\ntwo/\nproj/lib -> ../one")
     save(project, write="lib")
     accept(project)
@@ -61,7 +62,7 @@ def test_trust_lapses(tmp_path, project, home, reason, capsys, change):
     else:
         assert trust.revoke(str(project / "pathguard.toml"))
     assert reason("lib/a", "write") == "outside"
-    assert change in capsys.readouterr().err
+    assert change in caplog.text
 
 
 def test_trust_does_not_travel_with_a_copy(tmp_path, project, reason):
@@ -113,9 +114,20 @@ def test_a_missing_extra_root_is_an_error(project):
         Guard(project, Policy(read="absent"))
 
 
-def test_a_full_path_as_a_pattern_is_pointed_out(project, capsys):
+def test_a_full_path_as_a_pattern_is_pointed_out(project, caplog):
     Guard(project, Policy(deny=f"{project}/key")).close()
-    assert "did you mean '/key'" in capsys.readouterr().err
+    assert "did you mean '/key'" in caplog.text
+
+
+def test_the_library_warns_through_logging_and_prints_nothing(project, caplog, capfd):
+    Guard(project, Policy(deny=f"{project}/\x1b[2J%s")).close()
+    (record,) = caplog.records
+    assert (record.name, record.levelname, record.getMessage().isprintable()) == (
+        "pathguard",
+        "WARNING",
+        True,
+    )
+    assert capfd.readouterr() == ("", "")
 
 
 def test_the_root_is_the_nearest_marked_folder_and_never_home(home):

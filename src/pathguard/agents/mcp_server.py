@@ -15,7 +15,8 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPDeprecationWarning, MCPError
 
 from pathguard import __version__
-from pathguard.base.display import describe, notify
+from pathguard.base.display import describe
+from pathguard.base.notices import warn
 from pathguard.tools.api import Tools
 from pathguard.tools.results import Media, ToolResult
 from pathguard.tools.table import Tool
@@ -104,7 +105,7 @@ async def _client_roots(context: Context, params: types.CallToolRequestParams) -
     try:
         return (await asyncio.wait_for(context.session.list_roots(), _ROOTS_SECONDS)).roots
     except (MCPError, TimeoutError, ValueError) as error:
-        notify(f"the client did not give its roots: {error}")
+        warn(f"the client did not give its roots: {error}")
         return []
 
 

@@ -1,7 +1,6 @@
 """Showing untrusted text, so that a terminal or a log takes it as text."""
 
 import re
-import sys
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _LONGEST_QUOTE = 300
@@ -58,7 +57,3 @@ def describe(error: Exception) -> str:
     if not names or names[0] in error.strerror:
         return printable(error.strerror)
     return f"{printable(error.strerror)}: {' -> '.join(names)}"
-
-
-def notify(message: str) -> None:
-    print(f"pathguard: {printable(message)}", file=sys.stderr, flush=True)

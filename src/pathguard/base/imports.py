@@ -13,7 +13,7 @@ LATE_IMPORTS = (
     "asyncio", "base64", "concurrent.futures", "ctypes", "difflib", "encodings.idna", "h11", "hashlib",
     "http", "idna", "ipaddress", "json", "resource", "shlex", "shutil", "socket", "struct", "subprocess",
     "tempfile", "tomllib", "unicodedata", "urllib.parse", "sqlite3", "configparser", "html",
-    "ssl", "zlib", "cryptography.x509", "tomlkit", "xml.etree.ElementTree", "yaml",
+    "ssl", "zlib", "cryptography.x509", "tomlkit", "xml.etree.ElementTree", "yaml", "logging",
 )  # fmt: skip
 
 

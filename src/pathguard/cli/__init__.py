@@ -5,6 +5,9 @@ import io
 import os
 import sys
 
+from pathguard.base.notices import delivered_by
+from pathguard.cli.stderr import notify
+
 USAGE_ERROR = 2
 RUN_FAILED = 125  # under `run` and `agent`, 2 could be the command's own status
 
@@ -27,7 +30,8 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _dispatch(argv: list[str]) -> int:
-    return _hook(argv) if argv[:1] == ["hook"] else _run(argv)
+    with delivered_by(notify):
+        return _hook(argv) if argv[:1] == ["hook"] else _run(argv)
 
 
 def _hook(argv: list[str]) -> int:
@@ -43,7 +47,7 @@ def _hook(argv: list[str]) -> int:
 
 
 def _run(argv: list[str]) -> int:
-    from pathguard.base.display import describe, notify
+    from pathguard.base.display import describe
     from pathguard.cli.arguments import parse
 
     options = parse(argv)
@@ -57,6 +61,9 @@ def _run(argv: list[str]) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
+    except MemoryError:
+        notify("there is not enough memory for that")
+        return failure_status(argv)
     except (OSError, ValueError) as error:
         from pathguard.journal.errors import Conflicts, JournalError
         from pathguard.sandbox.state.space import full_disk_advice

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from pathguard.agents.inside.arrival import Arrival
 from pathguard.agents.inside.profiles import PROFILES
-from pathguard.base.display import notify, quoted
+from pathguard.base.display import quoted
 from pathguard.base.paths import contains
 from pathguard.cli.project import layers_of
 from pathguard.cli.run.foreground import in_foreground
 from pathguard.cli.run.streams import fill_closed_descriptors
+from pathguard.cli.stderr import notify
 from pathguard.guard.refusal import Verdict
 from pathguard.sandbox.api import state_of
 

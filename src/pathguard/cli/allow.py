@@ -5,12 +5,13 @@ import sys
 from argparse import Namespace
 
 from pathguard.base.cures import Grantable, cure_in
-from pathguard.base.display import notify, printable, quoted, shell_word
+from pathguard.base.display import printable, quoted, shell_word
 from pathguard.base.errors import PolicyError
 from pathguard.base.locations import home_folder
 from pathguard.base.paths import contains
 from pathguard.cli.output import paint, print_table
 from pathguard.cli.project import root_of
+from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
 from pathguard.policy import grants, values

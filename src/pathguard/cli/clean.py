@@ -4,11 +4,12 @@ import os
 import time
 from argparse import Namespace
 
-from pathguard.base.display import describe, in_units, notify, printable, quoted
+from pathguard.base.display import describe, in_units, printable, quoted
 from pathguard.base.locations import state_folder
 from pathguard.base.state import existing_state, was_last_at
 from pathguard.cli.output import paint, print_json, print_table
 from pathguard.cli.project import root_of
+from pathguard.cli.stderr import notify
 from pathguard.guard.beneath import SEARCH, Owned
 from pathguard.sandbox.state import inventory
 from pathguard.sandbox.state.freeing import Outcome, Part, Report, clean

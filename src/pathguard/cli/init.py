@@ -6,11 +6,12 @@ from pathguard.agents.setup import disk, status
 from pathguard.agents.setup.catalogue import AGENTS, Agent, files_of
 from pathguard.agents.setup.errors import SettingsError
 from pathguard.agents.setup.plan import plan
-from pathguard.base.display import describe, notify, printable, quoted
+from pathguard.base.display import describe, printable, quoted
 from pathguard.base.errors import PolicyError
 from pathguard.cli import extra
 from pathguard.cli.output import paint, print_diff
 from pathguard.cli.project import root_of
+from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
 from pathguard.lines.diff import unified_diff
 from pathguard.policy.layers import canonical_project, gather

@@ -6,9 +6,10 @@ import sys
 import time
 from argparse import Namespace
 
-from pathguard.base.display import notify, printable
+from pathguard.base.display import printable
 from pathguard.cli.output import paint
 from pathguard.cli.project import layers_of
+from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
 from pathguard.journal.model import Entry

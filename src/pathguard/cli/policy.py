@@ -3,9 +3,10 @@
 from argparse import Namespace
 from itertools import groupby
 
-from pathguard.base.display import notify, printable
+from pathguard.base.display import printable
 from pathguard.cli.output import as_written, paint, print_json, print_table
 from pathguard.cli.project import layers_of
+from pathguard.cli.stderr import notify
 from pathguard.policy import defaults
 from pathguard.policy.model import TABLE_OF, dotted, settings
 from pathguard.policy.rulebook import Rulebook

@@ -6,12 +6,13 @@ import signal
 from argparse import Namespace
 from contextlib import ExitStack
 
-from pathguard.base.display import notify, quoted
+from pathguard.base.display import quoted
 from pathguard.base.errors import PolicyError
 from pathguard.base.locations import home_folder
 from pathguard.base.paths import contains
 from pathguard.cli import USAGE_ERROR, extra
 from pathguard.cli.project import assigned_variables, layers_of
+from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
 from pathguard.policy import enclosure

@@ -2,9 +2,10 @@
 
 from argparse import Namespace
 
-from pathguard.base.display import notify, printable, quoted
+from pathguard.base.display import printable, quoted
 from pathguard.cli.progress import Progress
 from pathguard.cli.project import layers_of
+from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal, ledger_of
 from pathguard.journal.errors import JournalError

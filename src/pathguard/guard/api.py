@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import IO, Any, Self
 
-from pathguard.base.display import notify
+from pathguard.base.notices import warn
 from pathguard.guard import advice, bulk, files, globbing, listing, names
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
@@ -39,7 +39,7 @@ class Guard:
 
     def _open(self, layers: Layers) -> None:
         for notice in layers.notices:
-            notify(notice)
+            warn(notice)
         self._gate = Gate(layers)
 
     @property

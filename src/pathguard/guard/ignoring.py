@@ -150,7 +150,7 @@ def _cut(data: bytes) -> bytes:
 
 def _parse(data: bytes) -> PatternList:
     patterns = []
-    for line in os.fsdecode(data).removeprefix("\ufeff").replace("\r\n", "\n").split("\n"):
+    for line in os.fsdecode(data + b"\n").removeprefix("\ufeff").replace("\r\n", "\n").split("\n"):
         if line and not line.startswith("#"):
             try:
                 patterns.append(Pattern(line, ".gitignore", folded=False))

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from pathguard.base.display import describe, notify
+from pathguard.base.display import describe
+from pathguard.base.notices import warn
 from pathguard.guard.refusal import Verdict
 from pathguard.journal import shelved
 from pathguard.journal.errors import JournalError
@@ -68,7 +69,7 @@ class CommandRecord:
             with self._store.database.writing() as sql:
                 self._store.update(sql, self._entry, kept=0, changes=_NO_BROKER)
         except (JournalError, ValueError) as error:
-            notify(f"the journal could not note that this command's changes are not kept: {describe(error)}")
+            warn(f"the journal could not note that this command's changes are not kept: {describe(error)}")
 
     def note_denial(self, denial: Verdict) -> None:
         self._refusals.append(denial)
@@ -97,7 +98,7 @@ class CommandRecord:
             self._record_refusals()
             self._note_the_damage()
         except (OSError, ValueError) as error:
-            notify(f"a command's end was not recorded: {describe(error)}")
+            warn(f"a command's end was not recorded: {describe(error)}")
 
     def outcome(self) -> "Outcome":
         """Once it has ended."""

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from pathguard.base.display import describe, notify
+from pathguard.base.display import describe
+from pathguard.base.notices import warn
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
 from pathguard.guard.locks import WAIT_SECONDS, acquire
@@ -133,7 +134,7 @@ class Ledger:
             message, path = without(secrets, message), without(secrets, path)
             self.store.record("refusal", source, message, rule=rule, path=path if path[:1] == "/" else None)
         except (OSError, ValueError) as error:
-            notify(f"a refusal was not recorded: {describe(error)}")
+            warn(f"a refusal was not recorded: {describe(error)}")
 
     def command(self, source: str, words: "Words", assigned: Iterable[str]) -> CommandRecord:
         return CommandRecord(self, source, words, assigned)

@@ -5,7 +5,8 @@ import os
 import stat
 from contextlib import suppress
 
-from pathguard.base.display import describe, notify
+from pathguard.base.display import describe
+from pathguard.base.notices import warn
 from pathguard.guard import atomic
 from pathguard.guard.beneath import Changed
 from pathguard.guard.gate import Gate
@@ -35,7 +36,7 @@ def recover(gate: Gate, store: Store) -> None:
         with suppress(JournalError), store.database.writing() as sql:
             store.update(sql, entry, writer=os.getpid())
         if take_back(gate, store, entry):
-            notify("a change was interrupted, and has been taken back")
+            warn("a change was interrupted, and has been taken back")
 
 
 def release(store: Store, entry: int) -> None:
@@ -67,9 +68,9 @@ def take_back(gate: Gate, store: Store, entry: int) -> bool:
         else:
             sql.execute("DELETE FROM entries WHERE id = ?", (entry,))
     if problem and store.column(entry, "kept"):
-        notify(f"an unfinished change could not be taken back ({problem}); try `pathguard undo {entry}`")
+        warn(f"an unfinished change could not be taken back ({problem}); try `pathguard undo {entry}`")
     elif problem:
-        notify(
+        warn(
             f"an unfinished change may not have been taken back in full ({problem}); "
             "a file that a patch replaced may be in its folder as .pathguard-*.tmp"
         )
@@ -121,7 +122,7 @@ def _sweep(gate: Gate, store: Store, entry: int, writer: int, *, spare_files: bo
     """Remove the temporary files that the dead process left. False if some are out of the policy's reach."""
 
     def complain(error: OSError) -> None:
-        notify(f"a temporary file was left behind: {describe(error)}")
+        warn(f"a temporary file was left behind: {describe(error)}")
 
     with Disk(gate) as disk:
         for folder in sorted({os.path.dirname(path) for path in store.paths(entry)}):

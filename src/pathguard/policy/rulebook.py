@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from pathguard.base.display import notify
+from pathguard.base.notices import warn
 from pathguard.base.paths import contains, upward
 from pathguard.git.config import Configs
 from pathguard.git.program import Git
@@ -40,7 +40,7 @@ class Rulebook:
     def configs(self) -> Configs:
         git = self.find_git()
         if git.path is None and os.path.lexists(f"{self.layers.project}/.git"):
-            notify("git is not installed, so the hooks and programs that its config names are not protected")
+            warn("git is not installed, so the hooks and programs that its config names are not protected")
         return Configs(git)
 
     @property

@@ -230,3 +230,11 @@ class TestHusky:
         assert snapshot(either.root / ".husky") == before
         either.unconfined(change)
         assert snapshot(either.root / ".husky") != before
+
+
+def test_a_masked_file_is_passed_over_also_with_gits_settings_off(either):
+    """As in Gemini CLI's checkpoints."""
+    either.unconfined("git init -q; echo A=1 >.env; touch a")
+    adding = "export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_SYSTEM=/dev/null; git add -A; git ls-files"
+    assert either.ok(adding) == "a\n"
+    assert either.unconfined(adding) == ".env\na\n"

@@ -13,8 +13,9 @@ from typing import Any
 from pathguard.agents.hooks import dialects
 from pathguard.agents.hooks.dialects import DIALECTS, Dialect, Json, Use
 from pathguard.agents.hooks.paths import Judge, Refusal
-from pathguard.base.display import describe, notify, quoted, shell_word
+from pathguard.base.display import describe, quoted, shell_word
 from pathguard.base.locations import home_folder
+from pathguard.base.notices import warn
 from pathguard.base.paths import contains
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access, Verdict
@@ -49,7 +50,7 @@ class Hook:
     def answer(self, data: bytes) -> Json:
         try:
             if len(data) > MAX_PAYLOAD_BYTES and _leading_event(data) in self._dialect.post_events:
-                notify("the edit's result was not recorded: the payload is too large")
+                warn("the edit's result was not recorded: the payload is too large")
                 return {}
             return self._answer(_parse(data))
         except Refusal as refusal:
@@ -126,7 +127,7 @@ class Hook:
 
                 edits.finish(self._judge(payload), self._all_values(payload))
         except Exception as error:
-            notify(f"the edit's result was not recorded: {_cause(error)}")
+            warn(f"the edit's result was not recorded: {_cause(error)}")
 
     def _all_values(self, payload: Json) -> list[tuple[str, Use]]:
         tool, arguments = _tool(payload), _arguments(payload)
@@ -143,7 +144,7 @@ class Hook:
             )
         layers = self._load(root)
         for notice in layers.notices:
-            notify(notice)
+            warn(notice)
         self._gate = gate = Gate(layers)
         cwd = payload.get("cwd") or gate.project
         if not isinstance(cwd, str):
@@ -177,7 +178,7 @@ class Hook:
             with Ledger(self._gate) as ledger:
                 ledger.refusal(f"hook {self._dialect.name}", verdict)
         except Exception as error:  # the refusal stands all the same
-            notify(f"the refusal was not recorded: {describe(error)}")
+            warn(f"the refusal was not recorded: {describe(error)}")
 
 
 def _cause(error: Exception) -> str:

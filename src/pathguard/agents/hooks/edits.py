@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathguard.agents.hooks import patches
 from pathguard.agents.hooks.dialects import EDITS, Use
 from pathguard.agents.hooks.paths import Judge
-from pathguard.base.display import notify
+from pathguard.base.notices import warn
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Access
 from pathguard.journal.ledger import Ledger
@@ -17,7 +17,7 @@ def expect(judge: Judge, source: str, values: Iterable[tuple[str, Use]]) -> None
     if paths := _files(judge, values):
         with Ledger(judge.gate) as ledger:
             for note in ledger.edit_expected(source, paths):
-                notify(note)
+                warn(note)
 
 
 def finish(judge: Judge, values: Iterable[tuple[str, Use]]) -> None:

@@ -3,10 +3,10 @@
 import os
 from argparse import Namespace
 
-from pathguard.base.display import notify
 from pathguard.cli import RUN_FAILED
 from pathguard.cli.project import layers_of, ports_at_once
 from pathguard.cli.run.streams import fill_closed_descriptors
+from pathguard.cli.stderr import notify
 from pathguard.policy.values import ports
 from pathguard.sandbox.supervisor.launcher import fork_here
 

@@ -22,7 +22,9 @@ from pathguard.sandbox.protocol import (
     Prepare,
 )
 from pathguard.sandbox.view.environment import GIT_CONFIG
+from pathguard.sandbox.view.gitsettings import EXCLUDES
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
+from pathguard.sandbox.view.home.places import Places
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.system import system_folders
 
@@ -116,6 +118,9 @@ class NamespacesBackend(NamedTuple):
         ]
         described = filter(os.path.isdir, _DEVICE_FOLDERS if granted.devices else ())
         links = plan.links | {link: os.readlink(link) for link in trail(_RESOLV_CONF)[:-1]}
+        # Git's own place for them, for a program that turns git's settings off, as Gemini CLI does.
+        if ignore := Places(home.folder, home.variables).of("$XDG_CONFIG_HOME/git"):
+            links[f"{os.path.realpath(ignore)}/ignore"] = f"{OWN_FOLDER}/{EXCLUDES}"
         root_type = MountType.READ_ONLY if plan.has_broker else MountType.LOCKABLE
         mounts = [
             *(mount for mount in own if not plan.holds(mount.path)),
