@@ -120,7 +120,7 @@ def test_a_full_path_as_a_pattern_is_pointed_out(project, caplog):
 
 
 def test_the_library_warns_through_logging_and_prints_nothing(project, caplog, capfd):
-    Guard(project, Policy(deny=f"{project}/\x1b[2J%s")).close()
+    Guard(project, Policy(deny=f"{project}/%s\u202e")).close()
     (record,) = caplog.records
     assert (record.name, record.levelname, record.getMessage().isprintable()) == (
         "pathguard",
