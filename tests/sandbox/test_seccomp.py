@@ -13,6 +13,7 @@ import pytest
 
 from pathguard.sandbox import syscalls
 from pathguard.sandbox.supervisor import seccomp
+from support import needs
 
 ALLOW, KILL, FAIL = 0x7FFF0000, 0x80000000, 0x50000
 USER_NOTIF = 0x7FC00000
@@ -100,6 +101,8 @@ ANSWERS = [
     ("socketpair", (30, 1), FAMILY, FAMILY),
     *((name, (), ALLOW, NOSYS) for name in ("shmget", "shmat", "semop", "msgsnd", "mq_open")),
     ("ioctl", (0, 0x40086602), ALLOW, PERM),  # FS_IOC_SETFLAGS
+    ("ioctl", (0, 0x40047211), ALLOW, PERM),  # FAT_IOCTL_SET_ATTRIBUTES
+    ("ioctl", (0, 0x40049409), ALLOW, ALLOW),  # FICLONE, which has btrfs's magic number
     ("sendto", (0, 0, 0, 0x20000000), ALLOW, FAIL | errno.EOPNOTSUPP),  # MSG_FASTOPEN
     ("sendmsg", (0, 0, 0x20000000), ALLOW, FAIL | errno.EOPNOTSUPP),
     ("setsockopt", (0, 6, 30), ALLOW, FAIL | errno.EOPNOTSUPP),  # TCP_FASTOPEN_CONNECT
@@ -181,7 +184,7 @@ def test_another_machine_is_an_error():
 def attempt(probe, **options):
     """The probe's errno name, or "ok". Without options there is no filter. `other` is a child of its own."""
     script = f"""
-import errno, fcntl, os, resource, socket, termios
+import ctypes, errno, fcntl, os, resource, socket, termios
 from pathguard.sandbox.supervisor import seccomp
 from pathguard.sandbox.supervisor.seccomp import Sharing
 from pathguard.base.linux import checked, libc, prctl
@@ -221,6 +224,21 @@ def test_the_kernel_refuses(probe, options, error):
 def test_typing_into_a_terminal_never_reaches_the_driver():
     probe = "fcntl.ioctl(held, termios.TIOCSTI, b'x')"
     assert (attempt(probe), attempt(probe, sharing=None)) == ("ENOTTY", "EPERM")
+
+
+@needs("gcc")
+def test_no_call_on_a_btrfs_subvolume_reaches_the_file_system(tmp_path):
+    """A snapshot in the command's /tmp would show denied files. One in the project could have any name."""
+    verbs = ("SNAP_CREATE", "SUBVOL_CREATE", "SNAP_DESTROY")
+    names = [*verbs, *(f"{verb}_V2" for verb in verbs), "SUBVOL_SETFLAGS", "SET_RECEIVED_SUBVOL"]
+    lines = "".join(f'printf("%lu,", (long) BTRFS_IOC_{name});' for name in names)
+    source = f"#include <stdio.h>\n#include <linux/btrfs.h>\nint main() {{ {lines} }}"
+    subprocess.run(["gcc", "-xc", "-o", tmp_path / "numbers", "-"], input=source, text=True, check=True)
+    requests = subprocess.check_output([tmp_path / "numbers"], text=True)
+    probe = f"print({{libc.ioctl(held, each, None) and ctypes.get_errno() for each in ({requests})}})"
+    assert attempt(probe) == f"{{{errno.ENOTTY}}}\nok"
+    for sharing in (None, CLOSED):
+        assert attempt(probe, sharing=sharing) == f"{{{errno.EPERM}}}\nok"
 
 
 def test_a_listening_unix_socket_is_out_of_reach(tmp_path, monkeypatch):

@@ -42,8 +42,16 @@ _TIOCSTI, _TIOCLINUX, _TIOCSETD = 0x5412, 0x541C, 0x5423
 _TIOCGPTPEER = 0x5441
 _FIOSETOWN, _SIOCSPGRP, _F_SETOWN, _F_SETOWN_EX = 0x8901, 0x8902, 8, 15
 # An owner may use these on a file that is open only for reading: FS_IOC_SETFLAGS, FS_IOC_FSSETXATTR,
-# FS_IOC_SETVERSION and ext4's own, FS_IOC_ENABLE_VERITY and FS_IOC_SET_ENCRYPTION_POLICY.
-_CHANGING_AN_INODE = (0x40086602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685, 0x800C6613)
+# FS_IOC_SETVERSION and ext4's own, FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY and
+# FAT_IOCTL_SET_ATTRIBUTES.
+_CHANGING_AN_INODE = (0x40086602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685, 0x800C6613, 0x40047211)
+# A snapshot would copy a folder past its masks, and Landlock does not see the names that these make and
+# remove: BTRFS_IOC_SNAP_CREATE, SUBVOL_CREATE and SNAP_DESTROY, the V2 of each, SUBVOL_SETFLAGS, and
+# SET_RECEIVED_SUBVOL in its two layouts.
+_BTRFS_SUBVOLUMES = (
+    0x50009401, 0x5000940E, 0x5000940F, 0x50009417, 0x50009418, 0x5000943F,
+    0x4008941A, 0xC0C89425, 0xC0C09425,
+)  # fmt: skip
 _MSG_FASTOPEN, _IPPROTO_TCP, _TCP_FASTOPEN_CONNECT = 0x20000000, 6, 30
 _PR_SET_DUMPABLE = 4
 _NO_ACCESS = os.O_WRONLY | os.O_RDWR
@@ -175,7 +183,7 @@ def _sock_fprog(instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
 def _rules(sharing: Sharing | None) -> _Rules:
     """Calls, and the code that answers them. Every answer ends in a return."""
     refuse = _fail(errno.EPERM)
-    ioctls = (_TIOCSTI, _TIOCLINUX, _TIOCSETD, *(_CHANGING_AN_INODE if sharing else ()))
+    ioctls = (_TIOCSTI, _TIOCLINUX, _TIOCSETD, *_BTRFS_SUBVOLUMES, *(_CHANGING_AN_INODE if sharing else ()))
     rules: _Rules = [
         (("ioctl",), _argument(1) + _when(ioctls, refuse) + _ALLOW),
         # A lease would keep pathguard from reading a file that its rules depend on.
