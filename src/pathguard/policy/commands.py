@@ -86,6 +86,8 @@ _TABLE = {
     Kind.GIT_UNKNOWN:       (_NO,    _NO,    _NO,    _NO,    _NO,  _NO,     _YES),
 }
 # fmt: on
+# A command may put any bytes in these, by any route.
+FREELY_WRITTEN = (Kind.ORDINARY, Kind.GIT_DATA)
 _KIND_OF_PART = {part: Kind[f"GIT_{part.name}"] for part in Part}
 _GIT_KINDS = frozenset({*_KIND_OF_PART.values(), Kind.GIT_POINTER})
 # Without one of these a folder is no longer a repository, and git looks for another.

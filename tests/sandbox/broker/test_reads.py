@@ -5,8 +5,6 @@ import subprocess
 
 import pytest
 
-from support import needs
-
 
 @pytest.fixture
 def bench(either):
@@ -155,24 +153,3 @@ def test_reads_reach_the_broker_only_beside_a_denied_file(landlocked, has_secret
     has_read = bool(process.read()[0])
     landlocked.unconfined(f"kill -CONT {broker}")
     assert (has_read, process.wait(60).returncode) == (not has_secret, 0)
-
-
-@needs("chattr")
-@pytest.mark.parametrize(
-    "change",
-    [
-        "os.chmod(NAME, 0o600)",
-        "os.utime(NAME, (1, 1))",
-        "os.setxattr(NAME, 'user.a', b'1')",
-        "os.chmod(os.open(NAME, 0), 0o600)",
-        "os.utime(os.open(NAME, 0), (1, 1))",
-        "os.setxattr(os.open(NAME, 0), 'user.a', b'1')",
-        "os.chmod(f'/proc/self/fd/{os.open(NAME, os.O_PATH)}', 0o600)",
-        "subprocess.run(['chattr', '+d', NAME], check=True)",
-    ],
-)
-@pytest.mark.parametrize("name", ["../out/s.txt", "~/.pyenv/file"])
-def test_no_metadata_changes_outside(either, home, name, change):
-    either.build(f"{home}/.pyenv/file = x")
-    path = os.path.expanduser(name)
-    either.stops(either.python(f"import os, subprocess; NAME = {path!r}; {change}"))

@@ -48,6 +48,10 @@ class Aside:
             return None  # the user has put it back, and the journal is done with that slot
         return Target(path, parent, name, status.st_mode if status else 0, is_set_aside=True)
 
+    def holds(self, path_on_the_shelf: str) -> bool:
+        """Whether this command has put it there. The shelf also holds others' files, and the user's."""
+        return any(contains(f"{slot}/{ITEM}", path_on_the_shelf) for slot in self._slots.values())
+
     def _origin_of(self, path: str) -> str | None:
         return next((folder for folder in upward(path) if folder in self._slots), None)
 

@@ -40,12 +40,12 @@ _ACCESS_ACL = "system.posix_acl_access"
 
 
 class Calls:
-    def __init__(self, bench: Workbench, state: str) -> None:
+    def __init__(self, bench: Workbench) -> None:
         self._caller = bench.caller
         self._path = bench.caller.read_path
         self._changes = Changes(bench)
         self._moves = Moves(bench, self._changes)
-        self._metadata = Metadata(bench, state)
+        self._metadata = Metadata(bench)
         self._continues_openat2 = True  # if it only reads
 
     def _open(self, folder: int, path: str, flags: int, mode: int, *, is_in_memory: bool) -> Reply | Opened:
@@ -154,7 +154,13 @@ class Calls:
         return Subject(signed_int(folder), self._path(path), signed_int(flags))
 
     def _chmod(self, subject: Subject, mode: int) -> Reply:
-        return self._metadata.change(subject, lambda path: os.chmod(path, stat.S_IMODE(mode & 0xFFFF)), mode)
+        mode = stat.S_IMODE(mode & 0xFFFF)
+        return self._metadata.change(
+            subject,
+            lambda path: os.chmod(path, mode),
+            new_mode=mode,
+            may_share=lambda status: stat.S_IMODE(status.st_mode) == mode,
+        )
 
     def fchmodat2(self, folder: int, path: int, mode: int, flags: int, *_: int) -> Reply:
         return self._chmod(self._subject(folder, path, flags), mode)
@@ -169,8 +175,14 @@ class Calls:
         return self._chmod(Subject(signed_int(file)), mode)
 
     def _chown(self, subject: Subject, user: int, group: int) -> Reply:
+        def changes_nothing(status: os.stat_result) -> bool:
+            """Any `chown` takes the set-id bits away."""
+            is_the_same = user in (-1, signed_int(status.st_uid)) and group in (-1, signed_int(status.st_gid))
+            return is_the_same and not status.st_mode & (stat.S_ISUID | stat.S_ISGID)
+
+        user, group = signed_int(user), signed_int(group)
         return self._metadata.change(
-            subject, lambda path: checked(libc.chown(path.encode(), signed_int(user), signed_int(group)))
+            subject, lambda path: checked(libc.chown(path.encode(), user, group)), may_share=changes_nothing
         )
 
     def fchownat(self, folder: int, path: int, user: int, group: int, flags: int, *_: int) -> Reply:
@@ -195,7 +207,9 @@ class Calls:
         else:
             subject = Subject(signed_int(folder))
         return self._metadata.change(
-            subject, lambda path: checked(libc.utimensat(AT_FDCWD, path.encode(), times, 0))
+            subject,
+            lambda path: checked(libc.utimensat(AT_FDCWD, path.encode(), times, 0)),
+            may_share=lambda _: True,  # times steer nothing, and `touch` would copy whole trees of packages
         )
 
     def utimensat(self, folder: int, path: int, times: int, flags: int, *_: int) -> Reply:
@@ -236,7 +250,7 @@ class Calls:
         # An access ACL sets the mode too. Its first entry holds the owner's rights.
         new_mode = data[6] << 6 if key == _ACCESS_ACL and len(data) > 6 else None
         return self._metadata.change(
-            subject, lambda path: os.setxattr(path, key, data, signed_int(flags)), new_mode
+            subject, lambda path: os.setxattr(path, key, data, signed_int(flags)), new_mode=new_mode
         )
 
     def setxattr(self, path: int, name: int, value: int, size: int, flags: int, *_: int) -> Reply:

@@ -154,11 +154,9 @@ class Broker:
 
             as_the_command = WithoutCapabilities() if has_more_rights else nullcontext()
             self._host = on_the_host.SharedHostCalls(
-                self._bench, order.state, caller, host, command.streams, as_the_command, self._tell
+                self._bench, caller, host, command.streams, as_the_command, self._tell
             )
-        calls, glances = (
-            (self._host, self._host.glances) if self._host else (Calls(self._bench, order.state), {})
-        )
+        calls, glances = (self._host, self._host.glances) if self._host else (Calls(self._bench), {})
         shortcuts, column = Shortcuts(caller, names, judge.live, recorder), machine_named().column
         passes = (
             PassesWithoutMounts(caller, names, shortcuts)

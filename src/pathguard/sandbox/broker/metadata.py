@@ -13,11 +13,12 @@ from pathguard.guard.beneath import failure
 from pathguard.guard.resolve import Follow
 from pathguard.policy import commands
 from pathguard.policy.commands import Change, Kind, Outcome
+from pathguard.sandbox.broker.caller import DELETED
 from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.judge import Refusal
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
-from pathguard.sandbox.broker.unsharing import unshare
+from pathguard.sandbox.broker.unsharing import MayShare, never, unshare
 from pathguard.sandbox.hostfiles import parent_of
 
 
@@ -30,12 +31,18 @@ class Subject(NamedTuple):
 
 
 class Metadata:
-    def __init__(self, bench: Workbench, state: str) -> None:
+    def __init__(self, bench: Workbench) -> None:
         self._bench = bench
-        self._caller, self._names, self._judge, _, _, self._recorder = bench
-        self._state = state
+        self._caller, self._names, self._judge, self._aside, _, self._recorder = bench
 
-    def change(self, subject: Subject, action: Callable[[str], object], new_mode: int | None = None) -> Reply:
+    def change(
+        self,
+        subject: Subject,
+        action: Callable[[str], object],
+        *,
+        new_mode: int | None = None,
+        may_share: MayShare = never,
+    ) -> Reply:
         """`action` gets a path that leads to the file, and no further."""
         target = self._find(subject)
         if isinstance(target, Outside):
@@ -47,8 +54,7 @@ class Metadata:
         if is_closing and commands.must_stay_readable(ruling.place, ruling.kind):
             cause = "pathguard reads it to learn what must be protected, so its owner must keep that right."
             self._judge.refuse(Change.METADATA, ruling.kind, ruling.place, cause)
-        if new_mode is not None and stat.S_IMODE(new_mode) != stat.S_IMODE(target.mode):
-            unshare(target, self._names, self._judge)
+        unshare(target, self._names, self._judge, may_share)
         with nullcontext() if new_mode is None else self._recorder.changing_mode(target, new_mode):
             action(self._names.pin(target))
         self._judge.note_made(target, ruling)
@@ -73,7 +79,7 @@ class Metadata:
             raise failure(landing.error or errno.ENOENT)
         if landing and landing.must_be_folder and not stat.S_ISDIR(landing.mode):
             raise failure(errno.ENOTDIR)
-        is_staged = path.startswith((f"{self._state}/aside/", "/memfd:"))
+        is_staged = path.startswith("/memfd:") or self._aside.holds(path.removesuffix(DELETED))
         if pinned is not None and (is_staged or path[0] != "/"):
             action(f"/proc/self/fd/{pinned}")
         elif not self._names.is_writable_outside(path) or _is_the_kernels(path):

@@ -1,4 +1,4 @@
-"""Giving a file its own inode before a change in place, if it has a name that no command may change.
+"""Giving a file its own inode before a change in place, if it has a name that no command may freely change.
 
 pnpm and uv link a project's packages to the user's store, so a write there would reach every other project.
 """
@@ -6,31 +6,38 @@ pnpm and uv link a project's packages to the user's store, so a write there woul
 import errno
 import os
 import stat
+from collections.abc import Callable
 
+from pathguard.guard import atomic
 from pathguard.guard.beneath import Changed, failure
-from pathguard.policy.commands import Kind
+from pathguard.policy.commands import FREELY_WRITTEN
 from pathguard.policy.defaults import DEPENDENCY_TREES
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.hardlinks import HardLinks
 from pathguard.sandbox.broker.judge import Judge, open_to_read
 from pathguard.sandbox.broker.names import Names, Target
-from pathguard.sandbox.hostfiles import copy_as
 
 _PACKAGE_FOLDERS = DEPENDENCY_TREES | {"site-packages"}
 
 
-def unshare(target: Target, names: Names, judge: Judge) -> None:
+# Whether a change may reach the other names of a file with this status.
+MayShare = Callable[[os.stat_result], bool]
+
+
+def never(_: os.stat_result) -> bool:
+    return False
+
+
+def unshare(target: Target, names: Names, judge: Judge, may_share: MayShare = never) -> None:
     if not stat.S_ISREG(target.mode) or target.is_set_aside:
         return
     if target.pinned is not None:
         status = os.fstat(target.pinned)
-        if status.st_nlink and _reaches_further(
-            status, names, judge
-        ):  # its own name has gone, so it cannot be copied
-            raise failure(errno.EACCES)
+        if status.st_nlink and not may_share(status) and _reaches_further(status, names, judge):
+            raise failure(errno.EACCES)  # its own name has gone, so it cannot be copied
         return
     status = os.lstat(target.name, dir_fd=target.parent)
-    if status.st_nlink == 1:
+    if status.st_nlink == 1 or may_share(status):
         return
     # Among packages that is the rule, and the search would take long.
     is_package = (
@@ -45,20 +52,22 @@ def unshare(target: Target, names: Names, judge: Judge) -> None:
 
 def _reaches_further(status: os.stat_result, names: Names, judge: Judge) -> bool:
     kinds = [judge.classify(name, False)[0] for name in HardLinks(names).names_of(status)]
-    return (
-        sum(kind not in (Kind.READ_ONLY, Kind.DENIED, Kind.PROTECTED, Kind.GIT_HOOK) for kind in kinds)
-        < status.st_nlink
-    )
+    return sum(kind in FREELY_WRITTEN for kind in kinds) < status.st_nlink
 
 
 def _replace_with_a_copy(target: Target) -> None:
-    name = f".pathguard-{os.urandom(8).hex()}"
+    def fill(copy: int) -> None:
+        while os.sendfile(copy, old, None, 1 << 30):
+            pass
+        os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def require_the_same_file() -> None:
+        if not os.path.samestat(status, os.lstat(name, dir_fd=parent)):
+            raise Changed
+
+    parent, name = target.parent, target.name
     with open_to_read(target) as old:
-        copy_as(old, target.parent, name)
-        try:
-            if not os.path.samestat(os.fstat(old), os.lstat(target.name, dir_fd=target.parent)):
-                raise Changed
-            os.rename(name, target.name, src_dir_fd=target.parent, dst_dir_fd=target.parent)
-        except BaseException:
-            os.unlink(name, dir_fd=target.parent)
-            raise
+        status = os.fstat(old)
+        atomic.put(
+            parent, name, fill, status, overwrite=True, last_check=require_the_same_file, durable=False
+        )

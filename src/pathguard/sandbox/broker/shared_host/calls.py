@@ -38,14 +38,13 @@ class SharedHostCalls(Calls):
     def __init__(
         self,
         bench: Workbench,
-        state: str,
         caller: HostCaller,
         host: SharedHost,
         streams: Sequence[int],
         as_the_command: AbstractContextManager[object],
         tell: Callable[[Message], None],
     ) -> None:
-        super().__init__(bench, state)
+        super().__init__(bench)
         self._names, self._host = bench.names, host
         self._makes_reads = host.walls.traps_every_open
         # It could turn into an open for neither reading nor writing, which old Landlock lets use any device.
