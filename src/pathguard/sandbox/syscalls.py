@@ -30,6 +30,8 @@ TRAPPED: dict[str, tuple[int, int | None]] = {
     "execve": (59, 221), "execveat": (322, 281),
 }  # fmt: skip
 
+CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC  # any of these makes an open a change
+
 # And where there are no namespaces: what names a socket, a terminal, shared memory or a process.
 ON_A_SHARED_HOST: dict[str, tuple[int, int | None]] = {
     "socket": (41, 198), "connect": (42, 203), "listen": (50, 201), "ioctl": (16, 29), "fcntl": (72, 25),
@@ -65,6 +67,9 @@ FILTERED: dict[str, tuple[int, int | None]] = {
     "sendto": (44, 206), "sendmsg": (46, 211), "sendmmsg": (307, 269), "setsockopt": (54, 208),
 }  # fmt: skip
 NUMBERS = TRAPPED | ON_A_SHARED_HOST | FILTERED
+# removexattrat, of Linux 6.13. Later calls (the next, open_tree_attr, makes mounts) look absent until
+# they have been judged. So does the x32 ABI, whose numbers have bit 30 set.
+NEWEST_CALL = 466
 
 
 def machine_named(name: str | None = None) -> Machine:

@@ -7,6 +7,8 @@ and hands it to the broker, which takes the guard's three steps:
 2. `judge` decides on the canonical name, from the table in `policy.commands`.
 3. `changes` and `moves` act on exactly that name, beneath the root's descriptor, following no link.
 
+`loop` receives the calls, and `dispatch` tries the `shortcuts` before these steps.
+
 An open returns a real descriptor, so reads, writes, locks and mappings are the kernel's own. A call aimed
 outside the roots is *continued*: the kernel runs it, and reads its arguments anew. The caller may have
 changed them by then, so safety never rests on a continued call. One that turns out to reach a root meets a

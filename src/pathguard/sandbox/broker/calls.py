@@ -18,23 +18,19 @@ from pathguard.base.linux import (
     checked,
     libc,
     signed_int,
-    syscall,
 )
 from pathguard.guard.beneath import failure
-from pathguard.sandbox.broker.changes import Changes, Workbench
+from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Workbench
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.metadata import Metadata, Subject
 from pathguard.sandbox.broker.moves import Moves
-from pathguard.sandbox.broker.openat2 import OPEN_HOW, within_limits
-from pathguard.sandbox.syscalls import number_of
+from pathguard.sandbox.broker.openat2 import path_to_open, read_how
+from pathguard.sandbox.syscalls import CHANGING_OPEN
 
 # These give names to files that exist, or go by a path, so no other change may run beside them.
 RUN_ALONE = frozenset({"rename", "renameat", "renameat2", "link", "linkat", "symlink", "symlinkat", "bind"})
 
-_CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
-_PAGE_SIZE = 4096
 _XATTR_NAME_MAX, _XATTR_SIZE_MAX = 255, 65536
-_SOCKADDR_UN_SIZE = 110
 _UTIME_OMIT = (1 << 30) - 2
 _ACCESS_ACL = "system.posix_acl_access"
 
@@ -46,16 +42,18 @@ class Calls:
         self._changes = Changes(bench)
         self._moves = Moves(bench, self._changes)
         self._metadata = Metadata(bench)
-        self._continues_openat2 = True  # if it only reads
 
-    def _open(self, folder: int, path: str, flags: int, mode: int, *, is_in_memory: bool) -> Reply | Opened:
-        """`is_in_memory` says that the flags are, where the caller can still change them."""
-        return self._changes.open(folder, path, flags, mode) if flags & _CHANGING_OPEN else Reply.CONTINUE
+    def execve(self, *_: int) -> Reply:
+        """It was trapped only so that the files that are staged could be settled first."""
+        return Reply.CONTINUE
+
+    execveat = execve
+
+    def _open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
+        return self._changes.open(folder, path, flags, mode) if flags & CHANGING_OPEN else Reply.CONTINUE
 
     def openat(self, folder: int, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
-        return self._open(
-            signed_int(folder), self._path(path), signed_int(flags), mode & 0o7777, is_in_memory=False
-        )
+        return self._open(signed_int(folder), self._path(path), signed_int(flags), mode & 0o7777)
 
     def open(self, path: int, flags: int, mode: int, *_: int) -> Reply | Opened:
         return self.openat(AT_FDCWD, path, flags, mode)
@@ -63,21 +61,11 @@ class Calls:
     def creat(self, path: int, mode: int, *_: int) -> Reply | Opened:
         return self.openat(AT_FDCWD, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode)
 
-    def openat2(self, folder: int, path: int, how: int, size: int, *_: int) -> Reply | Opened:
-        if not OPEN_HOW.size <= size <= _PAGE_SIZE:
-            return Reply.CONTINUE  # an error, whatever the memory holds
-        request = self._caller.read(how, size)
-        flags, mode, resolve = OPEN_HOW.unpack_from(request)
-        if self._continues_openat2 and not flags & _CHANGING_OPEN:
+    def openat2(self, folder: int, path: int, address: int, size: int, *_: int) -> Reply | Opened:
+        how, folder = read_how(self._caller, address, size), signed_int(folder)
+        if not how.flags & CHANGING_OPEN:
             return Reply.CONTINUE
-        try:
-            syscall(number_of("openat2"), -1, b"", request, size)  # the kernel checks the request first
-        except FileNotFoundError:
-            pass
-        name = self._path(path)
-        if resolve and name:
-            name = within_limits(self._caller, signed_int(folder), name, flags, resolve)
-        return self._open(signed_int(folder), name, flags, mode, is_in_memory=True)
+        return self._open(folder, path_to_open(self._caller, folder, path, how), how.flags, how.mode)
 
     def truncate(self, path: int, length: int, *_: int) -> Reply:
         return self._changes.truncate(self._path(path), length - (length >> 63 << 64))
@@ -101,7 +89,7 @@ class Calls:
         return self.symlinkat(text, AT_FDCWD, path)
 
     def bind(self, socket: int, address: int, length: int, *_: int) -> Reply:
-        if not 2 < signed_int(length) <= _SOCKADDR_UN_SIZE:
+        if not 2 < signed_int(length) <= 2 + UNIX_PATH_MAX:
             return Reply.CONTINUE
         data = self._caller.read(address, signed_int(length))
         path = data[2:].partition(b"\0")[0]
@@ -109,10 +97,13 @@ class Calls:
             return Reply.CONTINUE
         return self._changes.bind(signed_int(socket), os.fsdecode(path))
 
+    def _unlink(self, folder: int, path: str) -> Reply:
+        return self._changes.unlink(folder, path)
+
     def unlinkat(self, folder: int, path: int, flags: int, *_: int) -> Reply:
         if signed_int(flags) & ~AT_REMOVEDIR:
             raise failure(errno.EINVAL)
-        remove = self._changes.rmdir if flags & AT_REMOVEDIR else self._changes.unlink
+        remove = self._changes.rmdir if flags & AT_REMOVEDIR else self._unlink
         return remove(signed_int(folder), self._path(path))
 
     def unlink(self, path: int, *_: int) -> Reply:
@@ -136,8 +127,11 @@ class Calls:
     def rename(self, old: int, new: int, *_: int) -> Reply:
         return self.renameat2(AT_FDCWD, old, AT_FDCWD, new, 0)
 
+    def _link(self, old_folder: int, old: str, new_folder: int, new: str, flags: int) -> Reply:
+        return self._moves.link(old_folder, old, new_folder, new, flags)
+
     def linkat(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
-        return self._moves.link(
+        return self._link(
             signed_int(old_folder),
             self._path(old),
             signed_int(new_folder),

@@ -13,21 +13,25 @@ from typing import NamedTuple
 from pathguard.base.linux import AT_FDCWD, checked, libc
 from pathguard.guard.beneath import LIST, Changed, Owned, failure, open_name
 from pathguard.guard.resolve import Follow
-from pathguard.policy.commands import Change, Kind, Outcome, is_regenerated
+from pathguard.policy.commands import FREELY_WRITTEN, Change, Kind, Outcome, is_regenerated
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.names import Names, Outside, Target, Unreachable
+from pathguard.sandbox.broker.open_flags import (
+    BY_NAME,
+    EXCLUSIVE,
+    O_TMPFILE_BIT,
+    WRITING,
+    follow_for,
+    is_exclusive,
+)
 from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.broker.staging import Staging
 from pathguard.sandbox.broker.unsharing import unshare
 
-O_TMPFILE_BIT = os.O_TMPFILE & ~os.O_DIRECTORY
-_EXCLUSIVE = os.O_CREAT | os.O_EXCL
-_WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
-_BY_NAME = _EXCLUSIVE | os.O_NOFOLLOW
-_LONGEST_SOCKET_PATH = 108
+UNIX_PATH_MAX = 108
 
 
 class Workbench(NamedTuple):
@@ -93,16 +97,15 @@ class Changes:
             return Reply.CONTINUE  # the first ignores the other flags, and the second is an error
         if flags & O_TMPFILE_BIT:
             return self._open_nameless(folder, path, flags, mode)
-        is_exclusive = flags & _EXCLUSIVE == _EXCLUSIVE
-        follow: Follow = "before a slash" if is_exclusive or flags & os.O_NOFOLLOW else "always"
         try:
-            target = self._bench.resolve(folder, path, follow)
+            target = self._bench.resolve(folder, path, follow_for(flags))
         except Unreachable as error:
             raise (
                 failure(errno.EISDIR) if flags & os.O_CREAT and error.landing.slash_reached else error
             ) from None
         if isinstance(target, Outside):
-            is_new = is_exclusive or (flags & os.O_CREAT and target.landing and not target.landing.mode)
+            is_missing = target.landing and not target.landing.mode
+            is_new = is_exclusive(flags) or (flags & os.O_CREAT and is_missing)
             return self._bench.leave_to_the_kernel(Change.CREATE if is_new else Change.WRITE, target)
         if flags & os.O_CREAT and target.landing and target.landing.slash_reached:
             raise failure(errno.EISDIR)
@@ -111,7 +114,7 @@ class Changes:
             return Opened(self._create(target, flags, stat.S_IMODE(target.mode)), flags)
         if flags & os.O_CREAT and (not target.mode or target.path in self._aside.crossed):
             return Opened(self._create(target, flags, mode), flags)
-        if is_exclusive:
+        if is_exclusive(flags):
             raise failure(errno.EEXIST)
         return self._open_existing(self._bench.existing(target), flags)
 
@@ -130,7 +133,7 @@ class Changes:
                 return self._staging.open(target, ruling, flags, mode)
             # Exclusively, or the open could reach something that has appeared since it was judged.
             with self._recorder.making(target):
-                file = self._names.hold(os.open(target.name, flags | _BY_NAME, mode, dir_fd=target.parent))
+                file = self._names.hold(os.open(target.name, flags | BY_NAME, mode, dir_fd=target.parent))
         except FileExistsError:
             raise Changed from None
         self._judge.note_made(target, ruling)
@@ -140,35 +143,35 @@ class Changes:
         kind = stat.S_IFMT(target.mode)
         if kind != stat.S_IFDIR and flags & os.O_DIRECTORY:
             raise failure(errno.ENOTDIR)
-        if kind == stat.S_IFSOCK and flags & _WRITING and not os.access(self._names.pin(target), os.W_OK):
+        if kind == stat.S_IFSOCK and flags & WRITING and not os.access(self._names.pin(target), os.W_OK):
             raise failure(errno.EACCES)
         if kind not in (stat.S_IFREG, stat.S_IFIFO):
             codes = {stat.S_IFDIR: errno.EISDIR, stat.S_IFLNK: errno.ELOOP, stat.S_IFSOCK: errno.ENXIO}
             raise failure(codes.get(kind, errno.EACCES))  # the roots are mounted nodev
-        if not flags & _WRITING and (kind == stat.S_IFIFO or not self._is_plainly_writable(target)):
+        if not flags & WRITING and (kind == stat.S_IFIFO or not self._is_freely_written(target, False)):
             return Reply.CONTINUE
         ruling = self._judge.permit(Change.WRITE, target)
         if kind == stat.S_IFIFO:
             return self._open_fifo(target, flags)
         if ruling.outcome is Outcome.CHECK:
             return Opened(self._staging.open(target, ruling, flags, 0), flags)
-        if flags & _WRITING and os.access(self._names.pin(target), os.W_OK):
+        if flags & WRITING and os.access(self._names.pin(target), os.W_OK):
             unshare(target, self._names, self._judge)
         try:
-            with self._recorder.writing(target) if flags & _WRITING else nullcontext():
-                file = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME))
+            with self._recorder.writing(target) if flags & WRITING else nullcontext():
+                file = self._names.hold(os.open(self._names.pin(target), flags & ~BY_NAME))
         except FileNotFoundError:
             raise Changed from None
         if ruling.place.denied:
             self._judge.note_made(target, ruling)
         return Opened(file, flags)
 
-    def _is_plainly_writable(self, target: Target) -> bool:
-        return self._judge.classify(target, False)[0] in (Kind.ORDINARY, Kind.GIT_DATA)
+    def _is_freely_written(self, target: Target, is_folder: bool) -> bool:
+        return self._judge.classify(target, is_folder)[0] in FREELY_WRITTEN
 
     def _open_fifo(self, target: Target, flags: int) -> Reply | Opened:
         try:
-            fifo = self._names.hold(os.open(self._names.pin(target), flags & ~_BY_NAME | os.O_NONBLOCK))
+            fifo = self._names.hold(os.open(self._names.pin(target), flags & ~BY_NAME | os.O_NONBLOCK))
         except OSError as error:
             if error.errno != errno.ENXIO or flags & os.O_NONBLOCK:
                 raise
@@ -179,12 +182,12 @@ class Changes:
         return Opened(fifo, flags)
 
     def _open_nameless(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
-        target = self._bench.resolve(folder, path, "before a slash" if flags & os.O_NOFOLLOW else "always")
+        target = self._bench.resolve(folder, path, follow_for(flags))
         if isinstance(target, Outside):
             return Reply.CONTINUE
         if not stat.S_ISDIR(self._bench.existing(target).mode):
             raise failure(errno.ENOTDIR)
-        if self._judge.classify(target, True)[0] not in (Kind.ORDINARY, Kind.GIT_DATA):
+        if not self._is_freely_written(target, True):
             raise failure(errno.EOPNOTSUPP)  # so the program gives the file a name, which can be judged
         self._caller.adopt_umask()
         return Opened(self._names.hold(os.open(self._names.pin(target), flags & ~os.O_NOFOLLOW, mode)), flags)
@@ -230,7 +233,7 @@ class Changes:
             return self._bench.leave_to_the_kernel(Change.MKNOD, target)
         require_vacant(target)
         if kind in (0, stat.S_IFREG):
-            self._create(target, os.O_WRONLY | _EXCLUSIVE, stat.S_IMODE(mode))
+            self._create(target, os.O_WRONLY | EXCLUSIVE, stat.S_IMODE(mode))
             return Reply.DONE
         ruling = self._judge.permit(Change.MKNOD, target)
         self._caller.adopt_umask()
@@ -279,7 +282,7 @@ class Changes:
             os.fchdir(target.parent)
             path = target.name
         try:
-            address = struct.pack("H", AF_UNIX) + os.fsencode(path)[:_LONGEST_SOCKET_PATH]
+            address = struct.pack("H", AF_UNIX) + os.fsencode(path)[:UNIX_PATH_MAX]
             with self._recorder.making(target):
                 checked(libc.bind(socket, address, len(address)))
         finally:

@@ -21,8 +21,9 @@ from pathguard.sandbox.broker.made import Made, NewSecrets
 from pathguard.sandbox.broker.names import Names, Outside, Target
 from pathguard.sandbox.broker.rules import LiveRules
 from pathguard.sandbox.checks import read_small
+from pathguard.sandbox.protocol import Secrets
 
-_OPEN_ALIASES = (Kind.ORDINARY, Kind.GIT_DATA, Kind.READ_ONLY)
+_OPEN_ALIASES = (*commands.FREELY_WRITTEN, Kind.READ_ONLY)
 # Programs write these beside their own files if they can, and do as well without.
 _OPTIONAL_CACHES = ("/__pycache__", "/hsperfdata_")
 
@@ -72,10 +73,8 @@ class Judge:
             return Ruling(Outcome.ALLOW, kind, place)
         for alias in target.landing.aliases if target.landing else ():
             other = self.live.rules.place(alias, is_folder)
-            if (other_kind := commands.kind_of(other, is_folder)) not in (
-                *_OPEN_ALIASES,
-                kind,
-            ) and not _is_by_linked_git_folder(other, place):
+            other_kind = commands.kind_of(other, is_folder)
+            if other_kind not in (*_OPEN_ALIASES, kind) and not _is_by_linked_git_folder(other, place):
                 self.refuse(change, other_kind, other)
         if kind is Kind.ORDINARY and (change is Change.SYMLINK or stat.S_ISLNK(target.mode)):
             as_folder = self.live.rules.place(target.path, True)  # a link may stand for one
@@ -209,6 +208,22 @@ class Judge:
             except (OSError, Changed):
                 pass  # it has gone
             self._names.release()
+
+    def sort_out(self, secrets: list[str]) -> Secrets:
+        """Of the denied names that have appeared, those that are not this command's and those now gone."""
+        others, gone = [], []
+        for path in secrets:
+            try:
+                if not (target := self._names.at(path)).mode:
+                    gone.append(path)
+                elif not self.secrets.has_all_of(target, self.live.rules.place(path, True)):
+                    others.append(path)
+            except (FileNotFoundError, NotADirectoryError, Changed):
+                gone.append(path)
+            except OSError:
+                others.append(path)
+            self._names.release()
+        return Secrets(others, tuple(gone))
 
     def note_going(self, target: Target, ruling: Ruling) -> None:
         if ruling.kind in (Kind.PROTECTED, Kind.GIT_LOCK, Kind.DENIED) and not target.is_set_aside:

@@ -13,7 +13,7 @@ from pathguard.base.paths import contains, fold
 from pathguard.guard.beneath import LIST, failure
 from pathguard.guard.tree import Descent, traverse
 from pathguard.policy import commands
-from pathguard.policy.commands import Change, Kind, Outcome
+from pathguard.policy.commands import FREELY_WRITTEN, Change, Kind, Outcome
 from pathguard.policy.rules import Place
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.changes import Changes, Workbench, require_vacant
@@ -25,7 +25,6 @@ from pathguard.sandbox.syscalls import number_of
 
 RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 _CHANGE_THAT_MAKES = {stat.S_IFREG: Change.CREATE, stat.S_IFDIR: Change.MKDIR, stat.S_IFLNK: Change.SYMLINK}
-_FREELY_REPLACED = (Kind.ORDINARY, Kind.GIT_DATA)
 
 
 class Moves:
@@ -76,7 +75,7 @@ class Moves:
             with self._recorder.removing(old):
                 os.unlink(old.name, dir_fd=old.parent)
             return
-        if not new.mode and arriving.kind not in _FREELY_REPLACED:
+        if not new.mode and arriving.kind not in FREELY_WRITTEN:
             flags = RENAME_NOREPLACE  # the user may be making it at this moment
         names = os.fsencode(old.name), os.fsencode(new.name)
         with self._recorder.moving(old, new, is_exchange=flags == RENAME_EXCHANGE):
@@ -207,7 +206,7 @@ class Moves:
             raise failure(errno.EXDEV)
         source = self._judge.permit(Change.WRITE, old)  # the new name would be a way to write it
         arriving = self._permit_arrival(old, new)
-        is_plain = source.kind in _FREELY_REPLACED and arriving.kind in _FREELY_REPLACED
+        is_plain = source.kind in FREELY_WRITTEN and arriving.kind in FREELY_WRITTEN
         if not is_plain or not self._keeps_inode(old, source, arriving):
             self._copy(old, new, arriving)
         elif arriving.place.git_folder and not source.place.git_folder:

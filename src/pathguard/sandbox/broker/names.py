@@ -12,10 +12,10 @@ from pathguard.guard.beneath import SEARCH, Changed, failure
 from pathguard.guard.resolve import Follow, Landing, resolve
 from pathguard.guard.roots import Roots
 from pathguard.sandbox.broker.caller import DELETED, Caller
+from pathguard.sandbox.broker.open_flags import PIN
 from pathguard.sandbox.protocol import Outskirts
 
 _OWN_DESCRIPTOR = r"/proc/self/fd/(0|[1-9][0-9]*)"
-_PIN = os.O_PATH | os.O_NOFOLLOW
 
 
 class Target(NamedTuple):
@@ -156,7 +156,7 @@ class Names:
         """A path that leads to the very file that was judged, and no further if that is a link."""
         pinned = target.pinned
         if pinned is None:
-            pinned = self.hold(os.open(target.name, _PIN, dir_fd=target.parent))
+            pinned = self.hold(os.open(target.name, PIN, dir_fd=target.parent))
             if stat.S_IFMT(os.fstat(pinned).st_mode) != stat.S_IFMT(target.mode):
                 raise Changed
         return f"/proc/self/fd/{pinned}"

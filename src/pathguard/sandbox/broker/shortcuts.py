@@ -10,7 +10,7 @@ long way then finds the kernel's own number. Nothing is ever refused here.
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from pathguard.base.linux import AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, checked, libc, signed_int
@@ -19,15 +19,15 @@ from pathguard.guard.beneath import SEARCH
 from pathguard.policy.commands import Kind, kind_of
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.broker.caller import Caller
+from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.listener import Answer, Opened, Reply
-from pathguard.sandbox.broker.names import Names, Target
-from pathguard.sandbox.broker.recorder import Recorder
-from pathguard.sandbox.broker.rules import LiveRules
+from pathguard.sandbox.broker.names import Target
 
 _REMEMBERED_FOLDERS = 1024
 _UNUSUAL_OPEN = os.O_PATH | os.O_TMPFILE
 
 Shortcut = Callable[..., Answer | int | None]  # a number is an errno
+Glances = Mapping[str, Shortcut]  # those that need no name lock, by the name of their call
 
 
 class _Folder(NamedTuple):
@@ -38,13 +38,11 @@ class _Folder(NamedTuple):
 class Shortcuts:
     """For calls that change something. They need the name lock, as on the long way."""
 
-    def __init__(self, caller: Caller, names: Names, live: LiveRules, recorder: Recorder) -> None:
-        self._caller = caller
-        self._names = names
-        self._live = live
-        self._recorder = recorder
+    def __init__(self, bench: Workbench) -> None:
+        self._caller, self._names, self._recorder = bench.caller, bench.names, bench.recorder
+        self._live = bench.judge.live
         self.last_made = ""  # an ordinary file
-        self._adopt(live.rules)
+        self._adopt(self._live.rules)
 
     def _adopt(self, rules: Rules) -> None:
         self._rules = rules
@@ -121,63 +119,25 @@ class Shortcuts:
 
 
 class Passes:
-    """For the calls that can be continued at a glance. They need no lock."""
+    """For the calls that can be continued at a glance, behind read-only mounts."""
 
-    def __init__(self, caller: Caller, *, may_continue: bool) -> None:
+    def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._may_continue = may_continue  # the mounts hold, and the caller has the broker's rights
         # The command's namespace knows no other ids, not even the user's other groups.
         self._users, self._groups = (os.geteuid(), -1), (os.getegid(), -1)
 
-    def execve(self, *_: int) -> Reply:
-        return Reply.CONTINUE
-
-    execveat = execve
+    @property
+    def glances(self) -> Glances:
+        return {"fchmod": self.fchmod, "fchown": self.fchown, "utimensat": self.utimensat}
 
     def fchmod(self, file: int, *_: int) -> Reply | None:
         """Only the broker opens a file in a root for writing, so such a descriptor has been decided on. Any
         other that may take its place is on a read-only mount."""
-        is_decided = self._may_continue and self._caller.rights_of(signed_int(file)) & stat.S_IWUSR
-        return Reply.CONTINUE if is_decided else None
+        return Reply.CONTINUE if self._caller.rights_of(signed_int(file)) & stat.S_IWUSR else None
 
     def fchown(self, file: int, user: int, group: int, *_: int) -> Reply | None:
-        return (
-            self.fchmod(file)
-            if signed_int(user) in self._users and signed_int(group) in self._groups
-            else None
-        )
+        is_known = signed_int(user) in self._users and signed_int(group) in self._groups
+        return self.fchmod(file) if is_known else None
 
     def utimensat(self, file: int, path: int, *_: int) -> Reply | None:
         return None if path else self.fchmod(file)
-
-
-class PassesWithoutMounts(Passes):
-    """Landlock would let a continued call change any file's mode or times. So the broker makes the usual
-    ones itself: those on the file that the caller has just created, as tar and cp do."""
-
-    def __init__(self, caller: Caller, names: Names, shortcuts: Shortcuts) -> None:
-        super().__init__(caller, may_continue=False)
-        self._names = names
-        self._shortcuts = shortcuts
-
-    def _just_made(self, file: int) -> str | None:
-        if not self._caller.rights_of(signed_int(file)) & stat.S_IWUSR:
-            return None
-        pinned = f"/proc/self/fd/{self._names.hold(self._caller.pin(signed_int(file)))}"
-        return pinned if os.readlink(pinned) == self._shortcuts.last_made else None
-
-    def fchmod(self, file: int, *rest: int) -> Reply | None:
-        if not (pinned := self._just_made(file)) or os.stat(pinned).st_nlink > 1:
-            return None
-        os.chmod(pinned, stat.S_IMODE(rest[0] & 0xFFFF))
-        return Reply.DONE
-
-    def fchown(self, *_: int) -> None:
-        return None
-
-    def utimensat(self, file: int, path: int, *rest: int) -> Reply | None:
-        times, flags = rest[:2]
-        if path or signed_int(flags) or not (pinned := self._just_made(file)):
-            return None
-        checked(libc.utimensat(AT_FDCWD, pinned.encode(), self._caller.read(times, 32) if times else None, 0))
-        return Reply.DONE

@@ -28,12 +28,12 @@ from pathguard.sandbox import keeping, leases, refusals
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.judge import Judge, Refusal, Ruling, is_same, open_to_read
 from pathguard.sandbox.broker.names import Names, Target
+from pathguard.sandbox.broker.open_flags import BY_NAME
 from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.checks import read_open, read_small
 
 MAX_OPEN = 256
 _MFD_CLOEXEC = 1
-_BY_NAME = os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 
 
@@ -73,7 +73,7 @@ class Staging:
         current = stat.S_IMODE(os.fstat(file).st_mode)
         os.fchmod(file, current | stat.S_IRUSR | stat.S_IWUSR)  # who creates a read-only file may write it
         try:
-            return self._names.hold(os.open(f"/proc/self/fd/{file}", flags & ~_BY_NAME))
+            return self._names.hold(os.open(f"/proc/self/fd/{file}", flags & ~BY_NAME))
         finally:
             os.fchmod(file, current)
 
@@ -87,7 +87,7 @@ class Staging:
             if target.mode:
                 real = os.open(self._names.pin(target), os.O_RDWR | beneath.NO_WAIT)
             else:
-                real = os.open(target.name, os.O_RDWR | _BY_NAME, mode, dir_fd=target.parent)
+                real = os.open(target.name, os.O_RDWR | BY_NAME, mode, dir_fd=target.parent)
         self._names.hold(real)
         status, content = os.fstat(real), read_open(real)
         if content is None or status.st_nlink > 1:
@@ -287,6 +287,6 @@ def _pieces(file: int) -> Iterator[bytes]:
 
 
 def _copy(file: int, to: Target) -> None:
-    with Owned(os.open(to.name, os.O_WRONLY | _BY_NAME, 0o600, dir_fd=to.parent)) as copy:
+    with Owned(os.open(to.name, os.O_WRONLY | BY_NAME, 0o600, dir_fd=to.parent)) as copy:
         atomic.write_all(copy, _pieces(file))
         os.fchmod(copy, stat.S_IMODE(os.fstat(file).st_mode) | stat.S_IRUSR)

@@ -6,18 +6,25 @@ ptrace and seccomp stay usable, for debuggers and for tools that confine themsel
 A second filter hands the calls that change files to the broker.
 """
 
-import ctypes
 import errno
 import os
-import struct
 from typing import NamedTuple
 
-from pathguard.base.linux import prctl, syscall
-from pathguard.sandbox.syscalls import NUMBERS, TRAPPED, machine_named, number_of
-
-# removexattrat, of Linux 6.13. Later calls (the next, open_tree_attr, makes mounts) look absent until
-# they have been judged. So does the x32 ABI, whose numbers have bit 30 set.
-_NEWEST_CALL = 466
+from pathguard.sandbox.supervisor import bpf
+from pathguard.sandbox.supervisor.bpf import (
+    ALLOW,
+    USER_NOTIF,
+    Rules,
+    argument,
+    fail,
+    if_any_flag,
+    masked,
+    require,
+    unless,
+    when,
+    when_any_bit,
+)
+from pathguard.sandbox.syscalls import CHANGING_OPEN, TRAPPED
 
 # clone3 keeps its flags in memory, where a filter cannot look; io_uring does its work past the filter.
 _ABSENT = (
@@ -62,34 +69,21 @@ _TCP_AND_UDP = (0, 6, 17)
 _NETLINK_ROUTE = 0
 _PRIO_PROCESS, _IOPRIO_WHO_PROCESS = 0, 1
 _F_SETLEASE = 1024
-_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _SECCOMP_SET_MODE_FILTER = 22, 2, 1
 _SECCOMP_FILTER_FLAG_NEW_LISTENER = 1 << 3
 _SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV = 1 << 5  # or a signal could repeat a call that the broker has made
-_CHANGING_OPEN = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 # What `shm_open` passes, of the flags that tell it from the reads of tar, cp and the like.
 _SHM_OPEN = os.O_NOFOLLOW | os.O_CLOEXEC
 _TELLING_SHM_OPEN = _SHM_OPEN | os.O_NOCTTY | os.O_DIRECTORY | os.O_PATH
 # The calls that are trapped only for some flags: which argument holds those, and the flags.
 _TRAPPED_FOR = {
-    "openat": (2, _CHANGING_OPEN),
-    "open": (1, _CHANGING_OPEN),
+    "openat": (2, CHANGING_OPEN),
+    "open": (1, CHANGING_OPEN),
     "access": (1, os.W_OK),
     "faccessat": (2, os.W_OK),
     "faccessat2": (2, os.W_OK),
 }
 # A program's own Landlock rules would not hold for what the broker does, so it must not rely on them.
 _ABSENT_WITH_A_BROKER = ("landlock_create_ruleset", "setxattrat", "removexattrat")
-
-_instruction = struct.Struct("<HBBI").pack
-_SIZE = 8
-_LOAD, _AND, _JUMP_EQUAL, _JUMP_ABOVE, _JUMP_ANY_BIT, _RETURN = 0x20, 0x54, 0x15, 0x25, 0x45, 0x06
-_LOAD_NUMBER = _instruction(_LOAD, 0, 0, 0)
-_LOAD_ARCHITECTURE = _instruction(_LOAD, 0, 0, 4)
-_ALLOW = _instruction(_RETURN, 0, 0, 0x7FFF0000)
-_USER_NOTIF = _instruction(_RETURN, 0, 0, 0x7FC00000)
-_KILL = _instruction(_RETURN, 0, 0, 0x80000000)
-
-_Rules = list[tuple[tuple[str, ...], bytes]]
 
 
 class Sharing(NamedTuple):
@@ -104,195 +98,141 @@ class Sharing(NamedTuple):
 
 def program(*, machine: str | None = None, sharing: Sharing | None = None) -> bytes:
     """The filter, as classic BPF."""
-    return _compile(_rules(sharing), machine)
+    return bpf.assemble(_rules(sharing), machine)
 
 
 def listener_program(*, machine: str | None = None, sharing: Sharing | None = None) -> bytes:
     rules = _traps_on_a_shared_host(sharing) if sharing else []
-    rules += [((name,), _if_any_flag(*when, _USER_NOTIF)) for name, when in _TRAPPED_FOR.items()]
+    rules += [((name,), if_any_flag(*test, USER_NOTIF)) for name, test in _TRAPPED_FOR.items()]
     rules += [
-        (tuple(name for name in TRAPPED if name not in _TRAPPED_FOR), _USER_NOTIF),
-        (_ABSENT_WITH_A_BROKER, _fail(errno.ENOSYS)),
+        (tuple(name for name in TRAPPED if name not in _TRAPPED_FOR), USER_NOTIF),
+        (_ABSENT_WITH_A_BROKER, fail(errno.ENOSYS)),
         # As the kernel answers while the broker lives. A listener made after its death would take its place.
-        (("seccomp",), _if_any_flag(1, _SECCOMP_FILTER_FLAG_NEW_LISTENER, _fail(errno.EBUSY))),
+        (("seccomp",), if_any_flag(1, _SECCOMP_FILTER_FLAG_NEW_LISTENER, fail(errno.EBUSY))),
     ]
-    return _compile(rules, machine)
+    return bpf.assemble(rules, machine)
 
 
-def _traps_on_a_shared_host(sharing: Sharing) -> _Rules:
+def _traps_on_a_shared_host(sharing: Sharing) -> Rules:
     """These come first, and so replace the usual rules for the opens."""
 
     def opens(flags: int) -> bytes:
         if sharing.traps_every_open:
-            return _argument(flags) + _instruction(_JUMP_ANY_BIT, 0, 1, os.O_PATH) + _ALLOW + _USER_NOTIF
-        changing = _argument(flags) + _instruction(_JUMP_ANY_BIT, 0, 1, _CHANGING_OPEN) + _USER_NOTIF
-        return (
-            changing + _instruction(_AND, 0, 0, _TELLING_SHM_OPEN) + _when((_SHM_OPEN,), _USER_NOTIF) + _ALLOW
-        )
+            return argument(flags) + when_any_bit(os.O_PATH, ALLOW) + USER_NOTIF
+        as_shm_open = masked(_TELLING_SHM_OPEN) + when((_SHM_OPEN,), USER_NOTIF)
+        return argument(flags) + when_any_bit(CHANGING_OPEN, USER_NOTIF) + as_shm_open + ALLOW
 
-    rules: _Rules = [
+    rules: Rules = [
         (("openat",), opens(2)),
         (("open",), opens(1)),
-        (("socket", "connect", "listen", *_SYSTEM_V), _USER_NOTIF),
-        (("ioctl",), _argument(1) + _when((_TIOCGPTPEER,), _USER_NOTIF) + _ALLOW),
+        (("socket", "connect", "listen", *_SYSTEM_V), USER_NOTIF),
+        (("ioctl",), argument(1) + when((_TIOCGPTPEER,), USER_NOTIF) + ALLOW),
         # Outside a user namespace of the broker's own, such a process could open and change nothing.
-        (("prctl",), _require(0, (_PR_SET_DUMPABLE,), _ALLOW) + _require(1, (0,), _ALLOW) + _fail(0)),
+        (("prctl",), require(0, (_PR_SET_DUMPABLE,), ALLOW) + require(1, (0,), ALLOW) + fail(0)),
     ]
     if not sharing.scopes_signals:
         # The others have their target in memory, or in a descriptor.
-        by_fcntl = _when((_F_SETOWN,), _USER_NOTIF) + _when((_F_SETOWN_EX,), _fail(errno.EINVAL))
-        by_ioctl = _when((_FIOSETOWN, _SIOCSPGRP), _fail(errno.EPERM)) + _when((_TIOCGPTPEER,), _USER_NOTIF)
+        by_fcntl = when((_F_SETOWN,), USER_NOTIF) + when((_F_SETOWN_EX,), fail(errno.EINVAL))
+        by_ioctl = when((_FIOSETOWN, _SIOCSPGRP), fail(errno.EPERM)) + when((_TIOCGPTPEER,), USER_NOTIF)
         rules[:0] = [
-            (_SIGNALLING, _USER_NOTIF),
-            (("fcntl",), _argument(1) + by_fcntl + _ALLOW),
-            (("ioctl",), _argument(1) + by_ioctl + _ALLOW),
-            (("pidfd_send_signal",), _fail(errno.ENOSYS)),
+            (_SIGNALLING, USER_NOTIF),
+            (("fcntl",), argument(1) + by_fcntl + ALLOW),
+            (("ioctl",), argument(1) + by_ioctl + ALLOW),
+            (("pidfd_send_signal",), fail(errno.ENOSYS)),
         ]
     return rules
 
 
-def _compile(rules: _Rules, machine: str | None) -> bytes:
-    column, architecture = machine_named(machine)
-    # Another ABI numbers its calls differently. With errors in place of a kill, it could not even exit.
-    code = _LOAD_ARCHITECTURE + _unless((architecture,), _KILL)
-    code += _LOAD_NUMBER + _instruction(_JUMP_ABOVE, 0, 1, _NEWEST_CALL) + _fail(errno.ENOSYS)
-    for names, answer in rules:
-        if numbers := tuple(number for name in names if (number := NUMBERS[name][column]) is not None):
-            code += _when(numbers, answer)
-    return code + _ALLOW
-
-
 def install(program: bytes) -> None:
     """Filter this thread and all that it starts, for good. It must have set no_new_privs."""
-    instructions = ctypes.create_string_buffer(program, len(program))
-    prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _sock_fprog(instructions))
+    bpf.set_filter(program)
 
 
 def listen(sharing: Sharing | None = None) -> int:
     """Install the second filter, and return the descriptor on which its calls arrive."""
-    program = listener_program(sharing=sharing)
-    instructions = ctypes.create_string_buffer(program, len(program))
     flags = _SECCOMP_FILTER_FLAG_NEW_LISTENER | _SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-    return syscall(number_of("seccomp"), _SECCOMP_SET_MODE_FILTER, flags, _sock_fprog(instructions))
+    return bpf.set_filter(listener_program(sharing=sharing), flags)
 
 
-def _sock_fprog(instructions: "ctypes.Array[ctypes.c_char]") -> bytes:
-    return struct.pack("HP", len(instructions) // _SIZE, ctypes.addressof(instructions))
-
-
-def _rules(sharing: Sharing | None) -> _Rules:
-    """Calls, and the code that answers them. Every answer ends in a return."""
-    refuse = _fail(errno.EPERM)
+def _rules(sharing: Sharing | None) -> Rules:
+    refuse = fail(errno.EPERM)
     ioctls = (_TIOCSTI, _TIOCLINUX, _TIOCSETD, *_BTRFS_SUBVOLUMES, *(_CHANGING_AN_INODE if sharing else ()))
-    rules: _Rules = [
-        (("ioctl",), _argument(1) + _when(ioctls, refuse) + _ALLOW),
+    rules: Rules = [
+        (("ioctl",), argument(1) + when(ioctls, refuse) + ALLOW),
         # A lease would keep pathguard from reading a file that its rules depend on.
-        (("fcntl",), _argument(1) + _when((_F_SETLEASE,), _fail(errno.EINVAL)) + _ALLOW),
-        (("clone",), _if_any_flag(0, _CLONE_NEW_ANY, refuse)),
-        (("unshare",), _if_any_flag(0, _CLONE_NEW_ANY | _CLONE_NEWTIME, refuse)),
+        (("fcntl",), argument(1) + when((_F_SETLEASE,), fail(errno.EINVAL)) + ALLOW),
+        (("clone",), if_any_flag(0, _CLONE_NEW_ANY, refuse)),
+        (("unshare",), if_any_flag(0, _CLONE_NEW_ANY | _CLONE_NEWTIME, refuse)),
         (("socket",), _socket(sharing)),
         (("socketpair",), _socket_pair(sharing)),
-        (_ABSENT, _fail(errno.ENOSYS)),
+        (_ABSENT, fail(errno.ENOSYS)),
         (_FORBIDDEN, refuse),
     ]
     if sharing:
         # A filter cannot tell the caller's threads from the host's processes, except 0 for "myself".
-        only_reads = _require(2, (0,), refuse) + _argument(2, high=True) + _unless((0,), refuse)
-        on_itself = _require(1, (0,), refuse) + _ALLOW
+        only_reads = require(2, (0,), refuse) + argument(2, high=True) + unless((0,), refuse)
+        on_itself = require(1, (0,), refuse) + ALLOW
         # pthread_create applies its attributes by thread id and gives up on an error. They are only
         # hints, so the call does nothing and reports success.
-        ignore_for_others = _require(0, (0,), _fail(0)) + _ALLOW
+        ignore_for_others = require(0, (0,), fail(0)) + ALLOW
         rules += [
-            (_QUEUES if sharing.has_broker else (*_QUEUES, *_SYSTEM_V), _fail(errno.ENOSYS)),
+            (_QUEUES if sharing.has_broker else (*_QUEUES, *_SYSTEM_V), fail(errno.ENOSYS)),
             # Landlock lets any file be opened for neither reading nor writing, which is enough for ioctls.
             (("openat",), _refusing_no_access(2)),
             (("open",), _refusing_no_access(1)),
             # These would connect past the broker, or long after it has looked.
             (
                 ("setsockopt",),
-                _require(1, (_IPPROTO_TCP,), _ALLOW)
-                + _require(2, (_TCP_FASTOPEN_CONNECT,), _ALLOW)
-                + _fail(errno.EOPNOTSUPP),
+                require(1, (_IPPROTO_TCP,), ALLOW)
+                + require(2, (_TCP_FASTOPEN_CONNECT,), ALLOW)
+                + fail(errno.EOPNOTSUPP),
             ),
-            (("sendto", "sendmmsg"), _if_any_flag(3, _MSG_FASTOPEN, _fail(errno.EOPNOTSUPP))),
-            (("sendmsg",), _if_any_flag(2, _MSG_FASTOPEN, _fail(errno.EOPNOTSUPP))),
-            (("prlimit64",), _argument(0) + _when((0,), _ALLOW) + only_reads + _ALLOW),
-            (("setpriority",), _require(0, (_PRIO_PROCESS,), refuse) + on_itself),
-            (("ioprio_set",), _require(0, (_IOPRIO_WHO_PROCESS,), refuse) + on_itself),
-            (("sched_setattr",), _require(0, (0,), refuse) + _ALLOW),
+            (("sendto", "sendmmsg"), if_any_flag(3, _MSG_FASTOPEN, fail(errno.EOPNOTSUPP))),
+            (("sendmsg",), if_any_flag(2, _MSG_FASTOPEN, fail(errno.EOPNOTSUPP))),
+            (("prlimit64",), argument(0) + when((0,), ALLOW) + only_reads + ALLOW),
+            (("setpriority",), require(0, (_PRIO_PROCESS,), refuse) + on_itself),
+            (("ioprio_set",), require(0, (_IOPRIO_WHO_PROCESS,), refuse) + on_itself),
+            (("sched_setattr",), require(0, (0,), refuse) + ALLOW),
             (("sched_setaffinity", "sched_setparam", "sched_setscheduler"), ignore_for_others),
         ]
         if not (sharing.guards_ioctls or sharing.has_broker):
-            rules.append((("openat2",), _fail(errno.ENOSYS)))  # its flags are in memory
+            rules.append((("openat2",), fail(errno.ENOSYS)))  # its flags are in memory
     return rules
 
 
 def _refusing_no_access(flags: int) -> bytes:
-    mode = _argument(flags) + _instruction(_AND, 0, 0, _NO_ACCESS | os.O_PATH)
-    return mode + _when((_NO_ACCESS,), _fail(errno.EACCES)) + _ALLOW
+    mode = argument(flags) + masked(_NO_ACCESS | os.O_PATH)
+    return mode + when((_NO_ACCESS,), fail(errno.EACCES)) + ALLOW
 
 
 def _socket(sharing: Sharing | None) -> bytes:
     """Families are allowed by name: some, such as vsock, ignore network namespaces."""
-    closed, unknown = _fail(errno.EACCES), _fail(errno.EPROTONOSUPPORT)
+    closed, unknown = fail(errno.EACCES), fail(errno.EPROTONOSUPPORT)
     is_closed = sharing is not None and not sharing.has_broker
     is_brokered = sharing is not None and not sharing.opens_network
     inet = (
         _require_type((_SOCK_STREAM, _SOCK_DGRAM, _SOCK_RAW), unknown)
-        + _require(2, _TCP_AND_UDP if is_brokered else _INET_PROTOCOLS, unknown)
-        + _ALLOW
+        + require(2, _TCP_AND_UDP if is_brokered else _INET_PROTOCOLS, unknown)
+        + ALLOW
     )
-    netlink = _require(2, (_NETLINK_ROUTE,), unknown) + _ALLOW
+    netlink = require(2, (_NETLINK_ROUTE,), unknown) + ALLOW
     return (
-        _argument(0)
-        + _when((_AF_UNIX,), closed if is_closed else _unix(sharing))
-        + _when((_AF_INET, _AF_INET6), closed if is_closed and is_brokered else inet)
-        + _when((_AF_NETLINK,), closed if is_closed else netlink)
-        + _fail(errno.EAFNOSUPPORT)
+        argument(0)
+        + when((_AF_UNIX,), closed if is_closed else _unix(sharing))
+        + when((_AF_INET, _AF_INET6), closed if is_closed and is_brokered else inet)
+        + when((_AF_NETLINK,), closed if is_closed else netlink)
+        + fail(errno.EAFNOSUPPORT)
     )
 
 
 def _socket_pair(sharing: Sharing | None) -> bytes:
-    return _require(0, (_AF_UNIX,), _fail(errno.EAFNOSUPPORT)) + _unix(sharing)
+    return require(0, (_AF_UNIX,), fail(errno.EAFNOSUPPORT)) + _unix(sharing)
 
 
 def _unix(sharing: Sharing | None) -> bytes:
     """A datagram socket can send to any named one, even as one end of a pair."""
-    return (_require_type((_SOCK_STREAM, _SOCK_SEQPACKET), _fail(errno.EACCES)) if sharing else b"") + _ALLOW
-
-
-def _fail(code: int) -> bytes:
-    return _instruction(_RETURN, 0, 0, 0x00050000 | code)
-
-
-def _argument(index: int, *, high: bool = False) -> bytes:
-    """Load half of an argument. The kernel ignores the high half of an int, so a filter must too."""
-    return _instruction(_LOAD, 0, 0, 16 + 8 * index + 4 * high)
-
-
-def _when(values: tuple[int, ...], then: bytes) -> bytes:
-    """Run `then` if the loaded word is one of `values`."""
-    *others, last = values
-    code = [_instruction(_JUMP_EQUAL, len(others) - index, 0, value) for index, value in enumerate(others)]
-    return b"".join(code) + _instruction(_JUMP_EQUAL, 0, len(then) // _SIZE, last) + then
-
-
-def _unless(values: tuple[int, ...], then: bytes) -> bytes:
-    """Run `then` if the loaded word is none of `values`."""
-    past = len(values) - 1 + len(then) // _SIZE
-    return (
-        b"".join(_instruction(_JUMP_EQUAL, past - index, 0, value) for index, value in enumerate(values))
-        + then
-    )
-
-
-def _if_any_flag(index: int, flags: int, answer: bytes) -> bytes:
-    return _argument(index) + _instruction(_JUMP_ANY_BIT, 0, 1, flags) + answer + _ALLOW
-
-
-def _require(index: int, values: tuple[int, ...], otherwise: bytes) -> bytes:
-    return _argument(index) + _unless(values, otherwise)
+    return (_require_type((_SOCK_STREAM, _SOCK_SEQPACKET), fail(errno.EACCES)) if sharing else b"") + ALLOW
 
 
 def _require_type(types: tuple[int, ...], otherwise: bytes) -> bytes:
-    return _argument(1) + _instruction(_AND, 0, 0, _SOCK_TYPE_MASK) + _unless(types, otherwise)
+    return argument(1) + masked(_SOCK_TYPE_MASK) + unless(types, otherwise)

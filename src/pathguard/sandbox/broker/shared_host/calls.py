@@ -14,22 +14,25 @@ from pathguard.sandbox.broker.calls import Calls
 from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.listener import Opened, Reply, Returned
 from pathguard.sandbox.broker.names import Target
+from pathguard.sandbox.broker.open_flags import O_TMPFILE_BIT
+from pathguard.sandbox.broker.openat2 import path_to_open, read_how
 from pathguard.sandbox.broker.shared_host.inet import TEND_SECONDS, Inet
 from pathguard.sandbox.broker.shared_host.listeners import Listeners
 from pathguard.sandbox.broker.shared_host.masks import Masks, file_with
-from pathguard.sandbox.broker.shared_host.opens import WRITING, Opens
+from pathguard.sandbox.broker.shared_host.opens import Opens
 from pathguard.sandbox.broker.shared_host.procfs import HostCaller
 from pathguard.sandbox.broker.shared_host.shared_memory import PosixObjects, SystemVObjects, is_posix_name
 from pathguard.sandbox.broker.shared_host.signals import Signals
 from pathguard.sandbox.broker.shared_host.sockets import Sockets
 from pathguard.sandbox.broker.shared_host.terminals import Terminals
 from pathguard.sandbox.broker.shared_host.unix import Unix
-from pathguard.sandbox.broker.shortcuts import Shortcut
+from pathguard.sandbox.broker.shortcuts import Glances, Shortcut
 from pathguard.sandbox.protocol import CoverAgain, Message, Routes, SharedHost
 from pathguard.sandbox.supervisor import landlock
+from pathguard.sandbox.syscalls import CHANGING_OPEN
 
 _SOCKADDR_STORAGE_SIZE = 128
-_MORE_THAN_READING = WRITING | os.O_CREAT | os.O_PATH | (os.O_TMPFILE & ~os.O_DIRECTORY)
+_MORE_THAN_READING = CHANGING_OPEN | os.O_PATH | O_TMPFILE_BIT
 
 
 class SharedHostCalls(Calls):
@@ -46,9 +49,6 @@ class SharedHostCalls(Calls):
     ) -> None:
         super().__init__(bench)
         self._names, self._host = bench.names, host
-        self._makes_reads = host.walls.traps_every_open
-        # It could turn into an open for neither reading nor writing, which old Landlock lets use any device.
-        self._continues_openat2 = not self._makes_reads and host.walls.abi >= landlock.IOCTL_DEV_ABI
         self._masks = Masks(bench, host, tell)
         self._opens = Opens(bench, caller, host.walls, self._masks, streams, as_the_command)
         self._terminals = Terminals(caller, bench.names)
@@ -64,15 +64,14 @@ class SharedHostCalls(Calls):
     # Between calls.
 
     @property
-    def glances(self) -> dict[str, Shortcut]:
-        """For the calls that need no name lock."""
+    def glances(self) -> Glances:
         reads: dict[str, Shortcut] = {
             "openat": self._read_at_a_glance,
             "open": lambda *arguments: self._read_at_a_glance(AT_FDCWD, *arguments),
             "execveat": self._execute_unless_denied,
             "execve": lambda path, *_: self._execute_unless_denied(AT_FDCWD, path),
         }
-        return {"tgkill": self.tgkill} | (reads if self._makes_reads else {})
+        return {"tgkill": self.tgkill} | (reads if self._host.walls.traps_every_open else {})
 
     def hear(self, message: Message) -> None:
         if isinstance(message, Routes):
@@ -113,17 +112,27 @@ class SharedHostCalls(Calls):
                 return errno.EACCES
         return Reply.CONTINUE
 
-    def _open(self, folder: int, path: str, flags: int, mode: int, *, is_in_memory: bool) -> Reply | Opened:
-        if (special := self._open_special(path, flags, mode)) is not None:
-            return special
-        if (
-            reply := super()._open(folder, path, flags, mode, is_in_memory=is_in_memory)
-        ) is not Reply.CONTINUE:
-            return reply
+    def _open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
+        reply = self._open_special(path, flags, mode) or super()._open(folder, path, flags, mode)
         # Landlock lets no root be written. So with such flags, a continued call cannot reach a denied file.
-        is_safe = flags & (os.O_WRONLY | os.O_RDWR) or not self._makes_reads
-        if self._continues_openat2 if is_in_memory else is_safe:
-            return reply
+        could_read_a_denied_file = self._host.walls.traps_every_open and not flags & os.O_ACCMODE
+        if reply is Reply.CONTINUE and could_read_a_denied_file:
+            return self._open_instead(folder, path, flags, mode)
+        return reply
+
+    def openat2(self, folder: int, path: int, address: int, size: int, *_: int) -> Reply | Opened:
+        """Its flags are in memory. Once continued it could become a read, or an open for neither reading nor
+        writing, with which old Landlock lets any device be used."""
+        walls = self._host.walls
+        if not walls.traps_every_open and walls.abi >= landlock.IOCTL_DEV_ABI:
+            return super().openat2(folder, path, address, size)
+        how, folder = read_how(self._caller, address, size), signed_int(folder)
+        request = folder, path_to_open(self._caller, folder, path, how), how.flags, how.mode
+        reply = self._open(*request)
+        return self._open_instead(*request) if reply is Reply.CONTINUE else reply
+
+    def _open_instead(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
+        """In place of continuing the call."""
         if flags & os.O_PATH:
             return self._open_for_path(folder, path, flags)
         if path == "/dev/tty":
@@ -151,15 +160,13 @@ class SharedHostCalls(Calls):
         except (NotADirectoryError, PermissionError):
             raise failure(errno.ENOSYS) from None  # so the caller falls back to `openat`
 
-    def unlinkat(self, folder: int, path: int, flags: int, *_: int) -> Reply:
-        if not flags and is_posix_name(name := self._path(path)):
-            return self._posix.unlink(name)
-        return super().unlinkat(folder, path, flags)
+    def _unlink(self, folder: int, path: str) -> Reply:
+        return self._posix.unlink(path) if is_posix_name(path) else super()._unlink(folder, path)
 
-    def linkat(self, old_folder: int, old: int, new_folder: int, new: int, flags: int, *_: int) -> Reply:
-        if all(map(is_posix_name, names := (self._path(old), self._path(new)))):
-            return self._posix.link(*names)
-        return super().linkat(old_folder, old, new_folder, new, flags)
+    def _link(self, old_folder: int, old: str, new_folder: int, new: str, flags: int) -> Reply:
+        if is_posix_name(old) and is_posix_name(new):
+            return self._posix.link(old, new)
+        return super()._link(old_folder, old, new_folder, new, flags)
 
     def ioctl(self, master: int, _request: int, flags: int, *_: int) -> Opened:
         """Only TIOCGPTPEER is trapped."""

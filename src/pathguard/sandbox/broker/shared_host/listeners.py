@@ -15,7 +15,8 @@ from pathguard.guard.beneath import failure
 
 WILDCARDS = ("0.0.0.0", "::")
 _SO_COOKIE = 57
-_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _REQUEST_DUMP = 4, 20, 0x301
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
+_NLM_F_REQUEST, _NLM_F_DUMP = 0x1, 0x300
 _NLMSG_ERROR, _NLMSG_DONE = 2, 3
 _TCP_LISTEN = 10
 _HEADER = struct.Struct("IH10x")
@@ -83,7 +84,8 @@ def _listening_on(family: int, port: int) -> Iterator[tuple[str, int]]:
     request = struct.pack("BB2xI", family, IPPROTO_TCP, 1 << _TCP_LISTEN) + struct.pack("!H46x", port)
     kernel = socket(AF_NETLINK, SOCK_RAW, _NETLINK_SOCK_DIAG)
     try:
-        kernel.send(struct.pack("IHH8x", 16 + len(request), _SOCK_DIAG_BY_FAMILY, _REQUEST_DUMP) + request)
+        header = struct.pack("IHH8x", 16 + len(request), _SOCK_DIAG_BY_FAMILY, _NLM_F_REQUEST | _NLM_F_DUMP)
+        kernel.send(header + request)
         while messages := kernel.recv(65536):
             at = 0
             while at < len(messages):

@@ -14,22 +14,19 @@ from pathguard.base.links import stays_out_of
 from pathguard.base.paths import contains, innermost
 from pathguard.guard import beneath
 from pathguard.guard.beneath import NO_WAIT, SEARCH, Changed, failure
-from pathguard.guard.resolve import Follow, Landing
+from pathguard.guard.resolve import Landing
 from pathguard.sandbox.broker.caller import DELETED
 from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.names import Outside, Target, Unreachable
+from pathguard.sandbox.broker.open_flags import BY_NAME, PIN, WRITING, follow_for, is_exclusive
 from pathguard.sandbox.broker.shared_host import procfs
 from pathguard.sandbox.broker.shared_host.fifos import Fifos
 from pathguard.sandbox.broker.shared_host.masks import Masks
 from pathguard.sandbox.broker.shared_host.procfs import HostCaller
 from pathguard.sandbox.protocol import LandlockPlan
 
-WRITING = os.O_WRONLY | os.O_RDWR | os.O_TRUNC
 _KNOWN_FLAGS = 0o37777703  # `openat` ignores the others, and `openat2` would refuse them
-_EXCLUSIVE = os.O_CREAT | os.O_EXCL
-_BY_NAME = _EXCLUSIVE | os.O_NOFOLLOW
-_PIN = os.O_PATH | os.O_NOFOLLOW
 _DESCRIPTOR = r"/proc/[^/]+(/task/[0-9]+)?/fd/[0-9]+"
 _REMEMBERED_FOLDERS, _REMEMBERED_SECONDS = 4096, 1.0
 
@@ -136,11 +133,9 @@ class Opens:
         """In a root it only reads. Any change there has been dealt with before."""
         if flags & os.O_CREAT and flags & os.O_DIRECTORY:
             raise failure(errno.EINVAL)
-        is_exclusive = flags & _EXCLUSIVE == _EXCLUSIVE
-        follow: Follow = "before a slash" if is_exclusive or flags & os.O_NOFOLLOW else "always"
         with self._as_the_command:
             try:
-                found = self._names.resolve(folder, path, follow)
+                found = self._names.resolve(folder, path, follow_for(flags))
             except Unreachable as error:
                 if self._live.rules.place(os.path.dirname(error.landing.path), True).denied:
                     self._masks.pin_for(error.landing.path, is_folder=False)
@@ -195,10 +190,10 @@ class Opens:
             if not is_writable:
                 raise failure(errno.EACCES)
             try:
-                return Opened(self._names.hold(os.open(name, flags | _BY_NAME, mode, dir_fd=parent)), flags)
+                return Opened(self._names.hold(os.open(name, flags | BY_NAME, mode, dir_fd=parent)), flags)
             except FileExistsError:
                 raise Changed from None
-        pinned = self._names.hold(os.open(name, _PIN, dir_fd=parent))
+        pinned = self._names.hold(os.open(name, PIN, dir_fd=parent))
         return self._open_pinned(pinned, flags, mode, is_granted_device=is_device)
 
     def _is_at_hand(self, path: str, pinned: int, flags: int) -> bool:
@@ -219,14 +214,14 @@ class Opens:
         is_nameless: bool = False,
     ) -> Reply | Opened:
         kind = os.fstat(pinned).st_mode
-        if flags & _EXCLUSIVE == _EXCLUSIVE:
+        if is_exclusive(flags):
             raise failure(errno.EEXIST)
         if flags & os.O_CREAT and stat.S_ISDIR(kind):
             raise failure(errno.EISDIR)
         if stat.S_ISLNK(kind) and not flags & os.O_NOFOLLOW:
             raise Changed
         if stat.S_ISFIFO(kind) and not is_nameless and not flags & (os.O_NONBLOCK | os.O_RDWR):
-            return self.fifos.open(pinned, flags & ~_BY_NAME)
+            return self.fifos.open(pinned, flags & ~BY_NAME)
         return self._reopen(pinned, kind, flags, mode, is_granted_device=is_granted_device)
 
     def _reopen(
@@ -235,7 +230,7 @@ class Opens:
         if not is_granted_device and (stat.S_ISCHR(kind) or stat.S_ISBLK(kind)):
             raise failure(errno.EACCES)
         try:
-            file = os.open(str(pinned), flags & ~_BY_NAME | NO_WAIT, mode, dir_fd=self._own_descriptors)
+            file = os.open(str(pinned), flags & ~BY_NAME | NO_WAIT, mode, dir_fd=self._own_descriptors)
         except BlockingIOError:  # a staged file's lease, which this very broker may have to release
             if flags & os.O_NONBLOCK:
                 raise

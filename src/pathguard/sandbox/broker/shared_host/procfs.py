@@ -24,9 +24,9 @@ _PUBLIC = (
 class HostCaller(Caller):
     """A caller whose /proc is the host's."""
 
-    def __init__(self, listener: Listener, root: int, family: Family) -> None:
+    def __init__(self, listener: Listener, root: int, supervisor: int) -> None:
         super().__init__(listener, root)
-        self.family = family
+        self.family = Family(supervisor)
 
     def lstat(self, path: str, /) -> os.stat_result:
         """The resolver looks at each link before it follows one, so it follows none of a stranger's."""

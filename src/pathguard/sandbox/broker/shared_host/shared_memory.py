@@ -12,10 +12,10 @@ from pathguard.guard.beneath import failure
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.listener import Opened, Reply, Returned
 from pathguard.sandbox.broker.names import Names
+from pathguard.sandbox.broker.open_flags import BY_NAME
 
 POSIX_NAME = r"/dev/shm/(?!\.\.?$)[^/]{1,255}"
 MOST_OBJECTS = 4096  # of each kind
-_BY_NAME = os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 _IPC_PRIVATE, _IPC_CREAT, _IPC_EXCL = 0, 0o1000, 0o2000
 _IPC_RMID, _IPC_SET, _IPC_STAT = 0, 1, 2
 _CREATOR = struct.Struct("80xi")  # shm_cpid
@@ -52,7 +52,7 @@ class PosixObjects:
         if is_new := flags & os.O_CREAT and (flags & os.O_EXCL or path not in self._files):
             self._require_room_for(path)
             self._files[path] = os.memfd_create("shm")
-        file = self._names.hold(os.open(f"/proc/self/fd/{self._existing(path)}", flags & ~_BY_NAME))
+        file = self._names.hold(os.open(f"/proc/self/fd/{self._existing(path)}", flags & ~BY_NAME))
         if is_new:
             os.fchmod(file, stat.S_IMODE(mode) & ~self._caller.umask)
         return Opened(file, flags)

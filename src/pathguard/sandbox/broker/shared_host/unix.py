@@ -11,9 +11,10 @@ from pathguard.base.paths import innermost
 from pathguard.base.state import digest
 from pathguard.guard.beneath import SEARCH, failure
 from pathguard.policy.commands import Change
-from pathguard.sandbox.broker.changes import Changes, Workbench
+from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Workbench
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
+from pathguard.sandbox.broker.open_flags import PIN
 from pathguard.sandbox.broker.shared_host.listeners import Listeners
 from pathguard.sandbox.broker.shared_host.sockets import Held, Sockets
 from pathguard.sandbox.hostfiles import bound_socket_names, open_canonical
@@ -21,8 +22,6 @@ from pathguard.sandbox.protocol import SharedHost
 from pathguard.sandbox.supervisor import landlock
 
 _FAMILY = struct.pack("H", AF_UNIX)
-_LONGEST_NAME = 108
-_PIN = os.O_PATH | os.O_NOFOLLOW
 
 
 class Unix:
@@ -41,7 +40,7 @@ class Unix:
     def _abstract(self, name: bytes) -> bytes:
         """The project's names get a prefix, which keeps them apart from the host's."""
         if not name.startswith(self._prefix):
-            fits = len(self._prefix) + len(name) - 1 <= _LONGEST_NAME
+            fits = len(self._prefix) + len(name) - 1 <= UNIX_PATH_MAX
             name = self._prefix + (name[1:] if fits else digest(name).encode())
         return _FAMILY + name
 
@@ -55,7 +54,7 @@ class Unix:
             return self._bind_outside(held, name, target)
         self._changes.bind_in_a_root(held.socket.fileno(), path, target)
         self._caller.set_umask()
-        self._listeners.add_file(self._names.hold(os.open(target.name, _PIN, dir_fd=target.parent)))
+        self._listeners.add_file(self._names.hold(os.open(target.name, PIN, dir_fd=target.parent)))
         return Reply.DONE
 
     def _bind_outside(self, held: Held, name: bytes, outside: Outside) -> Reply:
@@ -113,7 +112,7 @@ class Unix:
 
 
 def _name_in(sockaddr: bytes) -> bytes:
-    if not sockaddr.startswith(_FAMILY) or len(sockaddr) > len(_FAMILY) + _LONGEST_NAME:
+    if not sockaddr.startswith(_FAMILY) or len(sockaddr) > len(_FAMILY) + UNIX_PATH_MAX:
         raise failure(errno.EINVAL)
     name = sockaddr[len(_FAMILY) :]
     return name if name.startswith(b"\0") else name.partition(b"\0")[0]
