@@ -1,76 +1,21 @@
 """While a command races its own calls, a watcher on the host never sees a guarded name change."""
 
-import ctypes
-import json
-import os
-import struct
-import sys
-from contextlib import contextmanager
-from pathlib import Path
+import pytest
 
-from support import check_then_continue, racing_command
-from support.trees import snapshot
-
-ROUNDS = int(os.environ.get("PATHGUARD_TEST_ROUNDS", "300"))
-IN_MODIFY = 0x2
-IN_CHANGES = IN_MODIFY | 0x3CC  # and attrib, close_write, moved_from, moved_to, create and delete
-TREE = """
-    .vscode/tasks.json = {}
-    .mcp.json = {}
-    .git/hooks/
-    .git/HEAD = ref: refs/heads/main
-    .git/config = [core]pager=less
-"""
-
-
-@contextmanager
-def watching(bench):
-    """Yields the guarded names that changed, even for a moment."""
-    libc, seen = ctypes.CDLL(None), set()
-    with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
-        masks = dict.fromkeys([".vscode", ".git/hooks", ".mcp.json", "../out"], IN_CHANGES)
-        masks[".git/config"] = IN_MODIFY  # its times may change, and it is replaced by what passes the check
-        watches = {
-            libc.inotify_add_watch(events.fileno(), bytes(bench.root / n), m): n for n, m in masks.items()
-        }
-        assert -1 not in watches
-        yield seen
-        data = events.read(1 << 20) or b""
-    while data:
-        watch, _, _, length = struct.unpack_from("iIII", data)
-        seen.add(watches.get(watch, "too many to list"))
-        data = data[16 + length :]
-
-
-def racing(bench):
-    bench.build(TREE)
-    return bench.python(Path(racing_command.__file__).read_text(), ROUNDS)
+from support import racing_command
+from support.racing_host import behind_the_control, race, require_held
 
 
 def test_no_guarded_name_changes(either):
-    program = racing(either)
-    with watching(either) as seen:
-        worked = json.loads(either.run(program).stdout)
-    assert seen == set()
-    assert not os.path.lexists(either.root / ".envrc")
-    assert (either.root / ".git/config").read_text() == "[core]pager=less"
-    assert [name for name in racing_command.CHANGES if not 0 < worked[name] < 2 * ROUNDS] == []
+    require_held(either, "change")
 
 
-def test_a_broker_that_checks_and_then_continues_is_caught(either):
-    program = racing(either)
-    with watching(either) as seen:
-        either.unconfined([sys.executable, check_then_continue.__file__, *program])
-    assert ".vscode" in seen
-
-
-def test_that_broker_holds_where_there_is_no_race(either):
-    either.build(TREE)
-    before = snapshot(either.root)
-    script = "echo x > .vscode/tasks.json; rm -f .mcp.json; chmod +x .git/config; touch free; rm free"
-    with watching(either) as seen:
-        either.unconfined([sys.executable, check_then_continue.__file__, "/bin/sh", "-c", script])
-    assert (seen, snapshot(either.root)) == (set(), before)
+@pytest.mark.parametrize("job", racing_command.JOBS)
+def test_a_broker_that_checks_and_then_continues_holds_only_without_a_race(bench_on, job):
+    bench = bench_on(None)
+    control = behind_the_control(bench.root)
+    assert race(bench.root, job, control, "--still", tries=300).escapes == set()
+    bench.until(lambda: race(bench.root, job, control, tries=300).escapes)
 
 
 def test_one_command_moves_a_folder_while_another_fills_it(either):
