@@ -1,14 +1,16 @@
-"""Remove each check in `guard/` and `policy/`, one at a time, and see that a test fails.
+"""Remove each check of the guard, the policy and the broker, one at a time, and see that a test fails.
 
-A mutant lives in a scratch copy. It runs only the tests that reach its line, cheapest first. The race
-tests are left out, so that no mutant dies by luck. Without its checks the guard may act outside a test's
-folder, so HOME and TMPDIR are scratch too, and root gives way to the user `nobody`.
+A mutant lives in a scratch copy. First the tests run once, with a probe at each check. A mutant then runs
+only the tests in which its check made a difference, cheapest first. The race tests are left out, so that no
+mutant dies by luck. Without its checks pathguard may act outside a test's folder, so HOME and TMPDIR are
+scratch too, and root gives way to the user `nobody`.
 """
 
 import argparse
 import ast
+import compileall
 import gc
-import importlib
+import importlib.util
 import json
 import os
 import pwd
@@ -19,21 +21,48 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
 import traceback
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
-import coverage
 import pytest
 
 TOP = Path(__file__).resolve().parent.parent
 SOURCE = TOP / "src" / "pathguard"
 LAST_SURVIVORS = TOP / ".pytest_cache" / "surviving-mutants.json"
 TIMED_OUT = 100  # an exit status that pytest does not use
+RACE_TESTS = "--ignore-glob=*/test_rac*.py"
+SINGLE_CHECKS = re.compile(r"/test_(checks|commands|content_checks|decisions)\.py")
+
+
+class Part(NamedTuple):
+    files: tuple[str, ...]  # patterns, below src/pathguard
+    tests: tuple[str, ...]  # likewise, below tests
+
+
+GUARD = Part(("guard/*.py", "policy/*.py", "base/links.py"), ("guard", "policy"))
+# Not the checks on signals, sockets, terminals and shared memory: what lies behind those is not scratch.
+COMMANDS = Part(
+    (
+        "policy/commands.py", "git/harmless.py", "sandbox/checks.py",
+        *(f"sandbox/broker/{name}.py" for name in (
+            "judge", "rules", "made", "changes", "moves", "metadata", "staging", "unsharing", "shortcuts",
+            "shared_host/opens", "shared_host/masks", "shared_host/procfs",
+        )),
+    ),
+    (
+        "policy", "git/test_settings.py",
+        "sandbox/test_content_checks.py", "sandbox/test_walls.py", "sandbox/test_planting.py",
+        *(f"sandbox/broker/test_{name}.py" for name in (
+            "decisions", "hard_links", "git_inside", "reaching_the_host", "reads", "set_aside", "metadata",
+        )),
+    ),
+)  # fmt: skip
 
 CHECKS = re.compile(
     r"_?(check|require|judge|refuse)\w*|last_check|lstat|_stop|forestall_shadowing|parse_rules|segment_regex"
@@ -43,6 +72,17 @@ FLAGS = re.compile(
     r"O_(NOFOLLOW|EXCL|NONBLOCK|NOCTTY|CLOEXEC)|NO_WAIT|_RESOLVE_\w+|_RENAME_NOREPLACE|no_follow"
 )
 LOCKS = re.compile(r".*\.(shared\(\)|alone\(\)|roots|_lock|_queue|_room|_counting)")
+DECISIONS = re.compile(
+    r"_?(permit|require_(?!waiting|vacant|possible)|refuse|admit|note_(change|nested|going))\w*"
+)
+CONSEQUENCES = re.compile(r"unshare|_make_it_copy|look_again|advance")
+# Not the errors by which the broker agrees with the kernel, which another test compares one by one.
+REFUSAL = re.compile(
+    r"raise .*errno\.(EACCES|EROFS|EXDEV|EOPNOTSUPP).*"
+    r"|return (None|False|Outcome\.(REFUSE|IF_MADE)|Kind\.(?!ORDINARY)\w+|f?['\"].*"
+    r"|self\.(_about|objection).*)"
+)
+CONSENT = re.compile(r"return (True|outcome|Outcome\.ALLOW)")
 FILTERS = re.compile(r"not .*\)\.denied|stays_out_of\(writable_roots, program\)")
 
 # Mutants that no test can tell from the original, each with the reason.
@@ -50,21 +90,51 @@ EXCUSED = {
     "guard/beneath.py birth_time: if statx(folder, os.fsencode(name), no_follow, wanted, found)": (
         "a second line of defence: a failed call leaves the mask at zero, which also means unknown"
     ),
+    "sandbox/checks.py _is_sound_entry: if not stat.S_ISREG(status.st_mode)": (
+        "a second line of defence: no link is opened, and only a regular file takes a lease"
+    ),
 }
 
 
-class Mutant(NamedTuple):
-    name: str  # holds no line number, so that an excuse outlives edits elsewhere
-    file: str
-    line: int  # a test that never gets here cannot notice the mutant. 0 if it runs on import
-    source: bytes
+# The broker's processes run isolated, are forked, and end by `os._exit` or a signal, so a coverage tool would
+# lose their lines. A byte in a shared mapping is seen at once, whoever sets it.
+PROBES = """
+import contextlib, mmap
+
+with open({path!r}, "r+b") as file:
+    marks = mmap.mmap(file.fileno(), 0)
+
+def reached(number, value, when=None):
+    if when is None or bool(value) == when:
+        marks[number] |= {reached}
+    return value
+
+@contextlib.contextmanager
+def calling(number):
+    marks[number] |= {reached}
+    try:
+        yield
+    except Exception:
+        marks[number] |= {raised}
+        raise
+"""
+REACHED, RAISED = 1, 2
+MARKS, SURVEY = TOP / "marks", TOP / "survey.json"
 
 
 class Cut(NamedTuple):
     label: str
     node: ast.expr | ast.stmt
     replacement: str
-    line: int
+    matters_when: bool | None = None  # the truth of a condition at which the mutant differs
+
+
+class Mutant(NamedTuple):
+    name: str  # holds no line number, so that an excuse outlives edits elsewhere
+    file: str
+    cut: Cut
+    runs_on_import: bool
+    source: bytes
 
 
 def last_name(node: ast.AST) -> str:
@@ -80,65 +150,143 @@ def refuses(statement: ast.stmt) -> bool:
     return statement.value is None or isinstance(statement.value, ast.JoinedStr)
 
 
-def cuts(node: ast.AST, line: int) -> Iterator[Cut]:
-    """The ways to take a check out of `node`, whose statement starts at `line`."""
+def forced(condition: ast.expr, value: bool, label: str) -> Iterator[Cut]:
+    """Each term that can keep `condition` from being `value`. It still runs, as it may bind a name."""
+    is_split = isinstance(condition, ast.BoolOp) and isinstance(condition.op, ast.And if value else ast.Or)
+    for term in condition.values if is_split and isinstance(condition, ast.BoolOp) else [condition]:
+        text = ast.unparse(term)
+        yield Cut(f"{label} {text}", term, f"(({text}) {'or True' if value else 'and False'})", not value)
+
+
+def cuts_in_the_guard(node: ast.AST) -> Iterator[Cut]:
+    """The ways to take a check out of `node`."""
     match node:
         case ast.If(test=test, body=[*_, last]) if refuses(last):
-            either = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or)
-            for condition in test.values if either and isinstance(test, ast.BoolOp) else [test]:
-                text = ast.unparse(condition)  # still evaluated, since it may bind a name
-                yield Cut(f"if {text}", condition, f"(({text}) and False)", last.lineno)
+            yield from forced(test, False, "if")
         case ast.Expr(value=ast.Call(func=function)) if CHECKS.fullmatch(last_name(function)):
-            yield Cut(f"{last_name(function)}()", node, "pass", line)
+            yield Cut(f"{last_name(function)}()", node, "pass")
         case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()) if FLAGS.fullmatch(last_name(node)):
-            yield Cut(last_name(node), node, "0", line)
+            yield Cut(last_name(node), node, "0")
         case ast.keyword(arg="follow_symlinks" | "overwrite", value=ast.Constant(value=False) as value):
-            yield Cut(f"{node.arg}=False", value, "True", line)
+            yield Cut(f"{node.arg}=False", value, "True")
         case ast.withitem(context_expr=lock) if LOCKS.fullmatch(ast.unparse(lock)):
-            yield Cut(f"with {ast.unparse(lock)}", lock, "__import__('contextlib').nullcontext()", line)
+            yield Cut(f"with {ast.unparse(lock)}", lock, "__import__('contextlib').nullcontext()")
         case ast.UnaryOp() | ast.Call() if FILTERS.fullmatch(ast.unparse(node)):
-            yield Cut(ast.unparse(node), node, f"(({ast.unparse(node)}) or True)", line)
+            yield Cut(ast.unparse(node), node, f"(({ast.unparse(node)}) or True)", False)
 
 
-def all_cuts(node: ast.AST, function: str = "", line: int = 0) -> Iterator[tuple[str, Cut]]:
+def cuts_for_commands(node: ast.AST) -> Iterator[Cut]:
+    """The ways to make `node` let a command do more."""
+    match node:
+        case ast.If(test=test, body=[*_, last]) if REFUSAL.fullmatch(ast.unparse(last)):
+            yield from forced(test, False, "if")
+        case ast.If(test=test, body=[*_, last]) if CONSENT.fullmatch(ast.unparse(last)):
+            yield from forced(test, True, "only if")
+        case ast.Return(value=ast.IfExp(test=test, body=ast.Constant(value=None))):
+            yield from forced(test, True, "None if")
+        case ast.Return(value=ast.BoolOp(op=ast.And()) as answer):
+            if not isinstance(answer.values[-1], ast.JoinedStr):  # that is an objection, and no condition
+                yield from forced(answer, True, "return")
+        case ast.Expr(value=ast.Call(func=function)):
+            if DECISIONS.fullmatch(name := last_name(function)) or CONSEQUENCES.fullmatch(name):
+                yield Cut(f"{name}()", node, "pass")
+        case ast.Assign(targets=[ast.Name(id="_TABLE")], value=ast.Dict(keys=kinds, values=rows)):
+            for kind, row in zip(kinds, rows, strict=True):
+                assert kind and isinstance(row, ast.Tuple)
+                for column, cell in enumerate(row.elts):
+                    if last_name(cell) != "_YES":
+                        yield Cut(f"{last_name(kind)}[{column}]", cell, "_YES")
+
+
+def all_cuts(
+    node: ast.AST, cuts: Callable[[ast.AST], Iterator[Cut]], function: str = ""
+) -> Iterator[tuple[str, Cut]]:
     if isinstance(node, ast.FunctionDef):
         function = node.name
-    if isinstance(node, ast.stmt) and function:
-        line = node.lineno
-    for cut in cuts(node, line):
-        yield function or "module", cut
+    for cut in cuts(node):
+        yield function, cut
     for child in ast.iter_child_nodes(node):
-        yield from all_cuts(child, function, line)
+        yield from all_cuts(child, cuts, function)
 
 
-def mutants_of(path: Path) -> Iterator[Mutant]:
-    source, file = path.read_bytes(), str(path.relative_to(SOURCE))
+def mutants_of(file: str, part: Part) -> Iterator[Mutant]:
+    source = (SOURCE / file).read_bytes()
     starts = [0, 0, *accumulate(map(len, source.splitlines(keepends=True)))]
     seen: Counter[str] = Counter()
-    for function, (label, node, replacement, line) in all_cuts(ast.parse(source)):
+    cuts = cuts_in_the_guard if part is GUARD else cuts_for_commands
+    for function, cut in all_cuts(ast.parse(source), cuts):
+        node = cut.node
         assert node.end_lineno is not None and node.end_col_offset is not None
         start, end = starts[node.lineno] + node.col_offset, starts[node.end_lineno] + node.end_col_offset
-        mutated = source[:start] + replacement.encode() + source[end:]
+        mutated = source[:start] + cut.replacement.encode() + source[end:]
         ast.parse(mutated)  # a syntax error would pass for a kill
-        name = f"{file} {function}: {label}"
+        name = f"{file} {function or 'module'}: {cut.label}"
         seen[name] += 1
-        yield Mutant(name if seen[name] == 1 else f"{name} #{seen[name]}", file, line, mutated)
+        yield Mutant(name if seen[name] == 1 else f"{name} #{seen[name]}", file, cut, not function, mutated)
+
+
+def place_of(node: ast.AST) -> tuple[object, ...]:
+    return type(node), *(getattr(node, name, None) for name in node._attributes)
+
+
+class Probing(ast.NodeTransformer):
+    """Puts a probe around each cut. A probe's number is its mutant's index."""
+
+    def __init__(self, file: str, mutants: list[Mutant]) -> None:
+        self.cuts = [(n, each.cut) for n, each in enumerate(mutants) if each.file == file]
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        here = [(number, cut) for number, cut in self.cuts if place_of(cut.node) == place_of(node)]
+        node = self.generic_visit(node)
+        for number, cut in here:
+            if isinstance(node, ast.stmt):
+                node = ast.parse(f"with _probes.calling({number}): {ast.unparse(node)}").body[0]
+            else:
+                text = f"_probes.reached({number}, ({ast.unparse(node)}), {cut.matters_when})"
+                node = ast.parse(text, mode="eval").body
+        return node
+
+    def probed(self, source: bytes) -> bytes:
+        module = ast.parse(source)
+        self.visit(module)
+        module.body.insert(1, ast.parse("import pathguard._probes as _probes").body[0])
+        return ast.unparse(module).encode()
+
+
+def put(file: str, source: bytes) -> None:
+    """Cached code goes by its source's size and time in seconds, which two mutants can share."""
+    (SOURCE / file).write_bytes(source)
+    Path(importlib.util.cache_from_source(str(SOURCE / file))).unlink(missing_ok=True)
+
+
+class Visit(NamedTuple):
+    """What one test did without any mutant."""
+
+    seconds: float
+    marks: str  # one digit for each mutant
 
 
 class Survey:
-    """A pytest plugin that notes each test's lines and cost."""
+    """A pytest plugin that notes each test's cost, and the probes that it reaches."""
 
     def __init__(self) -> None:
-        self.tracer = coverage.Coverage(str(TOP / "lines"), include=f"{SOURCE}/*", config_file=False)
-        self.costs: dict[str, float] = {}
+        self.visits: dict[str, Visit] = {}
+        self.failed: set[str] = set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        self.tracer.switch_context(item.nodeid)
-        return (yield)
+        with MARKS.open("r+b", buffering=0) as marks:
+            marks.write(bytes(size := MARKS.stat().st_size))
+            started = time.monotonic()
+            result = yield
+            if item.nodeid not in self.failed:
+                digits = "".join(map(str, os.pread(marks.fileno(), size, 0)))
+                self.visits[item.nodeid] = Visit(time.monotonic() - started, digits)
+        return result
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.costs[report.nodeid] = self.costs.get(report.nodeid, 0) + report.duration
+        if report.failed:
+            self.failed.add(report.nodeid)
 
 
 class Selection:
@@ -163,19 +311,30 @@ def run_pytest(arguments: list[str], plugin: object) -> int:
     return pytest.main(["-qq", "-p", "pytest_timeout", "-p", "no:cacheprovider", *arguments], [plugin])
 
 
-def survey(paths: list[str]) -> int:
+def run_survey(arguments: list[str]) -> int:
     plugin = Survey()
-    plugin.tracer.start()
-    status = run_pytest(["--ignore=tests/guard/test_races.py", "-rfE", "--tb=short", *paths], plugin)
-    plugin.tracer.stop()
-    plugin.tracer.save()
-    (TOP / "costs.json").write_text(json.dumps(plugin.costs))
+    status = run_pytest([RACE_TESTS, "-rfE", "--tb=short", *arguments], plugin)
+    SURVEY.write_text(json.dumps(plugin.visits))
     return status
 
 
+def survey(mutants: list[Mutant], arguments: list[str]) -> tuple[int, dict[str, Visit]]:
+    """Returns pytest's status, and the tests that passed."""
+    MARKS.write_bytes(bytes(len(mutants)))
+    put("_probes.py", PROBES.format(path=str(MARKS), reached=REACHED, raised=RAISED).encode())
+    originals = {mutant.file: (SOURCE / mutant.file).read_bytes() for mutant in mutants}
+    for file, source in originals.items():
+        put(file, Probing(file, mutants).probed(source))
+    compileall.compile_dir(SOURCE, quiet=1)
+    status = in_a_child(partial(run_survey, arguments))
+    for file, source in originals.items():
+        put(file, source)
+    (SOURCE / "_probes.py").unlink()
+    compileall.compile_dir(SOURCE, quiet=1)
+    return status, {test: Visit(*visit) for test, visit in json.loads(SURVEY.read_text()).items()}
+
+
 def trial(tests: list[str], patience: int) -> int:
-    sys.dont_write_bytecode = True
-    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     files = sorted({test.partition("::")[0] for test in tests})
@@ -212,25 +371,23 @@ def remove(folder: str) -> None:
         subprocess.run(["rm", "-rf", folder], check=True)
 
 
-@cache
-def tests_by_line(lines: coverage.CoverageData, path: Path) -> dict[int, list[str]]:
-    return lines.contexts_by_lineno(str(path))
+def tests_for(mutant: Mutant, number: int, visits: dict[str, Visit]) -> list[str]:
+    """The likeliest killers first: those in which the check raised, and those written for single checks."""
+    marks = {test: int(visit.marks[number]) for test, visit in visits.items()}
+    tests = [test for test, mark in marks.items() if mark or mutant.runs_on_import]
+    is_general = {test: not SINGLE_CHECKS.search(test) for test in tests}
+    return sorted(tests, key=lambda test: (not marks[test] & RAISED, is_general[test], visits[test].seconds))
 
 
-def survives(mutant: Mutant, lines: coverage.CoverageData, costs: dict[str, float], seconds: float) -> bool:
-    path = SOURCE / mutant.file
-    reaching = tests_by_line(lines, path).get(mutant.line, []) if mutant.line else costs
-    tests = sorted(filter(None, reaching), key=costs.__getitem__)
-    # The tests that were written for single checks go first.
-    tests.sort(key=lambda test: "/test_checks.py" not in test)
-    spent = accumulate((costs[test] for test in tests), initial=0.0)
+def survives(mutant: Mutant, tests: list[str], visits: dict[str, Visit], seconds: float) -> bool:
+    spent = accumulate((visits[test].seconds for test in tests), initial=0.0)
     tests = [test for test, before in zip(tests, spent, strict=False) if before < seconds]
     if not tests:
         return True
-    original = path.rename(TOP / "original.py")
-    path.write_bytes(mutant.source)
-    status = in_a_child(partial(trial, tests, 3 + int(5 * max(costs[test] for test in tests))))
-    original.replace(path)
+    original = (SOURCE / mutant.file).read_bytes()
+    put(mutant.file, mutant.source)
+    status = in_a_child(partial(trial, tests, 3 + int(5 * max(visits[test].seconds for test in tests))))
+    put(mutant.file, original)
     if status == TIMED_OUT:
         print("hung    ", mutant.name)  # shown, since a stalled machine looks the same
         return False
@@ -239,30 +396,45 @@ def survives(mutant: Mutant, lines: coverage.CoverageData, costs: dict[str, floa
     return status != pytest.ExitCode.TESTS_FAILED
 
 
+def is_among(file: str, wanted: list[str]) -> bool:
+    """Each is a file or a folder, by as much of the end of its path as the user likes."""
+    return any(f"/{each.strip('/')}/" in f"/src/pathguard/{file}/" for each in wanted)
+
+
 def work(options: argparse.Namespace) -> int:
-    paths = sorted([*SOURCE.glob("guard/*.py"), *SOURCE.glob("policy/*.py"), *SOURCE.glob("base/links.py")])
-    mutants = [mutant for path in paths for mutant in mutants_of(path)]
+    sys.stdout.reconfigure(line_buffering=True)
+    parts = {
+        str(path.relative_to(SOURCE)): part
+        for part in (GUARD, COMMANDS)
+        for pattern in part.files
+        for path in sorted(SOURCE.glob(pattern))
+    }
+    mutants = [mutant for file, part in parts.items() for mutant in mutants_of(file, part)]
     stale = EXCUSED.keys() - {mutant.name for mutant in mutants}
     if options.files:
-        mutants = [mutant for mutant in mutants if f"src/pathguard/{mutant.file}".endswith(options.files)]
+        mutants = [mutant for mutant in mutants if is_among(mutant.file, options.files)]
     earlier = set(json.loads(LAST_SURVIVORS.read_text())) if LAST_SURVIVORS.exists() else set()
     if options.survivors:
         mutants = [mutant for mutant in mutants if mutant.name in earlier]
     if not mutants:
         sys.exit("There is no such mutant.")
+    if options.list:
+        print(*(mutant.name for mutant in mutants), sep="\n")
+        return 0
     importlib.import_module("hypothesis.strategies")  # once, not in each fork
-    if in_a_child(partial(survey, options.tests)):
-        sys.exit("The tests fail without any mutant.")
-    lines = coverage.CoverageData(str(TOP / "lines"))
-    lines.read()
-    costs = json.loads((TOP / "costs.json").read_text())
+    tests = options.tests or sorted({f"tests/{path}" for each in mutants for path in parts[each.file].tests})
+    started = time.monotonic()
+    status, visits = survey(mutants, [*tests, "-k", options.k])
+    if status not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+        sys.exit("The tests cannot run.")
+    print(f"{len(visits)} tests surveyed in {time.monotonic() - started:.0f} s")
     gc.freeze()  # or each fork's first collection copies the whole heap
-    control = Mutant("control", "__init__.py", 0, (SOURCE / "__init__.py").read_bytes())
-    if not survives(control, lines, costs, options.seconds):
+    control = mutants[0]._replace(source=(SOURCE / mutants[0].file).read_bytes(), runs_on_import=True)
+    if not survives(control, tests_for(control, 0, visits), visits, options.seconds):
         sys.exit("The tests fail without any mutant, once they are reordered.")
     alive = set()
-    for mutant in mutants:
-        if survives(mutant, lines, costs, options.seconds):
+    for number, mutant in enumerate(mutants):
+        if survives(mutant, tests_for(mutant, number, visits), visits, options.seconds):
             alive.add(mutant.name)
             print("excused " if mutant.name in EXCUSED else "SURVIVED", mutant.name)
     killed = {mutant.name for mutant in mutants} - alive
@@ -272,9 +444,11 @@ def work(options: argparse.Namespace) -> int:
     LAST_SURVIVORS.write_text(json.dumps(sorted((earlier - killed - alive) | unexcused)))
     print(
         f"{len(mutants)} mutants: {len(killed)} killed, {len(alive - unexcused)} excused, "
-        f"{len(unexcused)} surviving"
+        f"{len(unexcused)} surviving, in {time.monotonic() - started:.0f} s"
     )
-    return 1 if unexcused else 0
+    if status:
+        print("Some tests fail without any mutant. They were left out.")
+    return 1 if unexcused or status else 0
 
 
 def work_in(scratch: Path) -> int:
@@ -313,14 +487,17 @@ def work_in(scratch: Path) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", help="mutate only these, such as guard/bulk.py")
+    parser.add_argument("files", nargs="*", help="mutate only these, such as guard/bulk.py or sandbox/broker")
+    parser.add_argument("--list", action="store_true", help="name the mutants, and run nothing")
     parser.add_argument("--survivors", action="store_true", help="only the mutants that survived last time")
-    parser.add_argument("--tests", nargs="+", default=["tests/guard", "tests/policy"], metavar="PATH")
+    parser.add_argument("--tests", nargs="+", metavar="PATH", help="in place of those that go with the files")
+    parser.add_argument(
+        "-k", default="", metavar="EXPRESSION", help="only the tests that match, as in pytest"
+    )
     parser.add_argument("--seconds", type=float, default=15, help="test time after which a mutant survives")
     parser.add_argument("--in-copy", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    options.files = tuple(options.files)
-    if options.in_copy:
+    if options.in_copy or options.list:
         return work(options)
     scratch = os.path.realpath(tempfile.mkdtemp(prefix="mutants-"))
     try:
