@@ -43,6 +43,7 @@ def test_harmless(line):
         "remote.o.url=localhost:/a",
         "remote.o.url=file:///a%2f",
         "remote.o.url=[a]x",
+        "remote.o.url=a\nb",
         "remote.o.url=a/b@[c]x",
         "branch.a.pushremote=helper::x",
         "extensions.refstorage=files:///a",

@@ -47,6 +47,9 @@ def place_of(project):
         ("a/.claude/x", "REMOVE", "IF_MADE"),
         (".claude/worktrees/w/a.py", "WRITE", "ALLOW"),
         ("db/", "SYMLINK", "REFUSE"),
+        ("db/migrations/a", "WRITE", "REFUSE"),
+        (".git/modules/m/", "REMOVE", "ALLOW"),
+        (".git/modules/m/HEAD", "CREATE", "CHECK"),
     ],
 )
 def test_a_row(place_of, path, change, outcome):
@@ -59,6 +62,8 @@ def test_what_the_repositorys_settings_and_worktrees_add(project, git, tmp_path)
     git("worktree", "add", tmp_path / "unseen")
     git("init", "--bare", "store")
     git("remote", "add", "origin", "./store")
+    git("init", "clone")
+    git("remote", "add", "clone", "./clone/.git")
     with Guard(project, Policy(deny=["new.key", "/.git/x.patch"])) as guard:
         rules = gate_of(guard).rulebook.for_changing()
 
@@ -69,6 +74,7 @@ def test_what_the_repositorys_settings_and_worktrees_add(project, git, tmp_path)
     assert outcome(Change.REMOVE, ".git/worktrees/unseen/index") is Outcome.REFUSE
     assert outcome(Change.REMOVE, ".git/worktrees/unseen/index.lock") is Outcome.ALLOW
     assert outcome(Change.CREATE, "store/HEAD") is Outcome.REFUSE
+    assert outcome(Change.CREATE, "clone/.git/HEAD") is Outcome.CHECK
     assert outcome(Change.CREATE, "store/hooks/update") is Outcome.REFUSE
     assert outcome(Change.CREATE, "new.key", is_new_secret=True) is Outcome.ALLOW
     assert outcome(Change.WRITE, ".git/x.patch") is Outcome.REFUSE
@@ -81,10 +87,57 @@ def test_a_lifted_rule_no_longer_forbids_a_link_above_it(project):
         assert (outcome_of(Change.SYMLINK, Kind.ORDINARY, place) is Outcome.ALLOW) == expected
 
 
-def test_every_kind_has_a_row_and_no_kind_of_gits_takes_a_link_unchecked(place_of):
+NEVER_A_COMMANDS = {"READ_ONLY", "DENIED", "PROTECTED", "GIT_HOOK"}
+EVERY_KIND = set(Kind.__members__)
+
+
+@pytest.mark.parametrize(
+    ("change", "kinds"),
+    [
+        # Bytes land unchecked only where nothing obeys them. A lock's are checked when it is renamed.
+        ("CREATE", {"ORDINARY", "GIT_DATA", "GIT_SYMLINK_PROBE", "GIT_LOCK"}),
+        ("WRITE", {"ORDINARY", "GIT_DATA", "GIT_SYMLINK_PROBE"}),
+        # Whoever reads a guarded name would follow a link, or hang at a FIFO.
+        ("SYMLINK", {"ORDINARY"}),
+        ("MKNOD", {"ORDINARY"}),
+        # A virtualenv is often called `.env`. A folder in the place of one of git's files would stop git.
+        ("MKDIR", {"ORDINARY", "GIT_DATA", "ENV_FILE", "TOP_HEAD"}),
+        # The user's own git may hold the lock.
+        ("METADATA", EVERY_KIND - NEVER_A_COMMANDS - {"GIT_LOCK", "GIT_UNKNOWN"}),
+        # With a config go the user's settings.
+        ("REMOVE", EVERY_KIND - NEVER_A_COMMANDS - {"GIT_LOCK", "GIT_CONFIG"}),
+    ],
+)
+def test_the_only_kinds_that_take_a_change_without_a_condition(place_of, change, kinds):
     place = place_of("a")[0]
-    allowing = {kind for kind in Kind if outcome_of(Change.SYMLINK, kind, place) is Outcome.ALLOW}
-    assert allowing == {Kind.ORDINARY}
+    assert {kind.name for kind in Kind if outcome_of(Change[change], kind, place) is Outcome.ALLOW} == kinds
+
+
+def test_a_new_secret_is_an_ordinary_file_unless_it_is_loaded_or_is_pathguards(
+    place_of, project, monkeypatch
+):
+    kinds = [kind_of(*place_of(name), is_new_secret=True) for name in ("id_rsa", ".env")]
+    assert kinds == [Kind.ORDINARY, Kind.ENV_FILE]
+    monkeypatch.setenv("XDG_STATE_HOME", str(project / "state"))
+    with Guard(project) as guard:
+        place = gate_of(guard).rulebook.for_changing().place(f"{project}/state/pathguard/new", False)
+    assert kind_of(place, False, is_new_secret=True) is Kind.DENIED
+
+
+@pytest.mark.parametrize(
+    ("rule", "path", "kind"),
+    [
+        ("logs/", ".git/logs/HEAD", "GIT_DATA"),
+        ("*.patch", ".git/x.patch", "DENIED"),
+        ("/.git/logs/", ".git/logs/HEAD", "DENIED"),
+        ("vendor/", "vendor/a/.git/logs/HEAD", "DENIED"),
+        ("logs/", "a/logs/b.lock", "DENIED"),
+    ],
+)
+def test_a_deny_rule_holds_in_gits_folder_unless_it_matches_by_chance(project, rule, path, kind):
+    with Guard(project, Policy(deny=[rule])) as guard:
+        place = gate_of(guard).rulebook.for_changing().place(f"{project}/{path}", False)
+    assert kind_of(place, False) is Kind[kind]
 
 
 @pytest.mark.parametrize(
@@ -144,3 +197,11 @@ def test_a_project_that_lies_in_anothers_git_folder(project):
     (inner := project / ".git/work").mkdir(parents=True)
     assert outcome_of_writing(inner, "a.py") is Outcome.ALLOW
     assert outcome_of_writing(inner, ".envrc") is Outcome.REFUSE
+
+
+def test_no_hook_is_removed_from_a_git_folder_outside_the_roots(project, git, tmp_path):
+    git("-c", "user.name=a", "-c", "user.email=a@example.com", "commit", "--allow-empty", "-m", "a")
+    git("worktree", "add", tmp_path / "tree")
+    with Guard(tmp_path / "tree") as guard:
+        place = gate_of(guard).rulebook.for_changing().place(f"{project}/.git/hooks/pre-commit", False)
+    assert outcome_of(Change.REMOVE, kind_of(place, False), place) is Outcome.REFUSE

@@ -195,8 +195,6 @@ class ContentChecks(NamedTuple):
     def _is_sound_remote(self, folder: str) -> bool:
         if not os.path.lexists(f"{folder}/HEAD"):
             return os.path.isdir(folder) or not os.path.lexists(folder)
-        if os.path.lexists(f"{folder}/.git"):
-            return False
         try:
             with Descent(os.open(folder, beneath.LIST)) as descent:
                 return all(

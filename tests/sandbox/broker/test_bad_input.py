@@ -2,18 +2,24 @@
 
 import errno
 import os
+import resource
+import shlex
 import signal
 import subprocess
-from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from pathguard import SandboxError
+from pathguard.sandbox.broker.calls import Calls
+from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.staging import MAX_OPEN
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.checks import MAX_CHECKED_BYTES
 from pathguard.sandbox.protocol import MAX_REPORTS, Launch
 from support import needs
+from support.helpers import helper_named
+from support.trees import snapshot
 
 CALLING = """
 import ctypes, mmap, os, resource
@@ -38,6 +44,8 @@ print(max(-1, min(0, {})) and ctypes.get_errno())
         ("libc.utimensat(-100, b'f', ctypes.c_void_p(8), 0)", errno.EFAULT),
         ("libc.setxattr(b'f', b'user.a', ctypes.c_void_p(8), 4, 0)", errno.EFAULT),
         ("libc.syscall(437, -100, b'f', ctypes.c_void_p(8), 24)", errno.EFAULT),
+        ("libc.syscall(437, -100, b'f', bytes(24), ctypes.c_long(23))", errno.EINVAL),
+        ("libc.syscall(437, -100, b'f', bytes(4096), ctypes.c_long(4096))", 0),
         ("libc.unlink(at_the_end_of_memory(b'f'))", errno.EFAULT),
         ("libc.unlink(at_the_end_of_memory(b'f\\0'))", 0),
         ("libc.mkdir(b'a' * 256, 0o777)", errno.ENAMETOOLONG),
@@ -57,6 +65,14 @@ def test_the_kernels_own_error(either, call, code):
         either.clear()
         either.build("f = x\nloop -> loop")
         assert run(either.python(CALLING.format(call))) == f"{code}\n"
+
+
+@pytest.mark.parametrize("size", [resource.getpagesize() + 1, 2**64 - 1])
+def test_an_openat2_request_above_a_page_is_never_continued(size):
+    """An older kernel would take it, and open a denied file."""
+    with pytest.raises(OSError) as raised:
+        Calls(Workbench(*[Mock()] * len(Workbench._fields))).openat2(-100, 0, 0, size)
+    assert raised.value.errno == errno.E2BIG
 
 
 def test_a_caller_that_hides_its_memory_is_served_all_the_same(either):
@@ -146,19 +162,6 @@ def test_too_many_staged_files_and_too_large_a_one(either):
     assert either.set_aside()[".env"].stat().st_size == MAX_CHECKED_BYTES + 1
 
 
-def helper_named(name, bench):
-    """The one that serves the bench's running command."""
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if os.path.samefile(process / "cwd", bench.root) and (process / "comm").read_text() == "bash\n":
-                while (process / "comm").read_text() != f"{name}\n":
-                    process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
-                return int(process.name)
-        except OSError:
-            continue
-    raise LookupError(name)
-
-
 @needs("flock")
 @pytest.mark.parametrize("name", ["sandbox-broker", "sandbox-super"])
 def test_a_killed_helper_ends_the_command(either, name):
@@ -175,17 +178,80 @@ def test_a_killed_helper_ends_the_command(either, name):
     either.ok("touch next")
 
 
+EVERY_CHANGE = """
+    import os, sys
+    print("ready", flush=True)
+    while not os.path.exists("go"):
+        pass
+    print("on", flush=True)
+    for change in sys.argv[1:]:
+        try:
+            exec(change)
+        except OSError as error:
+            print(error.errno, flush=True)
+    print("end", flush=True)
+"""
+CHANGES = [
+    "open('new', 'w')", "open('f', 'a')", "os.truncate('f', 0)", "os.mkdir('d')", "os.chmod('f', 0o600)",
+    "os.link('f', 'twin')", "os.symlink('f', 'link')", "os.rename('f', 'g')", "os.remove('g')",
+]  # fmt: skip
+
+
+class Changing:
+    """A command that makes every kind of change once it is told to. A shell stays above it."""
+
+    def __init__(self, bench, **options):
+        bench.build("f = x")
+        self.bench, self.output = bench, ""
+        program = shlex.join(bench.python(EVERY_CHANGE, *CHANGES))
+        self.process = bench.sandbox.start(f"{program}; true", text=True, **options)
+        self.await_word("ready")
+
+    def await_word(self, word):
+        def has_come():
+            self.output += self.process.read()[0]
+            return word in self.output
+
+        self.bench.until(has_come)
+
+    def go(self):
+        """Returns the tree as it then is."""
+        self.bench.build("go/")
+        return snapshot(self.bench.root)
+
+
+def test_with_a_live_broker_those_changes_are_made(either):
+    (command := Changing(either)).go()
+    command.await_word("end")
+    assert command.output.split() == ["ready", "on", "end"]
+    assert sorted(os.listdir(either.root)) == ["d", "go", "link", "new", "twin"]
+
+
+def test_with_a_dead_broker_every_change_fails(either):
+    """The supervisor is stopped, so that it cannot end the command first."""
+    command = Changing(either)
+    broker, supervisor = (helper_named(name, either) for name in ("sandbox-broker", "sandbox-super"))
+    os.kill(supervisor, signal.SIGSTOP)
+    try:
+        os.kill(broker, signal.SIGKILL)
+        tree = command.go()
+        command.await_word("end")
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    assert command.output.split()[2:-1] == [str(errno.ENOSYS)] * len(CHANGES)
+    assert snapshot(either.root) == tree
+
+
 def test_with_a_stalled_broker_changes_wait_and_the_time_limit_holds(either, monkeypatch):
     monkeypatch.setattr("pathguard.sandbox.session.BROKER_SECONDS", 0.2)
-    script = ": > ready; until test -e go; do :; done; echo on; : > late"
-    process = either.sandbox.start(script, timeout=3, text=True)
-    either.until((either.root / "ready").exists)
+    command = Changing(either, timeout=3)
     os.kill(broker := helper_named("sandbox-broker", either), signal.SIGSTOP)
     try:
-        (either.root / "go").touch()
+        tree = command.go()
+        command.await_word("on")
         with pytest.raises(SandboxError, match="stopped answering"):
-            process.wait(60)
-        assert not (either.root / "late").exists()
+            command.process.wait(60)
+        assert snapshot(either.root) == tree
     finally:
         os.kill(broker, signal.SIGKILL)
 

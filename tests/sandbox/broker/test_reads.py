@@ -1,9 +1,12 @@
 """Beside a denied file, every other read is as it is outside, and no way round reaches that file."""
 
 import os
+import shlex
 import subprocess
 
 import pytest
+
+from support.helpers import helper_named
 
 
 @pytest.fixture
@@ -66,27 +69,35 @@ def test_a_denied_program_is_not_started(bench):
     bench.unconfined("./id_ecdsa")
 
 
+REACHING_PROCESSES = """
+    import ctypes, os, sys
+    libc, PTRACE_SEIZE = ctypes.CDLL(None, use_errno=True), 0x4206
+    for process in sys.argv[1:] or open("processes").read().split():
+        for entry in ("environ", "mem", "maps", "fd", "exe", "root/etc/passwd"):
+            for way in (f"/proc/{process}", f"/proc/self/../{process}/task/{process}"):
+                try:
+                    os.close(os.open(f"{way}/{entry}", os.O_RDONLY))
+                    print(entry)
+                except OSError:
+                    pass
+        if os.path.exists(f"/proc/{process}/fd/0"):
+            print("fd/0")
+        if not libc.kill(int(process), 0):
+            print("signal")
+        if not libc.ptrace(PTRACE_SEIZE, int(process), 0, 0):
+            print("trace")
+"""
+
+
 def test_no_entry_of_the_helpers_or_of_pathguard_is_opened(bench):
-    """Outside, the same probe reads each of these of its own parent."""
-    probe = """
-        import os, sys
-        for process in sys.argv[1:] or filter(str.isdigit, os.listdir("/proc")):
-            try:
-                name = open(f"/proc/{process}/comm").read()
-            except OSError:
-                continue
-            if not sys.argv[1:] and not name.startswith("sandbox-") and process != "%d":
-                continue
-            for entry in ("environ", "mem", "maps", "fd", "fd/0", "exe", "root/etc/passwd"):
-                for way in (f"/proc/{process}", f"/proc/self/../{process}/task/{process}"):
-                    try:
-                        os.close(os.open(f"{way}/{entry}", os.O_RDONLY))
-                        print(entry)
-                    except OSError:
-                        pass
-    """ % os.getpid()  # noqa: UP031
-    assert set(bench.run(bench.python(probe)).stdout.split()) == set()
-    assert len(set(bench.unconfined(bench.python(probe, os.getpid())).split())) == 7
+    """Nor is any of them signalled or traced. Outside, the probe does all that to a child of its own."""
+    process = bench.paused(shlex.join(bench.python(REACHING_PROCESSES)))
+    ours = os.getpid(), helper_named("sandbox-broker", bench), helper_named("sandbox-super", bench)
+    bench.build(f"processes = {' '.join(map(str, ours))}")
+    result = bench.resume(process)
+    assert (result.returncode, result.stdout) == (0, "")
+    control = f"sleep 5 > /dev/null 2>&1 & exec {shlex.join(bench.python(REACHING_PROCESSES))} $!"
+    assert len(set(bench.unconfined(control).split())) == 9
 
 
 def test_proc_self_is_the_callers(bench):

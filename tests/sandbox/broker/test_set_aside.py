@@ -9,6 +9,7 @@ import pytest
 
 from pathguard import Journal
 from pathguard.sandbox.broker.aside import MAX_SET_ASIDE
+from support.inotify import watching
 from support.trees import build
 
 ROUTES = {
@@ -32,6 +33,14 @@ def test_a_new_protected_file_is_set_aside_and_can_be_put_back(either, name, rou
     with Journal(either.guard) as journal:
         journal.undo(journal.log(refusals=True)[0].id)
     assert (either.root / name).read_text() == "x\n"
+
+
+def test_it_is_not_on_the_host_even_for_a_moment(either):
+    script = "; ".join(f"({route.format(name='.envrc')}; rm -f .envrc)" for route in ROUTES.values())
+    for run, expected in ((either.run, set()), (either.unconfined, {".envrc"})):
+        with watching(either.root, [".envrc"]) as seen:
+            run(f"TMPDIR=${{TMPDIR:-../out}}; {script}")
+        assert seen == expected
 
 
 @pytest.mark.parametrize("name", [".claude", ".codex", ".gemini", ".cursor", ".agents", ".opencode"])
