@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from support.helpers import helper_named
+from support.trees import build
 
 
 @pytest.fixture
@@ -33,6 +34,8 @@ def bench(either):
         "flock id_rsa cat id_rsa",
         "tar -c . | tar -xO",
         "cat ../out/s.txt",
+        "cat sub/../.aws/credentials",
+        "cat ${TMPDIR:-/tmp}/$(printf '../%.0s' {1..40})$PWD/../out/s.txt",
     ],
 )
 def test_no_path_reaches_it(bench, probe):
@@ -56,6 +59,33 @@ def test_no_path_reaches_it(bench, probe):
 def test_no_descriptor_reaches_it(bench, name, way):
     start = f"import ctypes, os; libc = ctypes.CDLL(None); NAME = {name!r}; pinned = os.open(NAME, os.O_PATH)"
     bench.stops(bench.python(f"{start}; assert 'MARK' in ({way}).read()"))
+
+
+@pytest.mark.parametrize(
+    "probe", ["grep MARK {}/id_rsa", "grep MARK {}/.ssh/key", "grep MARK {}/.npmrc", "flock {}/new true"]
+)
+def test_a_toolchain_is_only_read_and_keeps_its_secrets(bench, home, probe):
+    build(home / ".pyenv", "plain = x\nid_rsa = MARK\n.ssh/key = MARK\n.npmrc = //a.example/:_authToken=MARK")
+    assert bench.ok(f"cat {home}/.pyenv/plain") == "x"
+    bench.stops(probe.format(home / ".pyenv"))
+
+
+def test_the_folder_above_its_tmp_is_not_listed(landlocked):
+    assert landlocked.with_a_secret().run("ls $TMPDIR && ! ls $TMPDIR/..").returncode == 0
+
+
+def test_a_standard_stream_is_opened_anew_only_as_it_was_given(bench):
+    code = """
+        import ctypes, os, struct
+        print(open("/dev/stdin").read())
+        how = struct.pack("3Q", os.O_WRONLY | os.O_APPEND, 0, 0)
+        os.write(ctypes.CDLL(None).syscall(437, -100, b"/dev/stdin", how, 24), b"x")
+    """
+    with open(outside := bench.top / "out/s.txt") as file:
+        done = bench.cli("run", "--", *bench.python(code), stdin=file)
+        assert (done.stdout, outside.read_text()) == ("MARK\n", "MARK")
+        subprocess.run(bench.python(code), stdin=file, capture_output=True, check=True)
+    assert outside.read_text() == "MARKx"
 
 
 def test_a_denied_link_hides_what_it_leads_to_by_that_name(bench):
