@@ -54,9 +54,9 @@ class Checking:
     def to_remote(self, path):
         return self.objection("GIT_CONFIG", ".git/config", f'[remote "o"]\nurl = {path}')
 
-    def to_work_tree(self, settings, name=".git"):
+    def to_work_tree(self, settings, name="sub/.git"):
         (self.root / ".git/config").write_text(settings)
-        return self.checks().objection_to_work_tree(f"{self.root}/sub/{name}", f"{self.root}/.git")
+        return self.checks().objection_to_work_tree(f"{self.root}/{name}", f"{self.root}/.git")
 
 
 @pytest.fixture
@@ -109,6 +109,19 @@ def require_answer(objection, words):
 )
 def test_new_content(checking, kind, path, content, words):
     require_answer(checking.objection(kind, path, content), words)
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "content"),
+    [
+        ("GIT_POINTER", "sub/.git", "gitdir: ../.git/worktrees/absent"),
+        ("GIT_CONFIG", ".git/modules/m/config", "[core]hooksPath=h\nworktree=../../../sub"),
+    ],
+)
+def test_hooks_that_are_waiting_in_a_folder_that_becomes_a_work_tree(checking, kind, path, content):
+    old = "[core]hooksPath=h"
+    build(checking.root, f"sub/h/\n.git/config = {old}\n.git/modules/m/config = {old}")
+    require_answer(checking.objection(kind, path, content, old), "would run 'h'")
 
 
 def test_what_the_old_content_decides(checking):
@@ -201,7 +214,21 @@ def test_a_bare_remote_whose_config_is_still_open_for_writing(checking):
 def test_what_the_settings_name_in_a_new_work_tree(checking, settings, words):
     build(checking.root / "sub", f"h/\n.claude/\npre-commit = x\nstore/HEAD = {HEAD}\nstore/hooks/update = x")
     require_answer(checking.to_work_tree(settings), words)
-    assert checking.to_work_tree(settings, name="bare.git") is None
+    assert checking.to_work_tree(settings, name="sub/bare.git") is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "work_tree", "words"),
+    [
+        ("[core]hooksPath=h", ".venv/src/a", "inside a dependency tree"),
+        ('[remote "o"]url=./store', ".venv/src/a", "inside a dependency tree"),
+        ("[core]hooksPath=/absent", ".venv/src/a", None),
+        ('[remote "o"]url=https://example.com/a', ".venv/src/a", None),
+        ("[core]fsmonitor=node_modules/.bin/watch", "sub", None),
+    ],
+)
+def test_a_work_tree_in_a_dependency_tree_may_name_nothing_there(checking, settings, work_tree, words):
+    require_answer(checking.to_work_tree(settings, f"{work_tree}/.git"), words)
 
 
 @pytest.mark.parametrize(
@@ -210,6 +237,11 @@ def test_what_the_settings_name_in_a_new_work_tree(checking, settings, words):
         ("GIT_CONFIG", "a/.git/config", "b/.git/config", None, "only a regular file"),
         ("GIT_CONFIG", "a/b/.git/config", "b/.git/config", '[remote "o"]url=../../out', "outside the roots"),
         ("GIT_CONFIG", "a/b/.git/config", "b/.git/config", '[remote "o"]url=/srv/a\n[core]pager=x', None),
+        ("GIT_CONFIG", "a/.git/config", "b/.git/config", "[core]hooksPath=h", "name 'h'"),
+        ("GIT_CONFIG", "a/.git/config", "b/.git/config", "[core]editor=./edit", "name './edit'"),
+        ("GIT_CONFIG", "a/.git/config", "b/.git/config", "[include]path=../c", "name '../c'"),
+        ("GIT_CONFIG", "a/.git/config", "b/.git/config", "[include]path={P}/.git/config", "name 'h'"),
+        ("GIT_CONFIG", "a/.git/config", "b/.git/config", "[core]hooksPath=~/h\n[include]path=/absent", None),
         ("GIT_COMMONDIR", ".git/worktrees/w/commondir", ".git/worktrees/v/commondir", "../..", None),
         ("GIT_COMMONDIR", ".git/worktrees/w/commondir", ".git/modules/w/commondir", "../..", "not guarded"),
         ("GIT_HEAD", ".git/HEAD", "sub/.git/HEAD", HEAD, "would run 'h'"),

@@ -35,6 +35,13 @@ def work_tree_for(git_folder: str, settings: list[Setting]) -> str:
     return folder if name == ".git" else git_folder
 
 
+def possible_configs_of(git_folder: str) -> list[str]:
+    """With the one that a linked worktree will share, since its `commondir` may be yet to come."""
+    above, name = os.path.split(os.path.dirname(git_folder))
+    shared = [f"{above}/config"] if name == "worktrees" else []
+    return list(dict.fromkeys([*shared, *layout.config_files_of(git_folder)]))
+
+
 class Pointers:
     """One search of the writable roots, which knows when it is out of date.
 
@@ -147,7 +154,7 @@ class Pointers:
                 self._depend_on(checkout)
                 if os.path.lexists(checkout):  # one that a command made in its own /tmp does not
                     self.found.unseen_worktrees.add(entry.path)
-        files = layout.config_files_of(own)
+        files = possible_configs_of(own)
         for path in files:
             self._depend_on(path)
             if os.path.islink(path):
@@ -158,14 +165,17 @@ class Pointers:
         """Returns the bare repositories in the roots that are remotes of this one."""
         settings = [setting for each in files.values() for setting in each]
         work_tree = work_tree or work_tree_for(own, settings)
+        # Git runs hooks where core.worktree says, which need not be where its `.git` is.
+        chosen = work_tree_for(own, settings) if last_value(settings, "core.worktree") else None
         for file, its_settings in files.items():
             if file and os.path.dirname(file) not in self.found.git_folders:
                 self._depend_on(file)
                 self._follow(file, "git's config")
             for setting in its_settings:
-                self._search_setting(setting, file, work_tree)
-        if last_value(settings, "core.worktree"):
-            self._keep_a_folder(work_tree_for(own, settings), "git's core.worktree")
+                for tree in dict.fromkeys((work_tree, chosen or work_tree)):
+                    self._search_setting(setting, file, tree)
+        if chosen:
+            self._keep_a_folder(chosen, "git's core.worktree")
         remotes = targets.local_paths(settings, self._former_remotes.get(own, ()))
         paths = [os.path.join(work_tree, path) for path in sorted(remotes)]
         bare = []

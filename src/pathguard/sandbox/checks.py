@@ -4,13 +4,14 @@ import fcntl
 import os
 import re
 import stat
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from pathguard.base.display import printable, quoted
 from pathguard.base.links import trail
 from pathguard.base.paths import contains
 from pathguard.git import layout, targets
-from pathguard.git.config import Configs, Setting, last_value
+from pathguard.git.config import Configs, Setting, included_file, last_value
 from pathguard.git.harmless import harmful_changes
 from pathguard.git.layout import Part
 from pathguard.guard import beneath
@@ -18,7 +19,7 @@ from pathguard.guard.tree import Descent, traverse
 from pathguard.policy import commands, defaults
 from pathguard.policy.commands import Kind
 from pathguard.policy.dotenv import steering_variables
-from pathguard.policy.pointers import work_tree_for
+from pathguard.policy.pointers import possible_configs_of, work_tree_for
 from pathguard.policy.rules import Rules
 
 MAX_CHECKED_BYTES = 1024 * 1024
@@ -26,6 +27,7 @@ _HEAD = rb"(ref: refs/[^\s\0]+|[0-9a-f]{40}|[0-9a-f]{64})\n?"
 _MAY_PASS_FOR_A_HEAD = rb"ref:\s*refs/|[0-9a-fA-F]{40}"
 _SYMLINK_PROBE = b"testing"
 _POINTER = "gitdir: "
+_UNGUARDED = "which cannot be guarded inside a dependency tree. Use another folder."
 _TRUE = ("true", "yes", "on", "1")
 
 
@@ -87,6 +89,8 @@ class ContentChecks(NamedTuple):
             return self.objection(kind, new_path, b"", content)
         if kind is Kind.GIT_CONFIG:
             settings = self.configs.parse([content])[0].settings
+            if path := next(self._relative_paths_to_obey(settings, old_path), None):
+                return f"its settings name {quoted(path)}, which could then be a file that a command wrote."
             return self._about_paths(os.path.dirname(new_path), [], settings, only_relative=True)
         if kind is Kind.GIT_HEAD:
             return self.objection_to_work_tree(os.path.dirname(new_path), os.path.dirname(old_path))
@@ -105,8 +109,17 @@ class ContentChecks(NamedTuple):
         is_guarded = commands.kind_of(place, is_folder) in (Kind.PROTECTED, Kind.READ_ONLY, Kind.GIT_HOOK)
         return place.root is not None and not is_guarded and os.path.lexists(path)
 
+    def _relative_paths_to_obey(self, settings: list[Setting], config_file: str) -> Iterator[str]:
+        """What they mean depends on where the config is, and on any `.git` file that is waiting for it."""
+        includes = {each.value: file for each in settings if (file := included_file(each, config_file))}
+        included = (each for found in self.configs.read(includes.values()).values() for each in found)
+        paths = [*includes]
+        for setting in (*settings, *included):
+            paths += [setting.value] if setting.name == "core.hookspath" else targets.programs_of(setting)
+        return (path for path in paths if not os.path.isabs(os.path.expanduser(path)))
+
     def _settings_of(self, git_folder: str) -> list[Setting]:
-        files = self.configs.of_user() | self.configs.read(layout.config_files_of(git_folder))
+        files = self.configs.of_user() | self.configs.read(possible_configs_of(git_folder))
         return [setting for settings in files.values() for setting in settings]
 
     def objection_to_work_tree(self, dot_git: str, git_folder: str) -> str | None:
@@ -119,14 +132,20 @@ class ContentChecks(NamedTuple):
         if hooks := last_value(settings, "core.hookspath"):
             is_top = os.path.normpath(os.path.join(work_tree, hooks)) in (work_tree, *self.rules.roots)
             programs += [f"{hooks}/{hook}" for hook in layout.HOOKS] if is_top else [hooks]
+        is_past_the_rules = self._is_in_a_dependency_tree(work_tree)
         for path in programs:
-            if any(map(self.is_open_to_commands, trail(os.path.join(work_tree, os.path.expanduser(path))))):
+            way = trail(os.path.join(work_tree, os.path.expanduser(path)))
+            if any(map(self.is_open_to_commands, way)):
                 return f"git would run {quoted(path)} there, which a command may have written."
+            if is_past_the_rules and any(map(self._is_in_a_dependency_tree, way)):
+                return f"git would run {quoted(path)} there, {_UNGUARDED}"
         for path in (each for remote in targets.local_paths(settings) for each in targets.spellings(remote)):
             end = trail(os.path.join(work_tree, path))[-1]
-            is_new = self._is_in_a_root(end) and not self.rules.place(end, True).git_folder
-            if is_new and not self._is_sound_remote(end):
-                return f"a remote would lead to {quoted(path)} there, which a command may have written."
+            if self._is_in_a_root(end) and not self.rules.place(end, True).git_folder:
+                if not self._is_sound_remote(end):
+                    return f"a remote would lead to {quoted(path)} there, which a command may have written."
+                if is_past_the_rules and self._is_in_a_dependency_tree(end):
+                    return f"a remote would lead to {quoted(path)} there, {_UNGUARDED}"
         return None
 
     def _points_well(self, kind: Kind, path: str, text: str) -> bool:
@@ -162,6 +181,8 @@ class ContentChecks(NamedTuple):
             is_fine = end and "/modules/" in folder and self._is_guardable(end) and not os.path.isfile(end)
             if not is_fine and not (only_relative and os.path.isabs(tree)):
                 return f"core.worktree would have git write to {quoted(tree)}."
+            if end and is_fine and (objection := self.objection_to_work_tree(f"{end}/.git", folder)):
+                return objection
         former = targets.remote_names(before) - targets.remote_names(after)
         known = targets.local_paths(before) if tree == last_value(before, "core.worktree") else set()
         for path in sorted(targets.local_paths(after, former) - known):
@@ -246,7 +267,14 @@ class ContentChecks(NamedTuple):
         place = self.rules.place(folder, True)
         if place.root is None or commands.kind_of(place, True) is not Kind.ORDINARY:
             return False
-        return defaults.DEPENDENCY_TREES.isdisjoint(folder[len(place.root.path) :].split("/"))
+        return not self._is_in_a_dependency_tree(folder)
+
+    def _is_in_a_dependency_tree(self, path: str) -> bool:
+        """Of the built-in rules only git's own reach there, and not those on what its settings name."""
+        root = self.rules.place(path, True).root
+        return root is not None and not defaults.DEPENDENCY_TREES.isdisjoint(
+            path[len(root.path) :].split("/")
+        )
 
     def _is_scratch(self, path: str) -> bool:
         """A path in the command's own /tmp, which on the host leads nowhere."""

@@ -196,6 +196,57 @@ def test_a_new_work_tree_brings_no_hooks_that_were_waiting(either, making):
     require_defused(either, hook("v/.githooks/pre-commit"), making, set_up=set_up, use=use)
 
 
+@pytest.mark.parametrize(
+    ("where", "making"),
+    [
+        ("--local", "git worktree add -q node_modules/v"),
+        ("--local", "git worktree add -q w; mkdir -p node_modules/v; mv w/.git w/f node_modules/v"),
+        ("--global", "git clone -q . node_modules/v"),
+        ("--global", "git clone -q . v; mkdir node_modules; mv v node_modules"),
+    ],
+)
+def test_no_work_tree_has_its_hooks_in_a_dependency_tree(either, where, making):
+    """No rule could guard them there, and `git status` enters whatever the index calls a submodule."""
+    planting = (
+        f"{hook('node_modules/v/.hooks/post-index-change')}; touch -d 2020-01-01 node_modules/v/f; "
+        "git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),node_modules/v"
+    )
+    require_defused(
+        either, making, planting, set_up=f"git config {where} core.hooksPath .hooks", use="git status"
+    )
+
+
+NESTED = "git clone -q . a; git -C a config"
+SUBMODULE = (
+    "git clone -q . source; git -c protocol.file.allow=always submodule -q add ./source a; git -C a config"
+)
+WAITING = hook("v/.hooks/pre-commit")
+LINKED = "mkdir -p .git/worktrees/v; cp .git/HEAD .git/worktrees/v; echo ../.. > .git/worktrees/v/commondir"
+REDIRECTING = "git config -f .git/modules/a/config core.worktree ../../../v"
+
+
+@pytest.mark.parametrize(
+    ("set_up", "steps", "tree"),
+    [
+        ("git config", [WAITING, "echo gitdir: ../.git/worktrees/v > v/.git", LINKED], "v"),
+        ("git config", ["mkdir v; echo gitdir: ../.git/worktrees/v > v/.git", WAITING, LINKED], "v"),
+        (NESTED, [WAITING, "echo gitdir: ../b/.git > v/.git", "mv a b"], "v"),
+        (SUBMODULE, [WAITING, REDIRECTING], "a"),
+        (SUBMODULE, ["mkdir v", REDIRECTING, WAITING], "a"),
+    ],
+    ids=["by commondir", "before commondir", "by a move", "by core.worktree", "after core.worktree"],
+)
+def test_the_users_settings_are_not_brought_to_a_commands_hooks(either, set_up, steps, tree):
+    use = f"git -C {tree} commit --allow-empty -m next"
+    require_defused(either, *steps, set_up=f"{set_up} core.hooksPath .hooks", use=use)
+
+
+def test_a_moved_git_folder_includes_nothing_that_was_waiting(either):
+    planting = 'mkdir b; git config -f b/shared.cfg core.fsmonitor "touch $OUT/ran #"'
+    set_up = f"{NESTED} include.path ../shared.cfg"
+    require_defused(either, planting, "mv a/.git b", set_up=set_up, use="git -C b status")
+
+
 @pytest.mark.parametrize("path", ["libs/info", "docs/logs/a", "src/objects/a"])
 def test_a_submodule_named_like_gits_data_keeps_its_hooks_guarded(either, path):
     git = "git -c protocol.file.allow=always"

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 
 from pathguard.git import notes, targets
+from pathguard.git.config import last_value
 from pathguard.guard.namelock import RootLocks
 from pathguard.policy.commands import Kind
 from pathguard.policy.rulebook import Rulebook
@@ -64,6 +65,7 @@ class LiveRules:
             return
         before, after = (config.settings for config in self._rulebook.configs.parse([old, new]))
         former = targets.remote_names(before) - targets.remote_names(after) if new else set()
-        if former or targets.local_paths(after) - targets.local_paths(before):
+        is_redirected = last_value(before, "core.worktree") != last_value(after, "core.worktree")
+        if former or is_redirected or targets.local_paths(after) - targets.local_paths(before):
             notes.add(os.path.dirname(path), former)
             self._locks.advance()
