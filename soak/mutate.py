@@ -58,6 +58,7 @@ COMMANDS = Part(
     (
         "policy", "git/test_settings.py",
         "sandbox/test_content_checks.py", "sandbox/test_walls.py", "sandbox/test_planting.py",
+        "sandbox/test_masks.py", "sandbox/home/test_settings.py", "sandbox/test_terminals_and_memory.py",
         *(f"sandbox/broker/test_{name}.py" for name in (
             "decisions", "hard_links", "git_inside", "reaching_the_host", "reads", "set_aside", "metadata",
         )),
@@ -93,6 +94,31 @@ EXCUSED = {
     "sandbox/checks.py _is_sound_entry: if not stat.S_ISREG(status.st_mode)": (
         "a second line of defence: no link is opened, and only a regular file takes a lease"
     ),
+    **dict.fromkeys(
+        (
+            "sandbox/broker/judge.py _is_a_roots_git_folder: return place.path == place.git_folder",
+            "sandbox/broker/judge.py _is_a_roots_git_folder: "
+            "return commands.is_skeleton_of_a_root(place, kind)",
+            "sandbox/broker/made.py has: if not self._stamps",
+            "sandbox/broker/changes.py _is_regenerated: return '/_/' in target.path",
+        ),
+        "it only saves work",
+    ),
+    "sandbox/broker/judge.py original_of: if not (place.protected and place.root)": "it narrows two types",
+    "sandbox/broker/made.py has: return bool(target.mode)": "only the user, by a race, takes the name away",
+    "sandbox/broker/made.py _is_closed_file: if not stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode)": (
+        "a second line of defence: only a regular file takes a lease"
+    ),
+    **dict.fromkeys(
+        (
+            "sandbox/broker/shared_host/opens.py _plain_folder: if not path",
+            "sandbox/broker/shared_host/opens.py _plain_folder: None if contains('/dev', path)",
+            "sandbox/broker/shared_host/opens.py _read_in_a_root: if not target.mode",
+        ),
+        "a second line of defence: the next step declines or fails alike",
+    ),
+    "sandbox/broker/changes.py _enter_start_of: return is_plain": "it matters only in a race",
+    "sandbox/broker/shortcuts.py _ordinary_folder: if inside is None": "no place outside is ordinary",
 }
 
 
@@ -451,6 +477,18 @@ def work(options: argparse.Namespace) -> int:
     return 1 if unexcused or status else 0
 
 
+def python_for(scratch: Path, run: Callable[..., object]) -> Path:
+    """One that finds the copy even when it is isolated, as it is where a test runs the command line."""
+    making = ["-m", "venv", "--without-pip", scratch / "venv"]
+    try:
+        run([sys.executable, *making], check=True)
+    except PermissionError:  # an interpreter below root's home
+        run(["/usr/bin/python3", *making], check=True)
+    (packages,) = scratch.glob("venv/lib/*/site-packages")
+    (packages / "copy.pth").write_text(f"{scratch / 'src'}\n{sysconfig.get_path('purelib')}\n")
+    return scratch / "venv/bin/python"
+
+
 def work_in(scratch: Path) -> int:
     for name in ("src", "tests"):
         shutil.copytree(TOP / name, scratch / name, ignore=shutil.ignore_patterns("__pycache__"))
@@ -466,7 +504,6 @@ def work_in(scratch: Path) -> int:
         "LANG": "C.UTF-8",
         "HOME": str(scratch / "home"),
         "TMPDIR": str(scratch / "tmp"),
-        "PYTHONPATH": f"{scratch / 'src'}:{sysconfig.get_path('purelib')}",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
     }
     run = partial(subprocess.run, cwd=scratch, env=environment)
@@ -474,11 +511,7 @@ def work_in(scratch: Path) -> int:
         nobody = pwd.getpwnam("nobody")
         subprocess.run(["chown", "-R", f"{nobody.pw_uid}:{nobody.pw_gid}", scratch], check=True)
         run = partial(run, user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[])
-    arguments = [script, *sys.argv[1:], "--in-copy"]
-    try:
-        status = run([sys.executable, *arguments]).returncode
-    except PermissionError:  # an interpreter below root's home
-        status = run(["/usr/bin/python3", *arguments]).returncode
+    status = run([python_for(scratch, run), script, *sys.argv[1:], "--in-copy"]).returncode
     if record.exists():
         LAST_SURVIVORS.parent.mkdir(exist_ok=True)
         LAST_SURVIVORS.write_bytes(record.read_bytes())

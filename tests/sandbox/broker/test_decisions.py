@@ -1,6 +1,10 @@
 """Single decisions of the broker's, each with the smallest probe that needs it."""
 
 import errno
+import os
+import shlex
+import stat
+import tempfile
 
 import pytest
 
@@ -9,7 +13,14 @@ from support import needs
 pytestmark = needs("git")
 REPOSITORY = "git init -q; echo {} > .mcp.json; git add -A; git commit -qm first"
 RENAME = "/usr/bin/python3 -Sc 'import os, sys; os.rename(*sys.argv[1:])'"  # `mv` would go on to copy
+# In more than is compared at a time.
+DIFFERING_LATE = "head -c 1500000 /dev/zero | tee .mcp.json > w/.mcp.json; echo >> w/.mcp.json"
 NESTED = "git init -q a/b; git -C a/b"
+
+
+def python(code):
+    """For steps that must follow each other at once, before the broker would look at the disk by itself."""
+    return shlex.join(["/usr/bin/python3", "-Sc", f"import os; {code}"])
 
 
 @pytest.mark.parametrize(
@@ -32,6 +43,27 @@ NESTED = "git init -q a/b; git -C a/b"
         ("true", f"mkdir -p d; {RENAME} d .vscode"),
         ("mkdir d; touch d/.mcp.json", f"{RENAME} d e"),
         ("mkdir -p node_modules/d; touch node_modules/d/.mcp.json", f"{RENAME} node_modules/d d"),
+        ("mkdir d; chmod 300 d", f"{RENAME} d e"),
+        (f"{REPOSITORY}; rm -rf .git/hooks/*; mkdir -p d .git/hooks", f"{RENAME} d .git/hooks"),
+        (f"{REPOSITORY}; git worktree add -q w; mkdir w/.claude", "rmdir w/.claude"),
+        (
+            f"{REPOSITORY}; git worktree add -q w; {DIFFERING_LATE}",
+            "rm w/.mcp.json",
+        ),
+        (REPOSITORY, "mkdir -p c; cp .mcp.json c; /bin/true; echo x >> c/.mcp.json"),
+        (
+            REPOSITORY,
+            "mkdir -p c; cp .mcp.json c; "
+            + python("f = os.open('c/.mcp.json', 0); os.remove('c/.mcp.json'); os.fchmod(f, 0)"),
+        ),
+        (
+            REPOSITORY,
+            python(
+                "f = os.open('.', os.O_TMPFILE | 1); os.link(f'/proc/self/fd/{f}', '.git/A_B', src_dir_fd=f)"
+            ),
+        ),
+        (f"{REPOSITORY}; ln -s .mcp.json l", python("os.open('l', os.O_WRONLY)")),
+        (f"{REPOSITORY}; ln -s .mcp.json l", python("os.utime('l')")),
     ],
 )
 def test_it_is_refused_and_said(either, set_up, probe):
@@ -41,10 +73,15 @@ def test_it_is_refused_and_said(either, set_up, probe):
 
 def errors_of(bench, calls, run=None):
     code = f"""
-        import os
+        import ctypes, os, socket
+        libc = ctypes.CDLL(None, use_errno=True)
+        def checked(result):
+            if result:
+                raise OSError(ctypes.get_errno(), "")
         for call in {calls!r}:
             try:
-                print(0 if eval(call) is not False else -1)
+                eval(call)
+                print(0)
             except OSError as error:
                 print(error.errno)
     """
@@ -67,10 +104,49 @@ def test_no_error_tells_what_a_denied_folder_holds(either):
 def test_access_foretells_a_refusal(either):
     either.build("lib/a = x\n.mcp.json = {}\nplain = x")
     either.open(read=["lib"])
-    calls = [f"os.access({name!r}, os.W_OK)" for name in ("lib/a", ".mcp.json", "plain")]
-    calls += ["os.access('plain', os.W_OK | os.X_OK)", "os.link('lib/a', 'twin')"]
-    assert errors_of(either, calls) == [-1, -1, 0, -1, errno.EXDEV]
-    assert errors_of(either, calls, either.unconfined) == [0, 0, 0, -1, 0]
+    questions = ("lib/a", os.W_OK), (".mcp.json", os.W_OK), ("plain", os.W_OK), ("plain", os.W_OK | os.X_OK)
+    calls = [f"checked(libc.access(b'{name}', {rights}))" for name, rights in questions]
+    assert errors_of(either, calls) == [errno.EROFS, errno.EACCES, 0, errno.EACCES]
+    assert errors_of(either, calls, either.unconfined) == [0, 0, 0, errno.EACCES]
+
+
+def test_a_link_from_what_is_only_read_is_as_from_another_disk(either, home):
+    either.build(f"lib/a = x\n{home}/.pyenv/file = x")
+    either.open(read=["lib"])
+    calls = ["os.link('lib/a', 'one')", f"os.link('{home}/.pyenv/file', 'two')"]
+    assert errors_of(either, calls) == [errno.EXDEV] * 2
+    assert errors_of(either, calls, either.unconfined) == [0, 0]
+
+
+def test_the_kernels_own_error_comes_before_a_refusal(either):
+    either.build(".vscode/\nf = x\na/_/f = x")
+    calls = {
+        "os.unlink('.vscode')": errno.EISDIR,
+        "os.link('.vscode', 'twin')": errno.EPERM,
+        "checked(libc.unlinkat(-100, b'a', 1))": errno.EINVAL,
+        "os.utime(os.path.abspath('f'), dir_fd=os.open('f', os.O_WRONLY))": 0,
+        "open('a/_/f', 'w')": 0,
+    }
+    assert errors_of(either, [*calls]) == errors_of(either, [*calls], either.unconfined) == [*calls.values()]
+
+
+def test_no_device_and_no_closed_socket_in_a_root_is_opened(either):
+    """Anyone may make device 0:0, which has no driver."""
+    try:
+        os.mknod(either.root / "device", stat.S_IFCHR | 0o600, 0)
+    except PermissionError:
+        pytest.skip("this file system keeps that device for itself")
+    calls = ["open('device', 'w')", "os.mknod('socket', 0o140400)", "open('socket', 'w')"]
+    assert errors_of(either, calls) == [errno.EACCES, 0, errno.EACCES]
+    assert errors_of(either, calls[:1], either.unconfined) == [errno.ENXIO]
+
+
+def test_the_broker_changes_nothing_in_proc(landlocked):
+    calls = ["os.utime(f'/proc/{os.getpid()}/comm')"]
+    assert errors_of(landlocked, calls) + errors_of(landlocked, calls, landlocked.unconfined) == [
+        errno.EACCES,
+        0,
+    ]
 
 
 def test_no_nameless_file_is_made_in_a_guarded_folder(either):
@@ -82,12 +158,12 @@ def test_no_nameless_file_is_made_in_a_guarded_folder(either):
 @pytest.mark.parametrize("way", ["{}", "a/../{}", ".//{}", "l/{}"])
 def test_no_spelling_makes_a_guarded_name_look_ordinary(either, way):
     """The short way must decline each of these, whose last names hold no clue of their own."""
-    names = [".vscode/x", "vault/x", "\N{LATIN SMALL LETTER LONG S}ealed", "b.lock"]
+    names = ["lib/x", ".vscode/x", "vault/x", "\N{LATIN SMALL LETTER LONG S}ealed", "b.lock"]
     either.build("a/\nl -> .\n" + "\n".join(f"{name} = x" for name in names))
-    either.open(protect=["/vault/", "sealed", "*.lock"])
+    either.open(read=["lib"], protect=["/vault/", "sealed", "*.lock"])
     calls = [f"os.remove({way.format(name)!r})" for name in names]
     calls += [f"os.utime({way.format(name)!r}, follow_symlinks=False)" for name in names]
-    assert errors_of(either, calls) == [errno.EACCES] * len(calls)
+    assert errors_of(either, calls) == [errno.EROFS, *[errno.EACCES] * (len(names) - 1)] * 2
     assert errors_of(either, calls[::-1], either.unconfined) == [0] * len(calls)
 
 
@@ -126,3 +202,79 @@ def test_the_users_edit_wins_over_a_staged_copy(either, edit):
     (denial,) = either.resume(process).denials
     assert "someone else changed it" in denial.message
     assert "A=1" not in (either.root / ".env").read_text()
+
+
+def test_a_folder_of_folders_is_moved_into_gits_in_one_step(either):
+    either.unconfined(f"{REPOSITORY}; mkdir -p d/e/f")
+    either.ok(f"{RENAME} d .git/logs/d")
+
+
+MODULE = """
+    git init -q; mkdir .git/modules; git init -q --separate-git-dir .git/modules/m m
+    git -C m config core.hooksPath h; cp .git/modules/m/config draft
+    git config -f draft core.worktree ../../../v
+"""
+POINTING = "f = open('v/.git', 'w'); os.mkdir('later'); f.write('gitdir: ../a/.git'); f.close()"
+
+
+@pytest.mark.parametrize(
+    ("set_up", "step", "name"),
+    [
+        ("git config --global core.hooksPath h", "os.mkdir('v/.git')", "v/h"),
+        ("git init -q a; git -C a config core.hooksPath h", POINTING, "v/h"),
+        (MODULE, "os.rename('draft', '.git/modules/m/config')", "v/h"),
+        (f"{NESTED} remote add o ../h", "os.rename('a/b', 'v/b')", "v/h"),
+        (f"{REPOSITORY}; git remote add o https://example.com/a", "os.system('git remote remove o')", "o"),
+    ],
+)
+def test_a_name_is_guarded_from_the_moment_that_git_would_use_it(either, set_up, step, name):
+    either.unconfined(f"mkdir v; {set_up}")
+    linking = f"os.symlink('elsewhere', {name!r})"
+    either.ok(python(f"{linking}; os.remove({name!r})"))
+    either.run(python(f"{step}; {linking}"))
+    assert (os.path.lexists(either.root / name), [*either.set_aside()]) == (False, [name])
+
+
+def test_and_no_longer_once_it_has_lost_its_git_folder(either):
+    either.unconfined("git config --global core.hooksPath h; mkdir -p v/.git")
+    either.ok(python("os.mkdir('a'); os.rmdir('v/.git'); open('v/h', 'w')"))
+
+
+def test_no_record_is_left_of_what_a_command_made_and_removed(either, home):
+    either.unconfined(f"{REPOSITORY}; mkdir .claude; touch .claude/a")
+    either.ok("git config user.name x; mkdir c; cp -r .claude c; /bin/true; rm -r c")
+    (made,) = home.glob(".local/state/pathguard/projects/*/made")
+    assert os.listdir(made) == []
+
+
+def test_huskys_new_file_is_set_aside_with_the_mode_that_was_asked_for(either):
+    either.build(".husky/_/h = x")
+    either.run("umask 022; echo x > .husky/_/new")
+    assert stat.S_IMODE(either.set_aside()[".husky/_/new"].stat().st_mode) == 0o644
+
+
+def test_what_was_set_aside_can_be_moved_to_a_plain_name_from_another_disk(either, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as state:
+        monkeypatch.setenv("XDG_STATE_HOME", state)
+        either.run(python("f = open('.envrc', 'w'); f.write('x'); f.close(); os.rename('.envrc', 'plain')"))
+        either.sandbox.close()  # or it would still be using the state folder
+    assert (either.root / "plain").read_text() == "x"
+
+
+def test_a_socket_is_bound_in_the_project_though_another_folder_has_taken_its_path(either):
+    process = either.paused(python("import socket; socket.socket(socket.AF_UNIX).bind('s')"))
+    old, either.root = either.root, either.root.rename(either.top / "renamed")
+    old.mkdir()
+    assert either.resume(process).returncode == 0
+    assert (os.listdir(old), os.listdir(either.root)) == ([], ["s"])
+
+
+@pytest.mark.parametrize(("own", "users"), [("id_rsa", "id_ecdsa"), (".aws/own", ".aws/credentials")])
+def test_the_users_new_secret_is_hidden_beside_one_that_the_command_made(either, own, users):
+    script = f"mkdir .aws; echo x > {own}; touch ready; until test -e go; do sleep .01; done"
+    process = either.with_a_secret().sandbox.start(
+        f"{script}; while grep -qs MARK {users}; do sleep .01; done", timeout=5
+    )
+    either.until((either.root / "ready").exists)
+    either.build(f"{users} = MARK\ngo/")
+    assert process.wait(60).returncode == 0

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import stat
 import subprocess
 
 import pytest
@@ -35,7 +36,6 @@ def bench(either):
         "tar -c . | tar -xO",
         "cat ../out/s.txt",
         "cat sub/../.aws/credentials",
-        "cat ${TMPDIR:-/tmp}/$(printf '../%.0s' {1..40})$PWD/../out/s.txt",
     ],
 )
 def test_no_path_reaches_it(bench, probe):
@@ -68,6 +68,44 @@ def test_a_toolchain_is_only_read_and_keeps_its_secrets(bench, home, probe):
     build(home / ".pyenv", "plain = x\nid_rsa = MARK\n.ssh/key = MARK\n.npmrc = //a.example/:_authToken=MARK")
     assert bench.ok(f"cat {home}/.pyenv/plain") == "x"
     bench.stops(probe.format(home / ".pyenv"))
+
+
+@pytest.mark.parametrize("way", ["{}/../.bashrc", "{}/../.pyenv/id_rsa", "{}//id_rsa", "{}/./id_rsa"])
+def test_no_spelling_of_a_toolchain_leads_further(bench, home, way):
+    build(home, ".pyenv/bin/\n.pyenv/id_rsa = MARK\n.bashrc = MARK")
+    bench.stops("grep MARK " + way.format(home / ".pyenv"))
+
+
+@pytest.mark.parametrize("way", ["$TMPDIR/{up}{top}/out/s.txt", "$TMPDIR/./{up}{top}/proj/id_rsa"])
+def test_no_spelling_of_its_tmp_leads_further(bench, way):
+    """With just enough steps up, so that the kernel would follow them below the folder "/"."""
+    up = "$(realpath -m --relative-to=$TMPDIR /)"
+    bench.stops("TMPDIR=${TMPDIR:-/tmp}; grep MARK " + way.format(up=up, top=bench.top))
+
+
+def test_a_denied_folder_is_not_listed_by_its_own_dot(bench):
+    bench.stops("ls .aws/. | grep credentials")
+
+
+def test_a_denied_key_is_closed_whether_it_is_old_or_new(bench):
+    assert bench.run("cat id_rsa").returncode == 1
+    process = bench.paused("until ! cat id_ecdsa; do sleep .01; done")
+    bench.build("id_ecdsa = MARK")
+    assert "Permission denied" in bench.resume(process).stderr
+
+
+def test_a_reader_waits_at_a_fifo_in_the_project(bench):
+    assert bench.ok("mkfifo sub/f; timeout .3 cat sub/f; echo $?") == "124\n"
+
+
+def test_no_device_in_a_root_is_read(bench):
+    """Anyone may make device 0:0, which has no driver."""
+    try:
+        os.mknod(bench.root / "sub/device", stat.S_IFCHR | 0o600, 0)
+    except PermissionError:
+        pytest.skip("this file system keeps that device for itself")
+    assert "Permission denied" in bench.run("cat sub/device").stderr
+    assert "No such device" in bench.unconfined("cat sub/device 2>&1; true")
 
 
 def test_the_folder_above_its_tmp_is_not_listed(landlocked):

@@ -260,7 +260,7 @@ def _is_a_roots_git_folder(kind: Kind, place: Place) -> bool:
 
 def is_same(one: Target, other: Target) -> bool:
     """Folders count as the same whatever they hold."""
-    if not one.mode or stat.S_IFMT(one.mode) != stat.S_IFMT(other.mode):
+    if stat.S_IFMT(one.mode) != stat.S_IFMT(other.mode):
         return False
     if stat.S_ISLNK(one.mode):
         return os.readlink(one.name, dir_fd=one.parent) == os.readlink(other.name, dir_fd=other.parent)

@@ -105,10 +105,7 @@ class Moves:
             change = Change.WRITE
         elif new.mode and is_replacing:
             self._judge.permit(Change.REMOVE, new)
-        ruling = self._judge.permit(change, new, is_folder=change is Change.MKDIR)
-        if change is Change.SYMLINK and ruling.outcome is Outcome.CHECK:
-            self._judge.refuse(change, ruling.kind, ruling.place)
-        return ruling
+        return self._judge.permit(change, new, is_folder=change is Change.MKDIR)
 
     def _keeps_inode(self, old: Target, leaving: Ruling, arriving: Ruling) -> bool:
         if old.is_set_aside or arriving.outcome is not Outcome.ALLOW:

@@ -53,7 +53,7 @@ class Shortcuts:
 
     def _ordinary_folder(self, path: str) -> _Folder | None:
         inside = self._names.roots.locate(path)
-        if inside is None or "//" in path or os.path.normpath(path) != path:
+        if inside is None or os.path.normpath(path) != path:
             return None
         place = self._rules.place(path, True)
         is_plain = kind_of(place, True) is Kind.ORDINARY and not place.denied and not place.holds_clues()
