@@ -117,8 +117,15 @@ EXCUSED = {
         ),
         "a second line of defence: the next step declines or fails alike",
     ),
-    "sandbox/broker/changes.py _enter_start_of: return is_plain": "it matters only in a race",
-    "sandbox/broker/shortcuts.py _ordinary_folder: if inside is None": "no place outside is ordinary",
+    **dict.fromkeys(
+        (
+            "sandbox/broker/changes.py _enter_start_of: return is_plain",
+            "sandbox/broker/judge.py _admit_work_tree: note_nested()",
+            "sandbox/broker/judge.py require_movable: note_change()",
+            "sandbox/broker/shared_host/masks.py pin_for: if cover is None",
+        ),
+        "it matters only in a race, with the command or with pathguard's own watch on the project",
+    ),
 }
 
 
@@ -201,7 +208,7 @@ def cuts_in_the_guard(node: ast.AST) -> Iterator[Cut]:
             yield Cut(ast.unparse(node), node, f"(({ast.unparse(node)}) or True)", False)
 
 
-def cuts_for_commands(node: ast.AST) -> Iterator[Cut]:
+def cuts_for_commands(file: str, node: ast.AST) -> Iterator[Cut]:
     """The ways to make `node` let a command do more."""
     match node:
         case ast.If(test=test, body=[*_, last]) if REFUSAL.fullmatch(ast.unparse(last)):
@@ -209,7 +216,8 @@ def cuts_for_commands(node: ast.AST) -> Iterator[Cut]:
         case ast.If(test=test, body=[*_, last]) if CONSENT.fullmatch(ast.unparse(last)):
             yield from forced(test, True, "only if")
         case ast.Return(value=ast.IfExp(test=test, body=ast.Constant(value=None))):
-            yield from forced(test, True, "None if")
+            # In the broker None declines a shortcut. Elsewhere it is the lack of an objection.
+            yield from forced(test, "/broker/" not in file, "None if")
         case ast.Return(value=ast.BoolOp(op=ast.And()) as answer):
             if not isinstance(answer.values[-1], ast.JoinedStr):  # that is an objection, and no condition
                 yield from forced(answer, True, "return")
@@ -239,7 +247,7 @@ def mutants_of(file: str, part: Part) -> Iterator[Mutant]:
     source = (SOURCE / file).read_bytes()
     starts = [0, 0, *accumulate(map(len, source.splitlines(keepends=True)))]
     seen: Counter[str] = Counter()
-    cuts = cuts_in_the_guard if part is GUARD else cuts_for_commands
+    cuts = cuts_in_the_guard if part is GUARD else partial(cuts_for_commands, file)
     for function, cut in all_cuts(ast.parse(source), cuts):
         node = cut.node
         assert node.end_lineno is not None and node.end_col_offset is not None

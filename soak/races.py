@@ -19,17 +19,17 @@ from support.race import OPERATIONS, POLICY, SCENES, Race, ResolveThenOpen
 from support.seccomp import without_openat2
 from support.trees import build
 
-GUARDS_SHARE = 0.5
-# The broker's share, in parts. With namespaces, a connect or a port never reaches the broker.
+GUARDS_SHARE = 0.9  # a raced call costs the broker two to ten times as much
+# The broker's share, in percent. With namespaces, a connect or a port never reaches the broker.
 PARTS = {
-    ("namespaces", "change"): 6, ("namespaces", "open"): 4, ("namespaces", "bind"): 1,
-    ("landlock", "change"): 6, ("landlock", "open"): 8, ("landlock", "bind"): 1,
-    ("landlock", "tcp"): 1, ("landlock", "unix"): 1, ("landlock", "port"): 1,
+    ("namespaces", "change"): 25, ("namespaces", "open"): 15, ("namespaces", "bind"): 2,
+    ("landlock", "change"): 25, ("landlock", "open"): 20, ("landlock", "bind"): 2,
+    ("landlock", "tcp"): 5, ("landlock", "unix"): 3, ("landlock", "port"): 3,
 }  # fmt: skip
 MOST_IN_ONE_COMMAND = 50_000
 CONTROL_RUNS = 20
-CHEAP_WEIGHT = 15  # an operation that changes nothing costs far less to repeat
-ROUNDS, MOST_ROUNDS = 5, 50  # if a swap lands during every try, and if during a tenth
+CHEAP_WEIGHT = 60  # an operation that changes nothing costs far less to repeat
+ROUNDS, MOST_ROUNDS = 20, 200  # if a swap lands during every try, and if during a tenth
 WAYS = {"openat2": lambda function: function(), "openat": without_openat2}
 
 

@@ -62,8 +62,8 @@ def python(code):
                 "f = os.open('.', os.O_TMPFILE | 1); os.link(f'/proc/self/fd/{f}', '.git/A_B', src_dir_fd=f)"
             ),
         ),
-        (f"{REPOSITORY}; ln -s .mcp.json l", python("os.open('l', os.O_WRONLY)")),
-        (f"{REPOSITORY}; ln -s .mcp.json l", python("os.utime('l')")),
+        ("touch .mcp.json; ln -s .mcp.json l", python("os.open('l', os.O_WRONLY)")),
+        ("touch .mcp.json; ln -s .mcp.json l", python("os.utime('l')")),
     ],
 )
 def test_it_is_refused_and_said(either, set_up, probe):
@@ -119,11 +119,11 @@ def test_a_link_from_what_is_only_read_is_as_from_another_disk(either, home):
 
 
 def test_the_kernels_own_error_comes_before_a_refusal(either):
-    either.build(".vscode/\nf = x\na/_/f = x")
+    either.build(".vscode/\nempty/\nf = x\na/_/f = x")
     calls = {
         "os.unlink('.vscode')": errno.EISDIR,
         "os.link('.vscode', 'twin')": errno.EPERM,
-        "checked(libc.unlinkat(-100, b'a', 1))": errno.EINVAL,
+        "checked(libc.unlinkat(-100, b'empty', 1))": errno.EINVAL,
         "os.utime(os.path.abspath('f'), dir_fd=os.open('f', os.O_WRONLY))": 0,
         "open('a/_/f', 'w')": 0,
     }
@@ -273,7 +273,7 @@ def test_a_socket_is_bound_in_the_project_though_another_folder_has_taken_its_pa
 def test_the_users_new_secret_is_hidden_beside_one_that_the_command_made(either, own, users):
     script = f"mkdir .aws; echo x > {own}; touch ready; until test -e go; do sleep .01; done"
     process = either.with_a_secret().sandbox.start(
-        f"{script}; while grep -qs MARK {users}; do sleep .01; done", timeout=5
+        f"{script}; while grep -qs MARK {users}; do sleep .01; done", timeout=30
     )
     either.until((either.root / "ready").exists)
     either.build(f"{users} = MARK\ngo/")

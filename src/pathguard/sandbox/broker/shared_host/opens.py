@@ -109,7 +109,7 @@ class Opens:
             return None
         if is_fixed := not innermost(self._changeable, path) and stays_out_of(self._changeable, path):
             path = os.path.realpath(path)
-        if "//" in path or os.path.normpath(path) != path or innermost(self._hidden, path):
+        if os.path.normpath(path) != path or innermost(self._hidden, path):
             return None
         if inside := self._names.roots.locate(path):
             is_denied = self._live.rules.place(path, True).denied
