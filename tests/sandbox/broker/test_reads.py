@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from support import needs
 from support.helpers import helper_named
 from support.trees import build
 
@@ -232,3 +233,13 @@ def test_reads_reach_the_broker_only_beside_a_denied_file(landlocked, has_secret
     has_read = bool(process.read()[0])
     landlocked.unconfined(f"kill -CONT {broker}")
     assert (has_read, process.wait(60).returncode) == (not has_secret, 0)
+
+
+@needs("unshare", "mount")
+def test_a_procfs_inside_a_root_is_not_read(landlocked):
+    """As in a chroot. There `self` would be the broker. In a mount namespace of the test's own."""
+    landlocked.with_a_secret().build("node_modules/proc/")
+    probe = "grep -c Name node_modules/proc/self/status"
+    program = landlocked.host_program(f"print(sandbox.run({probe!r}).returncode)")
+    script = f'mount --rbind /proc node_modules/proc && {probe} && exec "$@"'
+    assert landlocked.unconfined(["unshare", "-Urm", "sh", "-c", script, "-", *program]).split() == ["1", "2"]
