@@ -104,6 +104,14 @@ EXCUSED = {
         ),
         "it only saves work",
     ),
+    "sandbox/broker/shared_host/masks.py hiding: if not self._hides": "without it, only more is hidden",
+    "sandbox/broker/shared_host/opens.py _is_at_hand: return is_file": (
+        "it reopens only what the command holds as a stream, and with no more rights"
+    ),
+    "sandbox/broker/shared_host/opens.py _last_descriptor: "
+    "if not re.fullmatch(_DESCRIPTOR, (link := landing.links[-1]).path)": (
+        "a second line of defence: what any other link leads to is judged by its name all the same"
+    ),
     "sandbox/broker/judge.py original_of: if not (place.protected and place.root)": "it narrows two types",
     "sandbox/broker/made.py has: return bool(target.mode)": "only the user, by a race, takes the name away",
     "sandbox/broker/made.py _is_closed_file: if not stat.S_ISREG(os.lstat(name, dir_fd=parent).st_mode)": (

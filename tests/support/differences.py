@@ -59,7 +59,7 @@ NEEDING_A_HOST = (
     "test_landlock_takes_over_where_user_namespaces_are_forbidden",
     "test_run_leaves_nothing_to_a_containers_first_process", "test_system_secrets_are_hidden_even_from_root",
     "test_one_outside_is_read_and_written_but_not_changed", "test_a_closed_folder_is_explained",
-    "test_a_procfs_inside_a_root_is_not_read",
+    "test_a_procfs_inside_a_root_is_not_read", "test_a_file_of_the_systems_gives_its_stand_in",
     # These need native reads, and there the broker is set to make every open.
     "test_reads_reach_the_broker_only_beside_a_denied_file",
     "test_landlock_says_that_it_cannot_hide_a_new_secret_while_reads_are_native",

@@ -71,6 +71,13 @@ def test_a_toolchain_is_only_read_and_keeps_its_secrets(bench, home, probe):
     bench.stops(probe.format(home / ".pyenv"))
 
 
+def test_settings_inside_a_toolchain_are_read_without_their_login(bench, home):
+    config = build(home, ".pyenv/") / ".pyenv/pip.conf"
+    config.write_text("[global]\nindex-url = https://u:MARK@a.test\n")
+    assert "a.test" in bench.run(f"cat {config}").stdout
+    bench.stops(f"grep MARK {config}")
+
+
 @pytest.mark.parametrize("way", ["{}/../.bashrc", "{}/../.pyenv/id_rsa", "{}//id_rsa", "{}/./id_rsa"])
 def test_no_spelling_of_a_toolchain_leads_further(bench, home, way):
     build(home, ".pyenv/bin/\n.pyenv/id_rsa = MARK\n.bashrc = MARK")
@@ -243,3 +250,12 @@ def test_a_procfs_inside_a_root_is_not_read(landlocked):
     program = landlocked.host_program(f"print(sandbox.run({probe!r}).returncode)")
     script = f'mount --rbind /proc node_modules/proc && {probe} && exec "$@"'
     assert landlocked.unconfined(["unshare", "-Urm", "sh", "-c", script, "-", *program]).split() == ["1", "2"]
+
+
+@needs("unshare", "mount")
+def test_a_file_of_the_systems_gives_its_stand_in(either):
+    """In a mount namespace of the test's own, where a scratch file is the list of hosts."""
+    hosts = build(either.with_a_secret().top, "hosts = 192.0.2.1 MARK") / "hosts"
+    program = either.host_program("print(sandbox.run('grep MARK /etc/hosts').returncode)")
+    script = 'mount --bind "$0" /etc/hosts && grep -c MARK /etc/hosts && exec "$@"'
+    assert either.unconfined(["unshare", "-Urm", "sh", "-c", script, hosts, *program]).split() == ["1", "1"]
