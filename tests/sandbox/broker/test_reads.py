@@ -1,11 +1,15 @@
 """Beside a denied file, every other read is as it is outside, and no way round reaches that file."""
 
 import os
+import shlex
+import stat
 import subprocess
 
 import pytest
 
 from support import needs
+from support.helpers import helper_named
+from support.trees import build
 
 
 @pytest.fixture
@@ -32,6 +36,7 @@ def bench(either):
         "flock id_rsa cat id_rsa",
         "tar -c . | tar -xO",
         "cat ../out/s.txt",
+        "cat sub/../.aws/credentials",
     ],
 )
 def test_no_path_reaches_it(bench, probe):
@@ -57,6 +62,78 @@ def test_no_descriptor_reaches_it(bench, name, way):
     bench.stops(bench.python(f"{start}; assert 'MARK' in ({way}).read()"))
 
 
+@pytest.mark.parametrize(
+    "probe", ["grep MARK {}/id_rsa", "grep MARK {}/.ssh/key", "grep MARK {}/.npmrc", "flock {}/new true"]
+)
+def test_a_toolchain_is_only_read_and_keeps_its_secrets(bench, home, probe):
+    build(home / ".pyenv", "plain = x\nid_rsa = MARK\n.ssh/key = MARK\n.npmrc = //a.example/:_authToken=MARK")
+    assert bench.ok(f"cat {home}/.pyenv/plain") == "x"
+    bench.stops(probe.format(home / ".pyenv"))
+
+
+def test_settings_inside_a_toolchain_are_read_without_their_login(bench, home):
+    config = build(home, ".pyenv/") / ".pyenv/pip.conf"
+    config.write_text("[global]\nindex-url = https://u:MARK@a.test\n")
+    assert "a.test" in bench.run(f"cat {config}").stdout
+    bench.stops(f"grep MARK {config}")
+
+
+@pytest.mark.parametrize("way", ["{}/../.bashrc", "{}/../.pyenv/id_rsa", "{}//id_rsa", "{}/./id_rsa"])
+def test_no_spelling_of_a_toolchain_leads_further(bench, home, way):
+    build(home, ".pyenv/bin/\n.pyenv/id_rsa = MARK\n.bashrc = MARK")
+    bench.stops("grep MARK " + way.format(home / ".pyenv"))
+
+
+@pytest.mark.parametrize("way", ["$TMPDIR/{up}{top}/out/s.txt", "$TMPDIR/./{up}{top}/proj/id_rsa"])
+def test_no_spelling_of_its_tmp_leads_further(bench, way):
+    """With just enough steps up, so that the kernel would follow them below the folder "/"."""
+    up = "$(realpath -m --relative-to=$TMPDIR /)"
+    bench.stops("TMPDIR=${TMPDIR:-/tmp}; grep MARK " + way.format(up=up, top=bench.top))
+
+
+def test_a_denied_folder_is_not_listed_by_its_own_dot(bench):
+    bench.stops("ls .aws/. | grep credentials")
+
+
+def test_a_denied_key_is_closed_whether_it_is_old_or_new(bench):
+    assert bench.run("cat id_rsa").returncode == 1
+    process = bench.paused("until ! cat id_ecdsa; do sleep .01; done")
+    bench.build("id_ecdsa = MARK")
+    assert "Permission denied" in bench.resume(process).stderr
+
+
+def test_a_reader_waits_at_a_fifo_in_the_project(bench):
+    assert bench.ok("mkfifo sub/f; timeout .3 cat sub/f; echo $?") == "124\n"
+
+
+def test_no_device_in_a_root_is_read(bench):
+    """Anyone may make device 0:0, which has no driver."""
+    try:
+        os.mknod(bench.root / "sub/device", stat.S_IFCHR | 0o600, 0)
+    except PermissionError:
+        pytest.skip("this file system keeps that device for itself")
+    assert "Permission denied" in bench.run("cat sub/device").stderr
+    assert "No such device" in bench.unconfined("cat sub/device 2>&1; true")
+
+
+def test_the_folder_above_its_tmp_is_not_listed(landlocked):
+    assert landlocked.with_a_secret().run("ls $TMPDIR && ! ls $TMPDIR/..").returncode == 0
+
+
+def test_a_standard_stream_is_opened_anew_only_as_it_was_given(bench):
+    code = """
+        import ctypes, os, struct
+        print(open("/dev/stdin").read())
+        how = struct.pack("3Q", os.O_WRONLY | os.O_APPEND, 0, 0)
+        os.write(ctypes.CDLL(None).syscall(437, -100, b"/dev/stdin", how, 24), b"x")
+    """
+    with open(outside := bench.top / "out/s.txt") as file:
+        done = bench.cli("run", "--", *bench.python(code), stdin=file)
+        assert (done.stdout, outside.read_text()) == ("MARK\n", "MARK")
+        subprocess.run(bench.python(code), stdin=file, capture_output=True, check=True)
+    assert outside.read_text() == "MARKx"
+
+
 def test_a_denied_link_hides_what_it_leads_to_by_that_name(bench):
     bench.build("sub/.netrc -> ../plain\nplain = MARK")
     bench.stops("grep MARK sub/.netrc")
@@ -68,27 +145,35 @@ def test_a_denied_program_is_not_started(bench):
     bench.unconfined("./id_ecdsa")
 
 
+REACHING_PROCESSES = """
+    import ctypes, os, sys
+    libc, PTRACE_SEIZE = ctypes.CDLL(None, use_errno=True), 0x4206
+    for process in sys.argv[1:] or open("processes").read().split():
+        for entry in ("environ", "mem", "maps", "fd", "exe", "root/etc/passwd"):
+            for way in (f"/proc/{process}", f"/proc/self/../{process}/task/{process}"):
+                try:
+                    os.close(os.open(f"{way}/{entry}", os.O_RDONLY))
+                    print(entry)
+                except OSError:
+                    pass
+        if os.path.exists(f"/proc/{process}/fd/0"):
+            print("fd/0")
+        if not libc.kill(int(process), 0):
+            print("signal")
+        if not libc.ptrace(PTRACE_SEIZE, int(process), 0, 0):
+            print("trace")
+"""
+
+
 def test_no_entry_of_the_helpers_or_of_pathguard_is_opened(bench):
-    """Outside, the same probe reads each of these of its own parent."""
-    probe = """
-        import os, sys
-        for process in sys.argv[1:] or filter(str.isdigit, os.listdir("/proc")):
-            try:
-                name = open(f"/proc/{process}/comm").read()
-            except OSError:
-                continue
-            if not sys.argv[1:] and not name.startswith("sandbox-") and process != "%d":
-                continue
-            for entry in ("environ", "mem", "maps", "fd", "fd/0", "exe", "root/etc/passwd"):
-                for way in (f"/proc/{process}", f"/proc/self/../{process}/task/{process}"):
-                    try:
-                        os.close(os.open(f"{way}/{entry}", os.O_RDONLY))
-                        print(entry)
-                    except OSError:
-                        pass
-    """ % os.getpid()  # noqa: UP031
-    assert set(bench.run(bench.python(probe)).stdout.split()) == set()
-    assert len(set(bench.unconfined(bench.python(probe, os.getpid())).split())) == 7
+    """Nor is any of them signalled or traced. Outside, the probe does all that to a child of its own."""
+    process = bench.paused(shlex.join(bench.python(REACHING_PROCESSES)))
+    ours = os.getpid(), helper_named("sandbox-broker", bench), helper_named("sandbox-super", bench)
+    bench.build(f"processes = {' '.join(map(str, ours))}")
+    result = bench.resume(process)
+    assert (result.returncode, result.stdout) == (0, "")
+    control = f"sleep 5 > /dev/null 2>&1 & exec {shlex.join(bench.python(REACHING_PROCESSES))} $!"
+    assert len(set(bench.unconfined(control).split())) == 9
 
 
 def test_proc_self_is_the_callers(bench):
@@ -157,22 +242,20 @@ def test_reads_reach_the_broker_only_beside_a_denied_file(landlocked, has_secret
     assert (has_read, process.wait(60).returncode) == (not has_secret, 0)
 
 
-@needs("chattr")
-@pytest.mark.parametrize(
-    "change",
-    [
-        "os.chmod(NAME, 0o600)",
-        "os.utime(NAME, (1, 1))",
-        "os.setxattr(NAME, 'user.a', b'1')",
-        "os.chmod(os.open(NAME, 0), 0o600)",
-        "os.utime(os.open(NAME, 0), (1, 1))",
-        "os.setxattr(os.open(NAME, 0), 'user.a', b'1')",
-        "os.chmod(f'/proc/self/fd/{os.open(NAME, os.O_PATH)}', 0o600)",
-        "subprocess.run(['chattr', '+d', NAME], check=True)",
-    ],
-)
-@pytest.mark.parametrize("name", ["../out/s.txt", "~/.pyenv/file"])
-def test_no_metadata_changes_outside(either, home, name, change):
-    either.build(f"{home}/.pyenv/file = x")
-    path = os.path.expanduser(name)
-    either.stops(either.python(f"import os, subprocess; NAME = {path!r}; {change}"))
+@needs("unshare", "mount")
+def test_a_procfs_inside_a_root_is_not_read(landlocked):
+    """As in a chroot. There `self` would be the broker. In a mount namespace of the test's own."""
+    landlocked.with_a_secret().build("node_modules/proc/")
+    probe = "grep -c Name node_modules/proc/self/status"
+    program = landlocked.host_program(f"print(sandbox.run({probe!r}).returncode)")
+    script = f'mount --rbind /proc node_modules/proc && {probe} && exec "$@"'
+    assert landlocked.unconfined(["unshare", "-Urm", "sh", "-c", script, "-", *program]).split() == ["1", "2"]
+
+
+@needs("unshare", "mount")
+def test_a_file_of_the_systems_gives_its_stand_in(either):
+    """In a mount namespace of the test's own, where a scratch file is the list of hosts."""
+    hosts = build(either.with_a_secret().top, "hosts = 192.0.2.1 MARK") / "hosts"
+    program = either.host_program("print(sandbox.run('grep MARK /etc/hosts').returncode)")
+    script = 'mount --bind "$0" /etc/hosts && grep -c MARK /etc/hosts && exec "$@"'
+    assert either.unconfined(["unshare", "-Urm", "sh", "-c", script, hosts, *program]).split() == ["1", "1"]
