@@ -77,7 +77,7 @@ class ContentChecks(NamedTuple):
             return None if new == _SYMLINK_PROBE else "git follows the links in its folder when it writes."
         if old and old == new:
             return None
-        if not self._points_well(kind, path, text := os.fsdecode(new)):
+        if b"\0" in new or not self._points_well(kind, path, text := os.fsdecode(new)):
             return "it would lead git to a folder whose settings and hooks are not guarded."
         return self.objection_to_work_tree(path, _target_of(path, text)) if kind is Kind.GIT_POINTER else None
 

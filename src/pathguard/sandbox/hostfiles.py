@@ -1,6 +1,7 @@
 """The project as pathguard itself handles it: no rule applies, and still no link is followed."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -100,9 +101,10 @@ def read_entry(path: str, most: int) -> tuple[os.stat_result, bytes | None]:
 
 def bound_socket_names() -> set[str]:
     """The file names that the host's Unix sockets are bound to."""
-    with open("/proc/net/unix", "rb") as lines:
-        rows = (line.rstrip(b"\n").split(None, 7) for line in lines)
-        return {os.path.basename(os.fsdecode(row[7])) for row in rows if len(row) == 8}
+    with open("/proc/net/unix", "rb") as table:
+        # The kernel does not escape a name, so a row ends only where the next begins.
+        rows = re.split(rb"\n[0-9a-f]+: (?:[0-9A-F]+ ){5} *[0-9]+ ?", table.read().removesuffix(b"\n"))
+    return {os.path.basename(os.fsdecode(path)) for path in rows[1:] if path}
 
 
 def copy_as(file: int, folder: int, name: str) -> None:

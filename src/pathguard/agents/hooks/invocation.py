@@ -17,7 +17,7 @@ def pathguard_argv() -> list[str]:
 
 def confined(script: str, flags: list[str], *, is_users_shell: bool) -> str:
     """A shell command that runs `script` in the sandbox. One that already does exactly that stays."""
-    if (inner := _inner_script(script)) and _wrap(inner, flags, is_users_shell) == script:
+    if (inner := _inner_script(script)) is not None and _wrap(inner, flags, is_users_shell) == script:
         return script
     return _wrap(script, flags, is_users_shell)
 

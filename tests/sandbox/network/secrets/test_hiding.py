@@ -1,6 +1,7 @@
 """A secret is seen nowhere inside, and goes to no other host. Passed as a plain variable, it is, and does."""
 
 import json
+import socket
 from base64 import b64encode
 
 import pytest
@@ -152,6 +153,17 @@ def test_it_never_leaves_the_machine_in_plain_text(either, site, upstream, flag)
     either.open(secrets={"TOKEN": server.host})
     assert "in plain text" in either.run(command).denials[0].message
     assert HIDDEN not in repr((upstream.requests, server.requests))
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "127.0.0.2"])
+def test_a_command_cannot_pose_as_a_secrets_host_on_this_machine(landlocked, monkeypatch, address):
+    monkeypatch.setenv("TOKEN", TOKEN)
+    with socket.create_server((address, 0)) as free:
+        listening = landlocked.python(f"import socket; socket.create_server({free.getsockname()})")
+        host = f"{address}:{free.getsockname()[1]}"
+    landlocked.ok(listening)
+    landlocked.open(secrets={"TOKEN": host})
+    assert "Address already in use" in landlocked.run(listening).stderr
 
 
 def test_commands_without_it_cannot_borrow_the_proxy(either, trusted):

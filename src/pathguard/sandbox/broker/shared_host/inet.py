@@ -79,7 +79,9 @@ class Inet:
 
     def _require_free(self, address: str, port: int) -> None:
         """The kernel would let SO_REUSEPORT take a share of the host's connections."""
-        if self.routes and ("127.0.0.1", port) in (*self.routes.direct, *self.routes.by_door):
+        # At any loopback address: the proxy would take the command for the host, and send it a secret.
+        routed = (*self.routes.direct, *self.routes.by_door) if self.routes else ()
+        if any(its_port == port and _is_loopback(its_address) for its_address, its_port in routed):
             raise Refusal(refusals.port_taken(port, is_host_port=True), errno.EADDRINUSE)
         if False in self._owners_at(address, port):
             raise Refusal(refusals.port_taken(port, is_host_port=False), errno.EADDRINUSE)

@@ -52,6 +52,7 @@ class HostCaller(Caller):
 def other_mounts() -> list[str]:
     """Where else a procfs is, as in a chroot."""
     with open("/proc/self/mounts", "rb") as lines:
-        escaped = [fields[1] for fields in map(bytes.split, lines) if fields[2] == b"proc"]
+        rows = (line.split(b" ") for line in lines)  # the kernel does not escape every kind of white space
+        escaped = [fields[1] for fields in rows if fields[2] == b"proc"]
     paths = (re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), each) for each in escaped)
     return [os.fsdecode(path) for path in paths if not (path + b"/").startswith(b"/proc/")]
