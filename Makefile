@@ -36,7 +36,7 @@ compat: $(VENV)/.tools
 	$(BIN)/python compat/compare.py $(ARGS)
 
 soak: $(VENV)/.tools
-	$(BIN)/pip install -q atheris==3.0.0 coverage==7.18.0
+	$(BIN)/pip install -q atheris==3.0.0
 	for script in races fuzz kills leaks git_suite mutate; do $(BIN)/python soak/$$script.py || exit; done
 
 lock: $(VENV)/.product

@@ -512,13 +512,15 @@ def test_logins_in_each_installation_of_a_toolchain(either, home):
         ".virtualenvs/a/pyvenv.cfg": "",
         ".virtualenvs/a/bin/postactivate": "export A=MARK",
         ".cache/pre-commit/repo1/.git/config": "[remote]\nurl = https://u:MARK@a.test/a",
+        ".pyenv/.git/config": "[remote]\nurl = https://u:MARK@a.test/a",
+        ".asdf/plugins/own/.git/config": "[remote]\nurl = https://u:MARK@a.test/a",
         "go/pkg/mod/cache/vcs/1a/config": "[remote]\nurl = https://u:MARK@a.test/a",
     }
     for name, text in planted.items():
         (home / name).parent.mkdir(parents=True, exist_ok=True)
         (home / name).write_text(text)
     done = either.run(["cat", *(home / name for name in planted)])
-    assert (done.returncode, "MARK" in done.stdout, done.stdout.count("https://a.test")) == (0, False, 5)
+    assert (done.returncode, "MARK" in done.stdout, done.stdout.count("https://a.test")) == (0, False, 7)
     assert "without the variables that it sets" in done.denials[0].message
 
 

@@ -226,8 +226,8 @@ def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
         yield "the whole network is open (waived)"
     elif plan.has_broker:
         yield "the host's programs can reach a command's ports"
-        yield "no datagrams are sent"
-    yield "names, modes and times outside the roots and the host's processes can be seen"
+        yield "UDP does not work"
+    yield "names and metadata outside the roots, and the host's processes, can be seen"
     yield "/tmp is closed: use $TMPDIR"
     if order.abi < landlock.IOCTL_DEV_ABI:
         yield "a device inside a root takes ioctls (before Linux 6.10)"

@@ -7,11 +7,11 @@ import re
 import stat
 import sys
 
-from pathguard.base.linux import AT_FDCWD, libc, syscall
+from pathguard.base.linux import AT_FDCWD, libc, pidfd_open, syscall
 from pathguard.guard.beneath import PATH_MAX, Owned, failure
 from pathguard.sandbox.broker.listener import Listener, Reply
 
-_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+_PIDFD_GETFD = 438
 _LARGEST_READ = 65536  # XATTR_SIZE_MAX
 _USUAL_PATH = 256
 _REMEMBERED_THREADS = 64
@@ -138,7 +138,7 @@ class Caller:
 
     def borrow(self, descriptor: int) -> int:
         """A copy of the descriptor itself, as a socket needs."""
-        with Owned(syscall(_PIDFD_OPEN, self.process, 0)) as process:
+        with Owned(pidfd_open(self.process)) as process:
             self.require_waiting()
             return syscall(_PIDFD_GETFD, process, descriptor, 0)
 

@@ -34,6 +34,7 @@ from pathguard.sandbox.keeping import Vault
 from pathguard.sandbox.protocol import Failed, Problem, Serve, SharedHost, Word
 from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.supervisor import processes
+from pathguard.sandbox.supervisor.prefault import prefault_if_idle
 from pathguard.sandbox.syscalls import ON_A_SHARED_HOST, TRAPPED
 
 _AS_ANY_OWNER = CAP_DAC_OVERRIDE | CAP_FOWNER
@@ -44,6 +45,7 @@ def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
     try:
         drop_capabilities(kept=_AS_ANY_OWNER)
         os.chdir("/")
+        prefault_if_idle(pathguard)
         order, _ = pathguard.expect(Serve)
         assembly = _Assembly(order, pathguard)
         listener, view, *streams = command.receive().descriptors
@@ -59,6 +61,7 @@ def run_broker(pathguard: Channel, command: Channel, supervisor: int) -> None:
     except Exception as error:
         tell(pathguard, Failed(Problem.OTHER, describe(error) or type(error).__name__))
     pathguard.close()
+    command.close()  # a command that still waits for its first answer then fails
     processes.outlive_children()
 
 

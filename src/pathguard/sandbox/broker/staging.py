@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from pathguard.base.display import describe, quoted
 from pathguard.base.links import trail
-from pathguard.base.linux import checked, libc
+from pathguard.base.linux import memfd_create
 from pathguard.base.paths import contains
 from pathguard.guard import atomic, beneath
 from pathguard.guard.beneath import Changed, Owned, failure
@@ -33,7 +33,6 @@ from pathguard.sandbox.broker.recorder import Recorder
 from pathguard.sandbox.checks import read_open, read_small
 
 MAX_OPEN = 256
-_MFD_CLOEXEC = 1
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.001, 0.05
 
 
@@ -94,7 +93,7 @@ class Staging:
             cause = "it is too large to check." if content is None else "it is a hard link."
             self._judge.refuse(Change.WRITE, ruling.kind, ruling.place, cause)
         self._judge.note_made(target, ruling)
-        with Owned(checked(libc.memfd_create(b"staged", _MFD_CLOEXEC))) as memory:
+        with Owned(memfd_create("staged")) as memory:
             atomic.write_all(memory, [content])
             file = os.open(f"/proc/self/fd/{memory}", os.O_RDONLY)
         os.fchmod(file, mode := stat.S_IMODE(status.st_mode))

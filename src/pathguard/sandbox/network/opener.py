@@ -1,10 +1,10 @@
 """Ending TLS for a secret's hosts. Most commands have no secret, so `ssl` is loaded on first use."""
 
-import os
 import threading
 from socket import socket
 from typing import TYPE_CHECKING
 
+from pathguard.base.linux import memfd_create
 from pathguard.policy.hosts import Endpoint
 from pathguard.sandbox.secrets.identity import certificate_for
 from pathguard.sandbox.secrets.wallet import Wallet
@@ -52,7 +52,7 @@ class Opener:
         certificate = certificate_for(
             self.wallet.identity, [host for host, _ in endpoint.spellings], is_kept=is_named
         )
-        with open(os.memfd_create("certificate"), "wb", buffering=0) as file:  # `ssl` takes only a path
+        with open(memfd_create("certificate"), "wb", buffering=0) as file:  # `ssl` takes only a path
             file.write(b"".join(certificate))
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context

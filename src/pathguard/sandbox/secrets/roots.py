@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pathguard.base.linux import memfd_create
 from pathguard.base.settings_files import read_or_empty
 
 TYPE_CHECKING = False
@@ -55,7 +56,7 @@ class Roots(NamedTuple):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as curl does
         context.set_alpn_protocols(["http/1.1"])
-        with open(os.memfd_create("roots"), "wb", buffering=0) as file:  # only a file is read without the GIL
+        with open(memfd_create("roots"), "wb", buffering=0) as file:  # only a file is read without the GIL
             if file.write(b"".join(self)):
                 context.load_verify_locations(f"/proc/self/fd/{file.fileno()}")
         return context

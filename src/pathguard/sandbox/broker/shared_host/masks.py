@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable
 
+from pathguard.base.linux import memfd_create
 from pathguard.base.paths import upward
 from pathguard.guard import atomic
 from pathguard.guard.beneath import SEARCH, failure
@@ -18,7 +19,7 @@ from pathguard.sandbox.view.standins import StandIn
 
 def file_with(content: bytes) -> int:
     """Each reader gets its own, since the owner of a memfd can change it."""
-    file = os.memfd_create("stand-in")
+    file = memfd_create("stand-in")
     try:
         atomic.write_all(file, [content])
         os.fchmod(file, 0o444)

@@ -7,7 +7,7 @@ import re
 import stat
 import struct
 
-from pathguard.base.linux import checked, libc
+from pathguard.base.linux import checked, libc, memfd_create
 from pathguard.guard.beneath import failure
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.listener import Opened, Reply, Returned
@@ -51,7 +51,7 @@ class PosixObjects:
     def open(self, path: str, flags: int, mode: int) -> Opened:
         if is_new := flags & os.O_CREAT and (flags & os.O_EXCL or path not in self._files):
             self._require_room_for(path)
-            self._files[path] = os.memfd_create("shm")
+            self._files[path] = memfd_create("shm")
         file = self._names.hold(os.open(f"/proc/self/fd/{self._existing(path)}", flags & ~BY_NAME))
         if is_new:
             os.fchmod(file, stat.S_IMODE(mode) & ~self._caller.umask)

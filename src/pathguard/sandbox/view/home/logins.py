@@ -19,6 +19,8 @@ _INSTALLATIONS = (
     "", "envs/*", "versions/*", "versions/node/*", "installs/*/*", "node-versions/*/installation",
     "tools/image/*/*",
 )  # fmt: skip
+# Version managers and their plugins are installed by cloning, perhaps from an address with a login.
+_CLONES = (".git/config", "plugins/*/.git/config")
 # Where people set an environment's variables, and what each holds when there are none.
 _ACTIVATION = {
     "bin/preactivate": b"",
@@ -42,6 +44,9 @@ class Logins:
         for pattern in (each for each in _INSTALLATIONS if not each or each.partition("/")[0] in names):
             for installation in matching(top, pattern, self._disk.names_in):
                 self.search(installation)
+        for pattern in (each for each in _CLONES if each.partition("/")[0] in names):
+            for config in matching(top, pattern, self._disk.names_in):
+                self._clean_clone(os.path.realpath(config))
 
     def search_table(self) -> None:
         for tool in table.TOOLS.values():
@@ -49,9 +54,12 @@ class Logins:
                 self.search(path)
             self.masked.update(self._existing(tool.hidden))
             for path in self._existing(tool.clones):
-                self._disk.depend_on_contents(path)
-                if (cleaned := clean_addresses(text := os.fsdecode(read_or_empty(path)))) != text:
-                    self._copies.files[path] = StandIn(path, os.fsencode(cleaned))
+                self._clean_clone(path)
+
+    def _clean_clone(self, config: str) -> None:
+        self._disk.depend_on_contents(config)
+        if (cleaned := clean_addresses(text := os.fsdecode(read_or_empty(config)))) != text:
+            self._copies.files[config] = StandIn(config, os.fsencode(cleaned))
 
     def _existing(self, templates: tuple[str, ...]) -> Iterator[str]:
         pairs = (pair for template in templates for pair in self._paths.pairs(template))
