@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 FRAMEWORKS := $(VENV)/frameworks
 COMPILE := $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate
 
-.PHONY: demo test test-container test-frameworks test-agents lint lock peers peer-tools bench compat soak
+.PHONY: demo test test-container test-frameworks test-agents lint lock peers peer-tools bench compat soak kernels
 
 demo: $(VENV)/.product
 	@$(BIN)/pathguard demo
@@ -38,6 +38,9 @@ compat: $(VENV)/.tools
 soak: $(VENV)/.tools
 	$(BIN)/pip install -q atheris==3.0.0 coverage==7.18.0
 	for script in races fuzz kills leaks git_suite mutate; do $(BIN)/python soak/$$script.py || exit; done
+
+kernels: $(VENV)/.product
+	$(BIN)/python kernels/boot.py $(ARGS)
 
 lock: $(VENV)/.product
 	$(BIN)/pip install -q uv
