@@ -6,7 +6,7 @@ set -e
 mount -t sysfs sys /sys
 mount -t securityfs security /sys/kernel/security
 mount -t devtmpfs dev /dev
-mkdir -p /dev/pts /dev/shm /home/tester
+mkdir -p /dev/pts /dev/shm
 mount -t devpts -o gid=5,mode=620,ptmxmode=666 pts /dev/pts
 mount -t tmpfs shm /dev/shm
 ln -s /proc/self/fd /dev/fd

@@ -15,7 +15,7 @@ PYTHON = "3.11"  # the release's own
 PROGRAMS = (
     *("?essential", "apparmor", "bubblewrap", "curl", "e2fsprogs", "git", "iproute2", "kmod", "mawk"),
     *("mount", "netbase", "openssh-client", "openssl", "procps", "python3", "ripgrep", "tmux"),
-    f"libpython{PYTHON}-testsuite",
+    *("linux-libc-dev", f"libpython{PYTHON}-testsuite"),
 )
 # What the packages' own scripts would have made.
 SETTINGS = {
@@ -24,8 +24,9 @@ SETTINGS = {
     "etc/hosts": "127.0.0.1 localhost guest\n::1 localhost\n",
     "etc/resolv.conf": "nameserver 127.0.0.1\n",
 }
+FOLDERS = ("home/tester", "usr/local/bin", "usr/local/etc", "usr/local/lib", "usr/local/share")
 ALTERNATIVES = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils"}
-# The guest has no network, and is too slow to find out what it lacks: what it needs is loaded at once.
+# The guest's disk has no modules, so all that it needs are loaded at boot.
 MODULES = ("virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "overlay")
 PROCESSORS = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -92,6 +93,8 @@ def disk(cache, architecture):
     def build(scratch, result):
         root = scratch / "root"
         debian.unpack(debian.download(scratch / "apt", architecture, PROGRAMS), root)
+        for name in FOLDERS:
+            (root / name).mkdir(parents=True)
         for name, text in SETTINGS.items():
             (root / name).write_text(text)
         for name, target in ALTERNATIVES.items():
@@ -108,7 +111,7 @@ def disk(cache, architecture):
         compile_python(root, f"usr/lib/python{PYTHON}")
         output_of("/sbin/mke2fs", "-q", "-t", "ext4", "-d", root, result / "disk", "8G")
 
-    recipe = PROGRAMS, SETTINGS, ALTERNATIVES, requirements.read_text()
+    recipe = PROGRAMS, SETTINGS, FOLDERS, ALTERNATIVES, requirements.read_text()
     return cached(cache, f"disk-{architecture}", recipe, build) / "disk"
 
 
