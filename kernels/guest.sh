@@ -21,7 +21,8 @@ sysctl -q -p /usr/lib/sysctl.d/99-protect-links.conf
 . /job  # prepares the machine, and sets the arguments for pytest
 echo "guest: kernel $(uname -r)"
 cd /project
+# pytest would compile every installed plugin anew, which is slow here.
 setpriv --reuid tester --regid tester --clear-groups \
     env -i HOME=/home/tester PATH=/usr/bin:/bin LANG=C.UTF-8 PYTHONPATH=kernels KERNELS_MACHINE="$machine" \
-    setsid --wait /venv/bin/python -m pytest -p outcomes -p no:cacheprovider -qq --timeout=1200 "$@" \
-    </dev/null 2>&1 | cat
+    setsid --wait /venv/bin/python -m pytest --disable-plugin-autoload -p guest_plugin -p timeout \
+    -p no:cacheprovider -qq --timeout=1200 "$@" </dev/null 2>&1 | cat

@@ -1,6 +1,21 @@
 """A pytest plugin for the guest: a line for each outcome, and each failure in full as soon as it happens."""
 
 import pytest
+from machines import BOTH
+
+
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true", help="of each test, one case for each backend")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--first-cases"):
+        first = {}
+        for item in items:
+            test, _, case = item.nodeid.partition("[")
+            first.setdefault((test, *(backend in case for backend in BOTH)), item)
+        items[:] = first.values()
 
 
 def pytest_report_teststatus(report):
