@@ -1,7 +1,12 @@
 """Boot Debian's packaged kernels under qemu, one at a time, and run the sandbox's tests on each.
 
 A guest has no network device and no share of this machine's files: it gets a copy of the project, and what
-it writes to its disk is thrown away. Arguments after `--` go to pytest in place of the machine's own tests.
+it writes to its disk is thrown away. Arguments after `--` go to pytest in place of the machine's own tests:
+
+    make kernels ARGS="stable -- --first-cases tests/sandbox/test_walls.py"
+
+It needs Debian, with the packages qemu-system-x86, qemu-system-arm, cpio, e2fsprogs and kmod. To get newer
+kernels, remove the cache.
 """
 
 import argparse
@@ -105,7 +110,7 @@ def print_table(rows):
 
 def main(arguments):
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument(
         "machines", nargs="*", metavar="MACHINE", help=f"of {', '.join(MACHINES)}; default: all"
     )

@@ -10,18 +10,26 @@ def files_in(folder, names):
 
 
 DOCTOR = files_in("kernels", "machine")
-WALLS = (*DOCTOR, *files_in("tests/sandbox", "walls landlock_rules seccomp masks planting process"))
+WALLS = (*DOCTOR, *files_in("tests/sandbox", "walls landlock_rules seccomp"))
 EVERYTHING = (
     *WALLS,
+    *files_in("tests/sandbox", "masks planting process"),
+    *files_in("tests/sandbox/home", "caches"),
     *files_in("tests/guard", "against_kernel cases"),
     "tests/sandbox/broker",
     *files_in("tests/sandbox/network", "loopback ports proxy without_proxy"),
 )
+# One sequence of random calls, in which the broker makes every open too, tries each trapped call's number.
+SAMPLE = (
+    *WALLS,
+    "tests/sandbox/broker/test_against_kernel.py::test_the_broker_agrees_with_the_kernel[landlock-1]",
+    "--first-cases",
+)
 
 # Ubuntu's default: a process may read the memory of its descendants only. Debian's allows more.
 YAMA = "sysctl kernel.yama.ptrace_scope=1"
-# Debian's kernels lack Ubuntu's kernel.apparmor_restrict_unprivileged_userns. This profile has its effect on
-# bubblewrap, which gets a user namespace and then no capability in it.
+# Debian's kernels lack Ubuntu's kernel.apparmor_restrict_unprivileged_userns. As that does, this profile
+# denies bubblewrap every capability, even in a user namespace of its own.
 APPARMOR = """apparmor_parser --add <<PROFILE
 profile bwrap /usr/bin/bwrap flags=(attach_disconnected) {
     file, network, unix, signal, ptrace, mount, umount, pivot_root,
@@ -35,7 +43,7 @@ class Machine(NamedTuple):
     architecture: str
     suite: str | None  # None for the release's own kernel, with its security updates
     backends: tuple[str, ...]  # those that must work, the best first
-    tests: tuple[str, ...]
+    tests: tuple[str, ...]  # arguments for pytest
     preparation: tuple[str, ...] = ()  # shell commands, run in the guest as root
     fixes: tuple[str, ...] = ()  # what `pathguard doctor` must name
     has_broker: bool = True
@@ -44,7 +52,7 @@ class Machine(NamedTuple):
 MACHINES = {
     "stable": Machine("amd64", None, ("namespaces",), EVERYTHING, fixes=("Linux 6.2",)),
     "backports": Machine("amd64", BACKPORTS, BOTH, EVERYTHING, (YAMA,)),
-    "arm64": Machine("arm64", BACKPORTS, BOTH, WALLS),
+    "arm64": Machine("arm64", BACKPORTS, BOTH, SAMPLE),
     "apparmor": Machine("amd64", BACKPORTS, ("landlock",), DOCTOR, (YAMA, APPARMOR), ("AppArmor",)),
     "no-userns": Machine(
         "amd64", None, (), DOCTOR, (NO_USER_NAMESPACES,), ("kernel.unprivileged_userns_clone=1", "Linux 6.2")

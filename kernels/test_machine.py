@@ -27,11 +27,8 @@ def test_the_doctor_finds_what_works_and_names_each_cure(project, capsys):
     assert tuple(name for name, report in reports.items() if report["works"]) == MACHINE.backends
     assert done.returncode == (0 if MACHINE.backends else 1)
     for report in map(reports.get, MACHINE.backends):
-        assert set(report["walls"].values()) <= {
-            "holds",
-            "works",
-            *(() if MACHINE.has_broker else ["known gap"]),
-        }
+        shortfalls = set(report["walls"].values()) - {"holds", "works"}
+        assert shortfalls == (set() if MACHINE.has_broker else {"known gap"})
         assert (report["broker"] == "in use") == MACHINE.has_broker
     fixes = " ".join(fix for report in reports.values() for fix in report["fixes"])
     assert [fix for fix in MACHINE.fixes if fix not in fixes] == []
@@ -52,4 +49,4 @@ def test_a_command_is_confined_or_not_run(project, asked, capsys):
     else:
         assert done.returncode == 125
         assert "pathguard doctor" in done.stderr
-        assert not MACHINE.backends or "No sandbox backend works" not in done.stderr
+        assert asked != "landlock" or "The Landlock backend needs" in done.stderr
