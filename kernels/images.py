@@ -27,7 +27,7 @@ SETTINGS = {
 FOLDERS = ("home/tester", "usr/local/bin", "usr/local/etc", "usr/local/lib", "usr/local/share")
 ALTERNATIVES = {"usr/bin/awk": "mawk", "usr/bin/which": "which.debianutils"}
 # The guest's disk has no modules, so all that it needs are loaded at boot.
-MODULES = ("virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "overlay")
+MODULES = ("virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "overlay", "tcp_diag")
 PROCESSORS = {"amd64": "x86_64", "arm64": "aarch64"}
 
 INIT = """#!/bin/busybox sh
