@@ -24,5 +24,6 @@ cd /project
 # pytest would compile every installed plugin anew, which is slow here.
 setpriv --reuid tester --regid tester --clear-groups \
     env -i HOME=/home/tester PATH=/usr/bin:/bin LANG=C.UTF-8 PYTHONPATH=kernels KERNELS_MACHINE="$machine" \
+    PATHGUARD_TEST_PATIENCE=300 \
     setsid --wait /venv/bin/python -m pytest --disable-plugin-autoload -p guest_plugin -p timeout \
     -p no:cacheprovider -qq --timeout=1200 "$@" </dev/null 2>&1 | cat

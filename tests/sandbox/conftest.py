@@ -22,6 +22,7 @@ from support.trees import build, snapshot
 
 PYTHON = "/usr/bin/python3"  # the tests' own may lie in the real home, which the sandbox does not show
 IN_A_CONTAINER = bool(os.environ.get("PATHGUARD_TEST_CONTAINER"))  # see support/container.py
+PATIENCE_SECONDS = int(os.environ.get("PATHGUARD_TEST_PATIENCE", "60"))  # more under emulation
 NAMESPACES = pytest.param("namespaces", marks=needs("bwrap", PYTHON))
 LANDLOCK = pytest.param(
     "landlock",
@@ -97,7 +98,7 @@ class Bench:
 
     def resume(self, process):
         (self.root / "go").touch()
-        return process.wait(60)
+        return process.wait(PATIENCE_SECONDS)
 
     def with_a_secret(self):
         """Under Landlock, only a command that starts beside a denied file can have later ones hidden."""
@@ -155,7 +156,7 @@ class Bench:
 
     @staticmethod
     def until(condition):
-        deadline = time.monotonic() + 60
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
             assert time.monotonic() < deadline, "it never happened"
             time.sleep(0.005)
