@@ -43,4 +43,7 @@ def test_every_trapped_call_both_works_and_fails_in_the_sequences(either):
     expected, found, numbers = play(either, "long", 6000)
     require_agreement(expected, found)
     outcomes = {(name, outcome.startswith("ok")) for log in found["logs"] for name, _, outcome in log}
-    assert outcomes == {(name, ok) for name in numbers for ok in (True, False) if not name.startswith("exec")}
+    possible = {(name, ok) for name in numbers for ok in (True, False) if not name.startswith("exec")}
+    if any((name, outcome) == ("fchmodat2", "ENOSYS") for name, _, outcome in expected["logs"][0]):
+        possible.remove(("fchmodat2", True))  # before Linux 6.6
+    assert outcomes == possible

@@ -18,6 +18,7 @@ from pathguard.base.linux import (
     checked,
     libc,
     signed_int,
+    syscall,
 )
 from pathguard.guard.beneath import failure
 from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Workbench
@@ -25,7 +26,7 @@ from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.metadata import Metadata, Subject
 from pathguard.sandbox.broker.moves import Moves
 from pathguard.sandbox.broker.openat2 import path_to_open, read_how
-from pathguard.sandbox.syscalls import CHANGING_OPEN
+from pathguard.sandbox.syscalls import CHANGING_OPEN, number_of
 
 # These give names to files that exist, or go by a path, so no other change may run beside them.
 RUN_ALONE = frozenset({"rename", "renameat", "renameat2", "link", "linkat", "symlink", "symlinkat", "bind"})
@@ -157,13 +158,17 @@ class Calls:
         )
 
     def fchmodat2(self, folder: int, path: int, mode: int, flags: int, *_: int) -> Reply:
+        try:
+            syscall(number_of("fchmodat2"), -1, b"", 0, 0)  # before Linux 6.6 it is absent, so here too
+        except FileNotFoundError:
+            pass
         return self._chmod(self._subject(folder, path, flags), mode)
 
     def fchmodat(self, folder: int, path: int, mode: int, *_: int) -> Reply:
-        return self.fchmodat2(folder, path, mode, 0)
+        return self._chmod(self._subject(folder, path), mode)
 
     def chmod(self, path: int, mode: int, *_: int) -> Reply:
-        return self.fchmodat2(AT_FDCWD, path, mode, 0)
+        return self.fchmodat(AT_FDCWD, path, mode)
 
     def fchmod(self, file: int, mode: int, *_: int) -> Reply:
         return self._chmod(Subject(signed_int(file)), mode)
