@@ -95,9 +95,15 @@ def test_no_usable_backend(bench_on, monkeypatch):
     bench = bench_on(None)
     monkeypatch.setenv("PATH", str(bench.top / "out"))
     monkeypatch.setattr(landlock, "abi", lambda: 0)
-    with pytest.raises(SandboxError, match=r"bubblewrap is not installed.*Landlock"):
+    with pytest.raises(SandboxError, match=r"Landlock backend needs Linux 6\.2.*bubblewrap is not installed"):
         bench.run(": > ran")
     assert os.listdir(bench.root) == []
+
+
+def test_an_old_landlock_that_was_asked_for_blames_no_other_backend(bench_on, monkeypatch):
+    monkeypatch.setattr(landlock, "abi", lambda: 2)
+    with pytest.raises(SandboxError, match=r"^The Landlock backend needs Linux 6\.2.*it was asked for"):
+        bench_on("landlock").run("true")
 
 
 def test_a_backend_that_was_asked_for_is_not_replaced(either, monkeypatch):

@@ -154,8 +154,8 @@ class LandlockBackend(NamedTuple):
     def _require_enforceable(self, abi: int, plan: Plan, gateway: Gateway) -> None:
         if abi < landlock.MINIMUM_ABI:
             raise SandboxError(
-                f"No sandbox backend works here: {self.why}, and Landlock needs Linux 6.2 or later with "
-                "Landlock turned on. Nothing was run. `pathguard doctor` tells more."
+                "The Landlock backend needs Linux 6.2 or later with Landlock turned on. It was chosen since "
+                f"{self.why}. Nothing was run. `pathguard doctor` tells more."
             )
         for own in map(os.path.realpath, (config_folder(), state_folder())):
             if root := next((top for top in plan.tops if contains(top, own)), None):
