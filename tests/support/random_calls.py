@@ -1,7 +1,8 @@
 """A program that makes seeded random system calls below its working directory, and prints what came of them.
 
-Usage: SEED COUNT NUMBERS [--no-path-by-openat2], where NUMBERS is JSON. Every thread has its own folder,
-working directory and umask. The program needs only the standard library, so that it runs in the sandbox.
+Usage: SEED COUNT NUMBERS [--no-path-by-openat2] [--empty-attribute-names], where NUMBERS is JSON. Every
+thread has its own folder, working directory and umask. The program needs only the standard library, so that
+it runs in the sandbox.
 """
 
 import ctypes
@@ -22,10 +23,22 @@ AT_FDCWD, NOFOLLOW, REMOVEDIR, FOLLOW, EMPTY_PATH, CLONE_FS = -100, 0x100, 0x200
 libc = ctypes.CDLL(None, use_errno=True)
 
 
+def checks_attribute_names_first():
+    """Of a bad file and a bad name, older kernels report the file. The broker reports the name."""
+    calls = (
+        (libc.setxattr, b"", b"", b"", 0, 0),
+        (libc.fsetxattr, 999, b"", b"", 0, 0),
+        (libc.removexattr, b"", b""),
+        (libc.fremovexattr, 999, b""),
+    )
+    return all(call(*arguments) and ctypes.get_errno() == errno.ERANGE for call, *arguments in calls)
+
+
 class Player:
     def __init__(self, seed, numbers):
         self.chance, self.numbers = random.Random(seed), numbers
         self.files, self.log = [], []
+        self.bad_name = b"" if "--empty-attribute-names" in sys.argv else b"bad.b"
 
     def pick(self, *choices):
         return self.chance.choice(choices)
@@ -66,7 +79,7 @@ class Player:
         return self.pick(*[struct.pack(form, 1000, self.chance.randrange(1000))] * 3, 0)
 
     def attribute(self):
-        return self.pick(b"user.a", b"user.b", b"bad.a", b""), b"value", 5, self.pick(0, 0, 1, 2)
+        return self.pick(b"user.a", b"user.b", b"bad.a", self.bad_name), b"value", 5, self.pick(0, 0, 1, 2)
 
     def arguments(self, name):
         path, folder, mode, pick = self.path, self.folder, self.mode, self.pick

@@ -20,6 +20,7 @@ def play(bench, seed, count=CALLS):
     program = bench.python(Path(random_calls.__file__).read_text(), seed, count, json.dumps(NUMBERS))
     # The broker can hand over no O_PATH descriptor, so where it makes these opens it says ENOSYS.
     program += ["--no-path-by-openat2"] * (bench.backend == "landlock")
+    program += ["--empty-attribute-names"] * random_calls.checks_attribute_names_first()
     (bench.top / "twin").mkdir()
     expected = json.loads(bench.unconfined(program, bench.top / "twin"))
     assert [len(log) for log in expected["logs"]] == [count] * random_calls.THREADS
