@@ -181,11 +181,14 @@ def test_none_of_the_users_bytes_moves_beside_commands_and_kills(either, seed):
     user, chance, is_over, refusals = User(either, seed), random.Random(seed), threading.Event(), []
 
     def commands():
+        longest = 0.8
         while not is_over.is_set():
             with either.start_cli("run", "--", "sh", "-c", BUSY, **streams) as host:
-                is_over.wait(chance.uniform(0.05, 0.8))
+                is_over.wait(chance.uniform(0.05, longest))
                 host.send_signal(chance.choice([signal.SIGKILL, signal.SIGTERM]))
                 refusals.append(host.stderr.read().count(b"Refused"))
+            if not refusals[-1]:
+                longest *= 1.3  # a slow machine would kill every command before it has started
 
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     (thread := threading.Thread(target=commands)).start()
