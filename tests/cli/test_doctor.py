@@ -152,6 +152,16 @@ def test_a_container_and_an_old_kernel_are_named(monkeypatch, tmp_path):
     assert "Linux 6.2" in fixes.fixes_for("landlock", [])[0]
 
 
+@needs_bubblewrap
+def test_apparmor_is_named_where_nothing_else_explains_it(monkeypatch, tmp_path):
+    monkeypatch.setattr(fixes, "_CONTAINER_MARKERS", [])
+    monkeypatch.setattr(fixes, "_kernel_setting", lambda name: None)
+    monkeypatch.setattr(fixes, "_APPARMOR", tmp_path / "apparmor")
+    assert fixes.fixes_for("namespaces", []) == []
+    (tmp_path / "apparmor").mkdir()
+    assert "AppArmor" in fixes.fixes_for("namespaces", [])[0]
+
+
 def test_hard_links_count_only_if_they_lead_outside(project, tmp_path):
     for index, name in enumerate([".venv/lib/a.py", ".venv/lib/b.py", "web/node_modules/c.js"]):
         (project / name).parent.mkdir(parents=True, exist_ok=True)

@@ -34,6 +34,7 @@ _SETTINGS = [
     ),
 ]
 _CONTAINER_MARKERS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
+_APPARMOR = "/sys/kernel/security/apparmor"
 
 
 def fixes_for(backend: str, writable_roots: list[str]) -> list[str]:
@@ -51,6 +52,11 @@ def fixes_for(backend: str, writable_roots: list[str]) -> list[str]:
                 "Containers usually forbid namespaces. Use the Landlock backend, or loosen the container: "
                 "`--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
                 "--security-opt systempaths=unconfined`."
+            )
+        if not fixes and os.path.exists(_APPARMOR):
+            fixes.append(
+                "AppArmor is on, and a profile may forbid bubblewrap's namespaces: look for DENIED in "
+                "`sudo journalctl -k -g bwrap`. The Landlock backend needs no namespaces."
             )
     elif landlock.abi() < landlock.MINIMUM_ABI:
         fixes.append("Use Linux 6.2 or later, with `landlock` in the kernel's `lsm=` boot option.")
