@@ -16,7 +16,7 @@ from pathguard.sandbox.broker.changes import Workbench
 from pathguard.sandbox.broker.staging import MAX_OPEN
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.checks import MAX_CHECKED_BYTES
-from pathguard.sandbox.protocol import MAX_REPORTS, Launch
+from pathguard.sandbox.protocol import MAX_REPORTS, Launch, Serve
 from support import needs
 from support.helpers import helper_named
 from support.trees import snapshot
@@ -261,11 +261,13 @@ def test_a_helper_that_dies_at_the_start_is_not_said_to_have_run_nothing(either,
     def send_and_kill(self, message, descriptors=()):
         send(self, message, descriptors)
         if isinstance(message, Launch):
+            to_supervisor.append(self)
+        elif isinstance(message, Serve):
             either.until((either.root / "ran").exists)
             os.kill(helper_named("sandbox-super", either), signal.SIGKILL)
-            self.receive()  # its word that the command runs is lost with it
+            to_supervisor[0].receive()  # its word that the command runs is lost with it
 
-    send = Channel.send
+    send, to_supervisor = Channel.send, []
     monkeypatch.setattr(Channel, "send", send_and_kill)
     with pytest.raises(SandboxError, match="may have run"):
         either.run(": > ran; sleep 100; true")
