@@ -119,9 +119,7 @@ def test_a_secret_that_is_mounted_between_commands_is_masked(bench_on):
         print(sandbox.run("cat d1/inner/.env").stdout)
         sandbox.close()
     """)
-    assert (
-        bench.unconfined(["unshare", "--map-current-user", "--keep-caps", "--mount", *program]) == "MARKb''\n"
-    )
+    assert bench.unconfined(["unshare", "-Urm", *program]) == "MARKb''\n"
 
 
 def test_a_forked_program_leaves_its_parent_the_events(large):
