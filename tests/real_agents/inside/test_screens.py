@@ -38,6 +38,15 @@ class Screen:
             assert time.monotonic() < deadline, self.text
             time.sleep(0.1)
 
+    def press_until(self, key, pattern):
+        """A program may throw away what is typed just after it has drawn a question."""
+        for _ in range(10):
+            if re.search(pattern, self.text):
+                return
+            self.tmux("send-keys", key)
+            time.sleep(1)
+        self.wait_for(pattern)
+
     def enter(self, text):
         self.tmux("send-keys", "-l", text)
         self.wait_for(re.escape(text))
@@ -68,7 +77,8 @@ def test_the_screen_is_the_agents_until_the_summary(stage, screen):
     screen.start(machine, stage.argv(agent.interactive()))
     if agent.name == "codex":
         screen.wait_for("Use existing model")
-        screen.tmux("send-keys", "Down", "Enter")
+        screen.press_until("Down", r"\S 2\. Use existing model")
+        screen.tmux("send-keys", "Enter")
     screen.wait_for(agent.ready)
     screen.enter(prompt)
     screen.wait_for(r"Done\.")
