@@ -20,9 +20,9 @@ class RootLocks:
     def __init__(self, descriptor: int, inodes: Iterable[int]) -> None:
         self.descriptor = descriptor
         offsets = sorted({inode % (1 << 62) for inode in inodes})  # one order for all, so no deadlock
-        self._shared = [_request(fcntl.F_RDLCK, offset, 1) for offset in offsets]
-        self._alone = [_request(fcntl.F_WRLCK, offset, 1) for offset in offsets]
-        self._unlock = _request(fcntl.F_UNLCK, 0, 0)
+        self._shared = [flock_request(fcntl.F_RDLCK, offset, 1) for offset in offsets]
+        self._alone = [flock_request(fcntl.F_WRLCK, offset, 1) for offset in offsets]
+        self._unlock = flock_request(fcntl.F_UNLCK, 0, 0)
 
     def acquire(self, *, alone: bool) -> None:
         for request in self._alone if alone else self._shared:
@@ -38,7 +38,8 @@ class RootLocks:
         os.write(self.descriptor, b".")
 
 
-def _request(kind: int, start: int, length: int) -> bytes:
+def flock_request(kind: int, start: int, length: int) -> bytes:
+    """The kernel's `struct flock`."""
     return pack("hhqqi4x", kind, os.SEEK_SET, start, length, 0)
 
 

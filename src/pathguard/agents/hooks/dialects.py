@@ -33,6 +33,7 @@ EDITS = (Use.WRITE, Use.DELETE, Use.PATCH)  # these name each file that they cha
 
 SKILL_EVENT = "PreSkillShellCommand"
 _MOST_DECODINGS = 4
+_GEMINIS_GREP = {"dir_path?": Use.FOLDER, "include_pattern?": Use.FILTER}
 _ARTIFACT_DATA = {"file_path?": Use.READ, "writes.file_path?": Use.READ, "out_dir?": Use.FILLED}
 
 
@@ -186,8 +187,8 @@ class Gemini(Dialect):
         "replace": {"file_path": Use.WRITE},
         "list_directory": {"dir_path": Use.FOLDER},
         "glob": {"dir_path?": Use.FOLDER, "pattern": Use.LISTED},
-        "grep_search": {"dir_path?": Use.FOLDER, "include_pattern?": Use.FILTER},
-        "search_file_content": {"dir_path?": Use.FOLDER, "include_pattern?": Use.FILTER},  # its earlier name
+        "grep_search": _GEMINIS_GREP,
+        "search_file_content": _GEMINIS_GREP,  # its earlier name
         "read_many_files": {"include": Use.OPENED},
         "run_shell_command": {"dir_path?": Use.FOLDER, "command": Use.SHELL},
     }

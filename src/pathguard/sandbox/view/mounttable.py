@@ -1,7 +1,8 @@
-"""Whether inotify hears of every change in some folders."""
+"""The kernel's list of mounts, and whether inotify hears of every change in some folders."""
 
 import os
 import re
+from collections.abc import Iterator
 from select import POLLPRI, poll
 
 from pathguard.base.paths import contains, innermost
@@ -10,18 +11,23 @@ from pathguard.base.paths import contains, innermost
 _LOCAL = frozenset({b"btrfs", b"ext2", b"ext3", b"ext4", b"f2fs", b"tmpfs", b"xfs"})
 
 
+def mounts_in(table: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each mount point of /proc/self/mounts, with its file system's type."""
+    for line in table.split(b"\n")[:-1]:
+        _, escaped, kind, *_ = line.split(b" ")  # the kernel does not escape every kind of white space
+        yield os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), escaped)), kind
+
+
 class MountTable:
     """This process's mounts, as they were when it was made."""
 
     def __init__(self) -> None:
-        self._file = open("/proc/self/mountinfo", "rb", buffering=0)  # noqa: SIM115  # see `close`
+        self._file = open("/proc/self/mounts", "rb", buffering=0)  # noqa: SIM115  # see `close`
         self._changes = poll()
         self._changes.register(self._file, POLLPRI)
         self._types: dict[str, set[bytes]] = {}
-        for line in self._file.readall().split(b"\n")[:-1]:
-            point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), line.split(b" ")[4])
-            kind = line.partition(b" - ")[2].split(b" ")[0]
-            self._types.setdefault(os.fsdecode(point), set()).add(kind)
+        for point, kind in mounts_in(self._file.readall()):
+            self._types.setdefault(point, set()).add(kind)
 
     def has_changed(self) -> bool:
         """Since the last time that this was asked."""

@@ -7,7 +7,8 @@ a file for each block, which the kernel gives back however the process ends.
 
 import fcntl
 import os
-import struct
+
+from pathguard.guard.namelock import flock_request
 
 BLOCK = 1024  # watches. Each command's first block is free, so a small project never opens the file
 _LIMIT = "/proc/sys/fs/inotify/max_user_watches"
@@ -33,7 +34,7 @@ class WatchQuota:
                 self._blocks = user_limit() // 2 // BLOCK
                 self._locks = os.open(self._lock_file, os.O_RDWR | os.O_CREAT, 0o600)
             while self._next_block < self._blocks:
-                request = struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, self._next_block, 1, 0)
+                request = flock_request(fcntl.F_WRLCK, self._next_block, 1)
                 self._next_block += 1
                 try:
                     fcntl.fcntl(self._locks, _F_OFD_SETLK, request)

@@ -8,10 +8,12 @@ import errno
 import os
 import re
 
+from pathguard.base.paths import contains
 from pathguard.guard.beneath import SEARCH, Owned, failure, open_name
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.listener import Listener
 from pathguard.sandbox.broker.shared_host.family import Family
+from pathguard.sandbox.view.mounttable import mounts_in
 
 _OF_A_PROCESS = r"(?s)/proc/(self|thread-self|[0-9]+)(?:/(.*))?"
 # What any user may read of any process. `ps` needs these, and so do the checks for being in a container.
@@ -51,8 +53,6 @@ class HostCaller(Caller):
 
 def other_mounts() -> list[str]:
     """Where else a procfs is, as in a chroot."""
-    with open("/proc/self/mounts", "rb") as lines:
-        rows = (line.split(b" ") for line in lines)  # the kernel does not escape every kind of white space
-        escaped = [fields[1] for fields in rows if fields[2] == b"proc"]
-    paths = (re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), each) for each in escaped)
-    return [os.fsdecode(path) for path in paths if not (path + b"/").startswith(b"/proc/")]
+    with open("/proc/self/mounts", "rb") as table:
+        mounts = mounts_in(table.read())
+    return [path for path, kind in mounts if kind == b"proc" and not contains("/proc", path)]
