@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 _ARRIVING = inotify.IN_CREATE | inotify.IN_MOVED_TO
 _NAMING = _ARRIVING | inotify.IN_DELETE | inotify.IN_MOVED_FROM
-_WANTED = _NAMING | inotify.IN_ATTRIB | inotify.IN_ONLYDIR | inotify.IN_DONT_FOLLOW
+_FOR_ARRIVALS = _ARRIVING | inotify.IN_ONLYDIR | inotify.IN_DONT_FOLLOW
+_FOR_VOUCHING = _FOR_ARRIVALS | _NAMING | inotify.IN_ATTRIB
 _MOST_DOUBTS = 50_000
 _MOST_BATCHES = 32  # several times the kernel's queue. A program that outruns the reading holds up no start
 
@@ -42,6 +43,7 @@ class Watches(Inotify):
         self.has_overflowed = False  # for the watcher to reset
         self._quota = quota.WatchQuota(lock_file)
         self._is_lasting = lasting
+        self._mask = _FOR_VOUCHING if lasting else _FOR_ARRIVALS
         self._owner = os.getpid()
         self._folders: dict[int, str] = {}
         self._mounts: MountTable | None = None
@@ -67,7 +69,7 @@ class Watches(Inotify):
     def watch(self, folder: str) -> None:
         if len(self._folders) >= self._quota.granted and not (self.is_complete and self._quota.grow()):
             self.is_complete = False
-        elif (number := self._add_watch(folder, _WANTED)) < 0:
+        elif (number := self._add_watch(folder, self._mask)) < 0:
             self._changed.add(folder)
         elif (earlier := self._folders.setdefault(number, folder)) != folder:  # moved, or mounted twice
             self._replaced.add(earlier)
@@ -110,7 +112,7 @@ class Watches(Inotify):
             vouched = None
         if vouched and vouched[0] == tops and vouched[1] is known and not self._has_lost_track:
             # Nothing above a top is watched, but the kernel knows whether it is the same inode.
-            moved = (top for top in tops if self._folders.get(self._add_watch(top, _WANTED)) != top)
+            moved = (top for top in tops if self._folders.get(self._add_watch(top, self._mask)) != top)
             doubts = self._changed.union(known.unreadable(), known.within([*self._replaced, *moved]))
         self._changed, self._replaced, self._has_lost_track, self.has_overflowed = set(), set(), False, False
         return doubts
