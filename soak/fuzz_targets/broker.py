@@ -122,7 +122,8 @@ def mount_table(_):
 )
 def proc_entries(_):
     """Of a process that is not the command's, nothing guarded is looked at."""
-    caller = procfs.HostCaller(None, -1, SimpleNamespace(has=lambda _: False))
+    caller = procfs.HostCaller(None, -1, os.getpid())
+    caller.family = SimpleNamespace(has=lambda _: False)
     guarded = {"environ", "mem", "maps", "fd", "fdinfo", "root", "cwd", "exe", "ns", "map_files", "auxv"}
 
     def check(data):
