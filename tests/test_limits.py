@@ -60,7 +60,7 @@ ROWS = {
     "The journal": ["journal.ledger:MAX_BYTES", "journal.ledger:MAX_SECONDS", "journal.pruning:VAULT_FACTOR"],
     "An entry's text": ["journal.store:_LONGEST_TEXT"],
     "The depth": ["journal.store:_DEEPEST_INDEXED"],
-    "A set-aside file": ["sandbox.shelf:_LARGEST_SHOWN"],
+    "A set-aside file": ["sandbox.aside_store:_LARGEST_SHOWN"],
     "Waiting for another process": ["journal.database:BUSY_SECONDS"],
     "An unused project": ["sandbox.state.inventory:UNUSED_SECONDS"],
     "A deleted project": [

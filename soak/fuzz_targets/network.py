@@ -16,10 +16,10 @@ from pathguard.policy import hosts
 from pathguard.sandbox.network import dns, ssh_agent, tls
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import Dialer, Line
-from pathguard.sandbox.network.door import Door
 from pathguard.sandbox.network.failure import Failure
 from pathguard.sandbox.network.opener import Opener
 from pathguard.sandbox.network.proxy import ProxySession
+from pathguard.sandbox.network.redirect import RedirectListener
 from pathguard.sandbox.network.resolver import Resolver
 from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.tunnel import through_upstream
@@ -161,19 +161,19 @@ def upstream_proxies(_):
 
 
 @target([b"127.0.0.1".ljust(46, b"\0") + b"\1\1", bytes(46) + b"\x35\0"], [])
-def door_greetings(_):
+def redirect_greetings(_):
     """Without the password nothing is let in, and with it only what was offered."""
-    door = Door(Wallet())
-    routes = door.offer({("127.0.0.1", 0x0101): (offered := Route(Way.DIRECT, "a.test"))})
+    listener = RedirectListener(Wallet())
+    routes = listener.offer({("127.0.0.1", 0x0101): (offered := Route(Way.DIRECT, "a.test"))})
 
     def arrival(data):
         stream = io.BytesIO(data)
         with suppress(EOFError):
-            return door.arrival(SimpleNamespace(recv=lambda count, _: stream.read(min(count, 7))))
+            return listener.arrival(SimpleNamespace(recv=lambda count, _: stream.read(min(count, 7))))
 
     def check(data):
         assert arrival(bytes(1) + data) is None or data.startswith(routes.password[1:])
-        allowed = None, (offered, 0x0101), (Route(Way.RESOLVER), 53), (Route(Way.PROXY), door.port)
+        allowed = None, (offered, 0x0101), (Route(Way.RESOLVER), 53), (Route(Way.PROXY), listener.port)
         assert arrival(routes.password + data) in allowed
 
     return check

@@ -33,7 +33,7 @@ DIFFERENCES = {
         "test_a_port_that_the_user_holds_stops_no_command",
     ),
     "Datagrams": ("test_rubbish_does_not_stop_the_resolver",),
-    # Each command's broker knows only its own door, which is the stricter.
+    # Each command's broker knows only its own gateway, which is the stricter.
     "The proxy": ("test_commands_without_it_cannot_borrow_the_proxy",),
     "Limits": ("test_files_in_memory",),
     "Protected files": (

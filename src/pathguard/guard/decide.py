@@ -33,8 +33,8 @@ def decide(rules: Rules, landing: Landing, access: Access, is_folder: bool) -> P
 
 
 def check_place(place: Place, access: Access, given: str) -> None:
-    if access != "read" and place.frozen and not place.denied:
-        root = place.frozen
+    if access != "read" and place.read_only_root and not place.denied:
+        root = place.read_only_root
         if root.source == GRANTS:
             advice = f"run {allow_command(Grantable.WRITE, root.path)}"
         else:

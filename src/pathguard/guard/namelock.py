@@ -50,7 +50,7 @@ class NameLock:
         self._path = f"{state}/{LOCK_FILE}"
         self._inodes = list(inodes)
         self._queue = allocate_lock()  # held by a waiting move, so that changes cannot starve it
-        self._room = allocate_lock()
+        self._exclusive = allocate_lock()
         self._counting = allocate_lock()
         self._sharers = 0
 
@@ -58,7 +58,7 @@ class NameLock:
     def shared(self) -> Iterator[None]:
         with self._queue, self._counting:
             if not self._sharers:
-                self._room.acquire()
+                self._exclusive.acquire()
             self._sharers += 1
         try:
             with self._beside_brokers(alone=False):
@@ -67,11 +67,11 @@ class NameLock:
             with self._counting:
                 self._sharers -= 1
                 if not self._sharers:
-                    self._room.release()
+                    self._exclusive.release()
 
     @contextmanager
     def alone(self) -> Iterator[None]:
-        with self._queue, self._room, self._beside_brokers(alone=True):
+        with self._queue, self._exclusive, self._beside_brokers(alone=True):
             yield
 
     @contextmanager

@@ -7,7 +7,7 @@ from typing import Self
 
 from pathguard.guard.api import Guard, gate_of
 from pathguard.guard.gate import Gate
-from pathguard.journal import diffs, shelved
+from pathguard.journal import diffs, set_aside
 from pathguard.journal.errors import JournalError
 from pathguard.journal.ledger import MAX_BYTES, MAX_SECONDS, Ledger
 from pathguard.journal.model import Entry, Step
@@ -43,7 +43,7 @@ class Journal:
 
     def _catch_up(self) -> None:
         self._ledger.catch_up()
-        shelved.take_in(self._store, self._ledger.shelf)
+        set_aside.take_in(self._store, self._ledger.aside_store)
 
     def log(
         self,
@@ -77,7 +77,7 @@ class Journal:
         if entry.kind == "set aside":
             if entry.undone:
                 raise JournalError(f"What entry {entry.id} set aside has been put back.")
-            files = self._ledger.shelf.contents(self._store.column(entry.id, "subject"))
+            files = self._ledger.aside_store.contents(self._store.column(entry.id, "subject"))
             steps = (Step(path, after=of_bytes(mode, data)) for path, mode, data in files)
             return diffs.render(self._store, steps, as_stat=stat)
         if entry.kind in ("refusal", "restore"):
@@ -119,14 +119,14 @@ class Journal:
         moment = None if since is None else seconds_since_epoch(since)
         self._ledger.await_commands()
         with self._ledger.turn():
-            shelved.take_in(self._store, self._ledger.shelf)
+            set_aside.take_in(self._store, self._ledger.aside_store)
             if moment is not None:
                 entries = choosing.since(self._store, self._store.last_before(moment), choosing.OF_TOOLS)
             else:
                 entries = [choosing.latest_of_tools(self._store) if id is None else self._undoable(id)]
             if entries[0].kind in ("set aside", "restore"):
                 return self._store.entry(
-                    shelved.undo(self._store, self._ledger.shelf, entries[0], force=force)
+                    set_aside.undo(self._store, self._ledger.aside_store, entries[0], force=force)
                 )
             return Course(self._gate, self._store, "undo", entries, force=force).run(progress)
 

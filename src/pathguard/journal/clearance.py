@@ -38,7 +38,7 @@ class Judge:
             raise JournalError(f"A folder above {quoted(path)} has become a link.")
         if access == "delete" and self._rules.root_within(path):
             self._gate.run(Gate.admit, path, access, "never")
-        if is_guarded and not (place.frozen or commands.denial_of(place)):
+        if is_guarded and not (place.read_only_root or commands.denial_of(place)):
             return
         name = path.removeprefix(f"{self._gate.project}/")
         decide.check_place(place, access, name)

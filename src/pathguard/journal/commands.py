@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from pathguard.base.display import describe
 from pathguard.base.notices import warn
 from pathguard.guard.refusal import Verdict
-from pathguard.journal import shelved
+from pathguard.journal import set_aside
 from pathguard.journal.errors import JournalError
 from pathguard.sandbox.intents import uptime
 from pathguard.sandbox.protocol import Journaling
@@ -87,7 +87,7 @@ class CommandRecord:
             while self._refusals:
                 if (denial := self._refusals.popleft()).kind != "set aside":  # those can be undone
                     self._ledger.refusal(self._source, denial, self._secrets)
-            shelved.take_in(self._store, self._ledger.shelf)
+            set_aside.take_in(self._store, self._ledger.aside_store)
 
     def end(self, ending: "Ending | None") -> None:
         self._has_ended.set()

@@ -17,7 +17,7 @@ from pathguard.journal.commands import CommandRecord, without
 from pathguard.journal.errors import JournalError
 from pathguard.journal.store import Store
 from pathguard.sandbox import intents
-from pathguard.sandbox.shelf import Shelf
+from pathguard.sandbox.aside_store import AsideStore
 from pathguard.sandbox.state.lease import Lease
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Ledger:
             cure = "Set XDG_STATE_HOME to a folder that you can write."
             raise JournalError(f"The journal has nowhere to live ({describe(error)}). {cure}") from None
         self.gate = gate
-        self.shelf = Shelf(self._folder, gate.project)
+        self.aside_store = AsideStore(self._folder, gate.project)
         self.store = Store(self._folder, gate.project, max_bytes, max_seconds)
         try:
             for folder in (self.store.vault.folder, f"{self._folder}/{intents.FOLDER}"):

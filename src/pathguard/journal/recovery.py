@@ -132,7 +132,7 @@ def _sweep(gate: Gate, store: Store, entry: int, writer: int, *, spare_files: bo
             except (OSError, Changed):
                 continue
             for name in (name for name in names if atomic.is_temporary_of(name, writer)):
-                if place.denied or place.frozen:
+                if place.denied or place.read_only_root:
                     return False
                 if spare_files or stat.S_ISDIR(disk.mode(f"{folder}/{name}")):
                     trees.remove(name, complain, disk.enter(folder, os.R_OK | os.W_OK | os.X_OK))

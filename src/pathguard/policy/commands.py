@@ -99,7 +99,7 @@ def kind_of(place: Place, is_folder: bool, *, is_new_secret: bool = False) -> Ki
     denied = denial_of(place)
     if denied and (not is_new_secret or denied.pattern.origin is Origin.OWN_FILES):
         return Kind.DENIED
-    if place.frozen:
+    if place.read_only_root:
         return Kind.READ_ONLY
     if protection_of(place):
         return Kind.PROTECTED

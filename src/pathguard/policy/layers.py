@@ -223,12 +223,12 @@ def _with_roots(layers: Layers, project_as_given: str) -> Layers:
                 elif not os.path.isdir(path):
                     raise PolicyError(f"{printable(source)}: files.{key}: {_why_no_root(given, path)}")
                 spellings.append(os.path.join(layers.project, os.path.expanduser(given)))
-                # A user-wide read root must not freeze that folder when it is the project itself.
+                # A user-wide read root must not make that folder read-only when it is the project itself.
                 if path != layers.project:
                     roots[path] = Root(path, key == "write", source)
-    frozen_by = next((layer.source for layer in layers.every if layer.policy.read_only), None)
+    read_only_by = next((layer.source for layer in layers.every if layer.policy.read_only), None)
     found = [
-        Root(root.path, False, f"read_only in {frozen_by}") if frozen_by and root.writable else root
+        Root(root.path, False, f"read_only in {read_only_by}") if read_only_by and root.writable else root
         for root in roots.values()
     ]
     return layers._replace(

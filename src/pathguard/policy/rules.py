@@ -58,7 +58,17 @@ _Standing = tuple[Scope, str, bool]
 class Place:
     """A canonical name, and every rule that reaches it. Where scopes overlap, any match counts."""
 
-    __slots__ = ("_standings", "denied", "frozen", "git_folder", "name", "path", "protected", "root", "rules")
+    __slots__ = (
+        "_standings",
+        "denied",
+        "git_folder",
+        "name",
+        "path",
+        "protected",
+        "read_only_root",
+        "root",
+        "rules",
+    )
 
     def __init__(self, rules: "Rules", path: str, name: str, parent: "Place | None") -> None:
         self.rules = rules
@@ -66,7 +76,7 @@ class Place:
         self._standings: list[_Standing] = []
         self.path = path
         self.root: Root | None = parent.root if parent else None
-        self.frozen: Root | None = parent.frozen if parent else None  # the read-only root that holds it
+        self.read_only_root: Root | None = parent.read_only_root if parent else None  # the one that holds it
         self.denied: Match | None = parent.denied if parent else None
         self.protected: Match | None = parent.protected if parent else None
         self.git_folder: str | None = parent.git_folder if parent else None  # or `.git` as a file
@@ -92,7 +102,7 @@ class Place:
                 place._standings.append((scope, f"{folder}{folded}/", builtin))
         place._enter()
         if not is_folder and (file := self.rules.files.get(place.path)):
-            place.root, place.frozen = file, None if file.writable else file
+            place.root, place.read_only_root = file, None if file.writable else file
         return place
 
     def _enter(self) -> None:
@@ -101,9 +111,9 @@ class Place:
         if root := rules.roots.get(self.path):
             self.git_folder = self.git_folder if self.root else None  # a checkout in a bare repository
             self.root = root
-            self.frozen = None if root.writable else root
-        elif rules.frozen and self.root:
-            self.frozen = rules.frozen.get(fold(self.path), self.frozen)
+            self.read_only_root = None if root.writable else root
+        elif rules.read_only_roots and self.root:
+            self.read_only_root = rules.read_only_roots.get(fold(self.path), self.read_only_root)
         if (self.git_folder or root or not self.root) and self.path in rules.pointed.git_folders:
             self.git_folder = self.path
         if self.path in rules.scopes:
@@ -165,7 +175,7 @@ class Rules:
         self.roots = {root.path: root for root in layers.roots}
         self.files = {file.path: file for file in layers.files}
         granted = [*layers.roots, *layers.files]
-        self.frozen = {fold(root.path): root for root in granted if not root.writable}
+        self.read_only_roots = {fold(root.path): root for root in granted if not root.writable}
         self._above_roots = {fold(path): root for root in granted[::-1] for path in upward(root.path)}
         self.scopes: dict[str, list[Scope]] = {}
         deny = PatternList(_patterns(layers.stack, "deny"))

@@ -205,9 +205,9 @@ class ContentChecks(NamedTuple):
             elif place.git_folder:
                 if is_as_given and self._kind(f"{end}/HEAD") is not Kind.GIT_HEAD:
                     return "which is in git's data."
-            elif place.denied or not (place.frozen or self._is_guardable(end)):
+            elif place.denied or not (place.read_only_root or self._is_guardable(end)):
                 return "where pathguard cannot guard its hooks."
-            elif not place.frozen and not self._is_sound_remote(end):
+            elif not place.read_only_root and not self._is_sound_remote(end):
                 return (
                     "which may hold hooks or settings that a command wrote. The user's push would run those."
                 )

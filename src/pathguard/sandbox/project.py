@@ -44,7 +44,7 @@ class Project:
         self.gate = gate
         self.lease = _prepare_state(gate)
         self.state = self.lease.folder
-        self.room = digest(_reach(gate.layers))
+        self.reach = digest(_reach(gate.layers))  # names the commands that share a loopback
         self.planner = Planner(gate, self.state, is_for_one_command=forked is not None)
         self.launcher = Launcher(self.planner.untrusted, forked)
         self.backend = self._choose(backend)
@@ -60,7 +60,7 @@ class Project:
         if name == "landlock":
             return self._landlock(ASKED_FOR)
         if bubblewrap := find_program("bwrap", self.planner.untrusted):
-            return NamespacesBackend(bubblewrap, self.state, f"{self.state}/rooms/{self.room}")
+            return NamespacesBackend(bubblewrap, self.state, f"{self.state}/rooms/{self.reach}")
         if name:
             raise SandboxError("The namespaces backend needs bubblewrap, installed outside the project.")
         return self._landlock("bubblewrap is not installed")
@@ -68,7 +68,7 @@ class Project:
     def _landlock(self, why: str) -> Backend:
         from pathguard.sandbox.backends.landlock import LandlockBackend
 
-        return LandlockBackend(self.gate.layers.project, self.state, self.room, self.waived, why)
+        return LandlockBackend(self.gate.layers.project, self.state, self.reach, self.waived, why)
 
     @property
     def preparation(self) -> Prepare:

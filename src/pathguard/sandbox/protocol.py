@@ -76,12 +76,12 @@ class Caches(NamedTuple):
 
     home: str
     layers: str  # the folder that holds what commands have changed
-    lenders: str  # the folder by which running commands are found
+    register: str  # the folder by which running commands are found
     private: dict[str, str]  # what commands used before the host had that cache
     instead: dict[str, list[str]]  # what to show read-only, if there can be no overlay
 
 
-class Lent(NamedTuple):
+class SharedOverlays(NamedTuple):
     """From one supervisor to another, with a mount for each cache."""
 
     sources: list[str]
@@ -205,9 +205,9 @@ class Failed(NamedTuple):
 class Routes(NamedTuple):
     """Where a command without a network of its own may connect, besides its project's listeners."""
 
-    door: int  # the gateway's port on the host's loopback
+    redirect_port: int  # the gateway's, on the host's loopback
     password: bytes
-    by_door: set[tuple[str, int]]
+    redirected: set[tuple[str, int]]
     direct: set[tuple[str, int]]
 
 
@@ -224,7 +224,7 @@ class SharedHost(NamedTuple):
     caches: LinkedCaches
 
 
-class Outskirts(NamedTuple):
+class OutsideRoots(NamedTuple):
     """What the kernel lets a command change outside the roots."""
 
     writable: list[str]
@@ -251,7 +251,7 @@ class Serve(NamedTuple):
     own: OwnFiles  # as the guard found them, whatever the variables say by now
     roots: list[str]  # the policy's, and their git folders outside
     state: str  # the project's
-    outskirts: Outskirts
+    outside_roots: OutsideRoots
     variables: dict[str, str]  # those that lead to git, its settings and pathguard's own files
     journaling: Journaling | None
     committed: dict[str, tuple[int, int]]  # env files that count as the command's own, while they stay so
@@ -273,5 +273,5 @@ class Secrets(NamedTuple):
 
 Message = (
     Word | Prepare | Launch | Signal | CoverAgain | SocketWanted | Ended | Failed | Serve | Nested | Secrets
-    | Verdict | Started | Read | Unanswered | Lent | Routes
+    | Verdict | Started | Read | Unanswered | SharedOverlays | Routes
 )  # fmt: skip

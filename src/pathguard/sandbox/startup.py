@@ -31,7 +31,7 @@ from pathguard.sandbox.protocol import (
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.supervisor.launcher import Helpers
 from pathguard.sandbox.view.environment import environment
-from pathguard.sandbox.view.home.model import Lodging
+from pathguard.sandbox.view.home.model import AgentHome
 from pathguard.sandbox.view.plan import Plan
 from pathguard.sandbox.view.planner import Planned
 from pathguard.sandbox.view.watcher import Watcher
@@ -50,7 +50,7 @@ _TOO_FEW_WATCHES = (
 class Guest(NamedTuple):
     """An agent that runs inside, with its logins."""
 
-    lodging: Lodging
+    agent_home: AgentHome
     wallet: Wallet
 
 
@@ -124,8 +124,8 @@ def _attempt(
     # First, so that the helpers make the namespaces while this process plans.
     helpers = project.launcher.start(backend.preparation(has_broker=why_no_broker is None))
     held.callback(helpers.close)
-    lodging, wallet = request.guest or (None, Wallet())
-    runs = f"{project.state}/runs/{project.room}"
+    agent_home, wallet = request.guest or (None, Wallet())
+    runs = f"{project.state}/runs/{project.reach}"
     gateway = Gateway(
         layers, request.publish, report, project.planner.untrusted, runs, wallet, request.most_reported_hosts
     )
@@ -138,7 +138,7 @@ def _attempt(
         layers,
         watches,
         wallet,
-        lodging,
+        agent_home,
         why_no_broker=why_no_broker,
         has_proxy=backend.has_proxy(has_broker=why_no_broker is None),
     )
@@ -175,7 +175,7 @@ def _attempt(
         name: wallet.conceal(value) for name, value in variables.items() if name.upper() not in overridden
     }
     variables |= walls.trusting
-    for name, path in lodging.places.items() if lodging else ():
+    for name, path in agent_home.places.items() if agent_home else ():
         variables[name] = moved_by(walls.moved, os.path.realpath(path)) or path
     argv = list(map(wallet.conceal, request.argv))
     limits = Limits(layers.limit("memory"), layers.limit("processes"), layers.limit("file_size"))
@@ -196,7 +196,7 @@ def _attempt(
     if listeners:
         gateway.open(answer, listeners)
     elif helpers.broker:
-        gateway.open_door(partial(tell, helpers.broker))
+        gateway.start_redirects(partial(tell, helpers.broker))
     unenforced += answer.unenforced
     return Running(
         helpers,

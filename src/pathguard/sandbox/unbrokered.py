@@ -16,10 +16,10 @@ from pathguard.policy import commands
 from pathguard.policy.commands import Change, Kind, Outcome
 from pathguard.policy.rules import Place
 from pathguard.sandbox import refusals
+from pathguard.sandbox.aside_store import AsideStore
 from pathguard.sandbox.checks import MAX_CHECKED_BYTES, ContentChecks
 from pathguard.sandbox.hostfiles import read_entry
 from pathguard.sandbox.project import Project
-from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.view.planner import Planned
 from pathguard.sandbox.view.survey import kind_at
 
@@ -76,7 +76,7 @@ class Review:
     def _take_away(self, link: Place) -> None:
         why = refusals.by_table(Change.SYMLINK, Kind.GIT_DATA, link).message
         try:
-            kept = Shelf(self._project.state, self._rules.project).take(link.path)
+            kept = AsideStore(self._project.state, self._rules.project).take(link.path)
         except PermissionError as error:
             self._report(refusals.unattributed(link, f"became a link, which stays ({describe(error)}),"))
         else:

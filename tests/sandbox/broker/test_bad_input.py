@@ -12,7 +12,7 @@ import pytest
 
 from pathguard import SandboxError
 from pathguard.sandbox.broker.calls import Calls
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.staging import MAX_OPEN
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.checks import MAX_CHECKED_BYTES
@@ -71,7 +71,7 @@ def test_the_kernels_own_error(either, call, code):
 def test_an_openat2_request_above_a_page_is_never_continued(size):
     """An older kernel would take it, and open a denied file."""
     with pytest.raises(OSError) as raised:
-        Calls(Workbench(*[Mock()] * len(Workbench._fields))).openat2(-100, 0, 0, size)
+        Calls(Context(*[Mock()] * len(Context._fields))).openat2(-100, 0, 0, size)
     assert raised.value.errno == errno.E2BIG
 
 

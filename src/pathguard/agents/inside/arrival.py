@@ -26,7 +26,7 @@ from pathguard.policy.layers import Layer, Layers
 from pathguard.policy.model import Policy
 from pathguard.sandbox.secrets.shapes import Swap, objection_to
 from pathguard.sandbox.startup import Guest
-from pathguard.sandbox.view.home.model import Lodging
+from pathguard.sandbox.view.home.model import AgentHome
 from pathguard.sandbox.view.home.settings import Concealed
 
 _MOST_NAMED = 4
@@ -64,7 +64,7 @@ class Arrival:
         self.variables = variables.passed(profile, others, layers, self.notices) | fixed
 
         shown = self._shown(originals)
-        self.guest = Guest(self._lodging(shown), credentials.wallet)
+        self.guest = Guest(self._agent_home(shown), credentials.wallet)
         sources = [each.source for each in originals if os.path.isabs(each.source)]
         sources += map(places.of, filter(None, [profile.env_file]))
         self.layers = self._with_own_layer([*shown.paths, *shown.links, *sources], shown.paths)
@@ -147,9 +147,9 @@ class Arrival:
             shown.add_named_in(original)
         return shown
 
-    def _lodging(self, shown: Shown) -> Lodging:
+    def _agent_home(self, shown: Shown) -> AgentHome:
         """With pathguard itself, since the agent starts any hook or server that `init` has set up."""
-        return Lodging(
+        return AgentHome(
             self.profile.name,
             {folder: self.places.in_state(label) for label, folder in self.places.folders.items()},
             [*shown.paths, os.path.dirname(pathguard.__file__)],

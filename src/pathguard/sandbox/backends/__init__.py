@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 from pathguard.base.paths import innermost
 from pathguard.base.state import digest
 from pathguard.sandbox.network.gateway import Gateway
-from pathguard.sandbox.protocol import Cover, LandlockPlan, MountPlan, Outskirts, Prepare
+from pathguard.sandbox.protocol import Cover, LandlockPlan, MountPlan, OutsideRoots, Prepare
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view.home.model import Home
 from pathguard.sandbox.view.plan import Plan
@@ -19,7 +19,7 @@ class Walls(NamedTuple):
     """How one command is confined."""
 
     for_supervisor: MountPlan | LandlockPlan
-    for_broker: Outskirts
+    for_broker: OutsideRoots
     variables: dict[str, str]
     covers: list[Cover] | None  # None if this backend cannot cover a name
     unenforced: list[str]

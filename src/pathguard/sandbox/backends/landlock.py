@@ -24,7 +24,7 @@ from pathguard.sandbox.protocol import (
     CoverAgain,
     CoverType,
     LandlockPlan,
-    Outskirts,
+    OutsideRoots,
     Prepare,
     Routes,
     SharedHost,
@@ -43,7 +43,7 @@ _INSTALLED = os.path.realpath(f"{__file__}/../../../..")
 class LandlockBackend(NamedTuple):
     project: str
     state: str
-    room: str
+    reach: str
     waived: frozenset[str]
     why: str  # it is in use
 
@@ -77,7 +77,7 @@ class LandlockBackend(NamedTuple):
         opens_network = gateway.is_wanted and "hosts" in self.waived
         variables, routes = (host_proxy() if opens_network else {}), None
         if plan.has_broker and not opens_network:
-            variables, routes = gateway.prepare_door()
+            variables, routes = gateway.prepare_redirects()
         variables |= (
             home.variables | _naming(tmp, home.variables) | {"GIT_CONFIG_SYSTEM": f"{settings}/{GIT_CONFIG}"}
         )
@@ -119,14 +119,14 @@ class LandlockBackend(NamedTuple):
             # Git's own place for them, for a program that turns git's settings off, as Gemini CLI does.
             home.link("$XDG_CONFIG_HOME/git/ignore", f"{settings}/{EXCLUDES}")
             host = self._for_broker(plan, order, gateway, routes, home, f"{settings}/empty")
-            outskirts = Outskirts([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
+            outside_roots = OutsideRoots([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
             covers = plan.covers if order.traps_every_open else None
             unenforced = [
                 f"the Landlock backend is in use, since {self.why}",
                 *_gaps(plan, order),
                 *home.unenforced,
             ]
-            yield Walls(order, outskirts, variables, covers, unenforced, trusting, home.moves)
+            yield Walls(order, outside_roots, variables, covers, unenforced, trusting, home.moves)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -148,7 +148,7 @@ class LandlockBackend(NamedTuple):
         masks = (
             CoverAgain(covers, [*shown, *plan.env_files]) if order.traps_every_open else CoverAgain([], [])
         )
-        listeners = f"{self.state}/runs/{self.room}-listeners"
+        listeners = f"{self.state}/runs/{self.reach}-listeners"
         return SharedHost(order, masks, empty_folder, routes, listeners, sockets, plan.enclosure, home.caches)
 
     def _require_enforceable(self, abi: int, plan: Plan, gateway: Gateway) -> None:

@@ -18,7 +18,7 @@ from pathguard.sandbox.protocol import (
     Mount,
     MountPlan,
     MountType,
-    Outskirts,
+    OutsideRoots,
     Prepare,
 )
 from pathguard.sandbox.view.environment import GIT_CONFIG
@@ -81,7 +81,7 @@ class NamespacesBackend(NamedTuple):
             covers,
             list(gateway.wants.routes),
         )
-        outskirts = Outskirts(
+        outside_roots = OutsideRoots(
             [*(path for path, kind, _ in mounts if kind in _WRITABLE), "/dev", "/proc"],
             [path for path, kind, _ in mounts if kind in (MountType.READ_ONLY, MountType.SCAFFOLD)],
             caches=(*private, *(cache.path for cache in home.caches)),
@@ -93,7 +93,9 @@ class NamespacesBackend(NamedTuple):
         )
         unenforced = ["new protected names are reported, not prevented; new denied files are not masked"]
         return nullcontext(
-            Walls(order, outskirts, variables, covers, [] if plan.has_broker else unenforced, trusting, {})
+            Walls(
+                order, outside_roots, variables, covers, [] if plan.has_broker else unenforced, trusting, {}
+            )
         )
 
     def _caches(self, plan: Plan, private: dict[str, str]) -> Caches:
@@ -102,7 +104,7 @@ class NamespacesBackend(NamedTuple):
             kept = innermost(private, path)
             before[source] = private[kept] + path[len(kept) :] if kept != path else ""
         instead = {cache.source: cache.toolchains for cache in home.caches}
-        return Caches(home.folder, f"{self.state}/home", f"{self.state}/lenders", before, instead)
+        return Caches(home.folder, f"{self.state}/home", f"{self.state}/overlays", before, instead)
 
     def _mounts(
         self, plan: Plan, private: dict[str, str], terminal: str | None, memory: int | None

@@ -1,4 +1,4 @@
-"""A command's new protected names, which it writes straight onto the shelf.
+"""A command's new protected names, which it writes straight into the store of what is set aside.
 
 A folder is also made in the project, empty, since programs enter a folder that they have made. It is taken
 away again when the command ends, unless something has come to lie in it.
@@ -12,18 +12,18 @@ from pathguard.base.paths import contains, upward
 from pathguard.guard import beneath
 from pathguard.guard.beneath import SEARCH, Changed, Owned, failure
 from pathguard.sandbox import refusals
+from pathguard.sandbox.aside_store import ITEM, AsideStore
 from pathguard.sandbox.broker.judge import Judge, Refusal
 from pathguard.sandbox.broker.names import Names, Target
 from pathguard.sandbox.broker.recorder import Recorder
-from pathguard.sandbox.shelf import ITEM, Shelf
 
 MAX_SET_ASIDE = 1000
 
 
 class Aside:
-    def __init__(self, shelf: Shelf, names: Names, judge: Judge, recorder: Recorder) -> None:
+    def __init__(self, aside_store: AsideStore, names: Names, judge: Judge, recorder: Recorder) -> None:
         self.crossed: set[str] = set()  # the user's files that git believes it has removed
-        self._shelf = shelf
+        self._aside_store = aside_store
         self._names = names
         self._judge = judge
         self._recorder = recorder
@@ -48,9 +48,9 @@ class Aside:
             return None  # the user has put it back, and the journal is done with that slot
         return Target(path, parent, name, status.st_mode if status else 0, is_set_aside=True)
 
-    def holds(self, path_on_the_shelf: str) -> bool:
-        """Whether this command has put it there. The shelf also holds others' files, and the user's."""
-        return any(contains(f"{slot}/{ITEM}", path_on_the_shelf) for slot in self._slots.values())
+    def holds(self, stored_path: str) -> bool:
+        """Whether this command has put it there. The store also holds others' files, and the user's."""
+        return any(contains(f"{slot}/{ITEM}", stored_path) for slot in self._slots.values())
 
     def _origin_of(self, path: str) -> str | None:
         return next((folder for folder in upward(path) if folder in self._slots), None)
@@ -62,7 +62,7 @@ class Aside:
                 self._judge.report(refusals.too_many_set_aside(MAX_SET_ASIDE))
                 raise failure(errno.EDQUOT)
             self._count += 1
-            self._slots[path] = self._shelf.new_slot()
+            self._slots[path] = self._aside_store.new_slot()
             found = self.find(path)
             assert found
         if found.mode and is_fresh and not stat.S_ISDIR(found.mode):
@@ -82,7 +82,7 @@ class Aside:
             self._announced.add(slot)
             place = self._judge.live.rules.place(origin, origin != path)
             try:
-                self._shelf.label(slot, origin)
+                self._aside_store.label(slot, origin)
             except OSError as error:
                 self._judge.report(refusals.not_kept(place, cause, error))
             else:
@@ -97,7 +97,7 @@ class Aside:
         for origin in [origin for origin in self._slots if contains(old, origin)]:
             slot = self._slots[new + origin[len(old) :]] = self._slots.pop(origin)
             if slot in self._announced:
-                self._shelf.label(slot, new + origin[len(old) :])
+                self._aside_store.label(slot, new + origin[len(old) :])
 
     def finish(self) -> None:
         for path in reversed(self._empty_folders):

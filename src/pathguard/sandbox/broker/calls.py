@@ -21,7 +21,7 @@ from pathguard.base.linux import (
     syscall,
 )
 from pathguard.guard.beneath import failure
-from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Workbench
+from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Context
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.metadata import Metadata, Subject
 from pathguard.sandbox.broker.moves import Moves
@@ -37,12 +37,12 @@ _ACCESS_ACL = "system.posix_acl_access"
 
 
 class Calls:
-    def __init__(self, bench: Workbench) -> None:
-        self._caller = bench.caller
-        self._path = bench.caller.read_path
-        self._changes = Changes(bench)
-        self._moves = Moves(bench, self._changes)
-        self._metadata = Metadata(bench)
+    def __init__(self, context: Context) -> None:
+        self._caller = context.caller
+        self._path = context.caller.read_path
+        self._changes = Changes(context)
+        self._moves = Moves(context, self._changes)
+        self._metadata = Metadata(context)
 
     def execve(self, *_: int) -> Reply:
         """It was trapped only so that the files that are staged could be settled first."""

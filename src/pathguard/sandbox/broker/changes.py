@@ -34,7 +34,7 @@ from pathguard.sandbox.broker.unsharing import unshare
 UNIX_PATH_MAX = 108
 
 
-class Workbench(NamedTuple):
+class Context(NamedTuple):
     """What every action works with."""
 
     caller: Caller
@@ -58,7 +58,7 @@ class Workbench(NamedTuple):
 
     def _opens_a_cache(self, outside: Outside, follow: Follow) -> bool:
         """A call that acts on a link itself leaves that one as it is."""
-        host, landing = self.names.outskirts.shared_host, outside.landing
+        host, landing = self.names.outside_roots.shared_host, outside.landing
         if not (host and landing and host.caches.sources):
             return False
         last = [landing.path] * (stat.S_ISLNK(landing.mode) and follow != "never")
@@ -88,9 +88,9 @@ def require_vacant(target: Target) -> None:
 
 
 class Changes:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
-        self._caller, self._names, self._judge, self._aside, self._staging, self._recorder = bench
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._caller, self._names, self._judge, self._aside, self._staging, self._recorder = context
 
     def open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
         if flags & os.O_PATH or (flags & os.O_DIRECTORY and flags & os.O_CREAT):
@@ -98,7 +98,7 @@ class Changes:
         if flags & O_TMPFILE_BIT:
             return self._open_nameless(folder, path, flags, mode)
         try:
-            target = self._bench.resolve(folder, path, follow_for(flags))
+            target = self._context.resolve(folder, path, follow_for(flags))
         except Unreachable as error:
             raise (
                 failure(errno.EISDIR) if flags & os.O_CREAT and error.landing.slash_reached else error
@@ -106,7 +106,7 @@ class Changes:
         if isinstance(target, Outside):
             is_missing = target.landing and not target.landing.mode
             is_new = is_exclusive(flags) or (flags & os.O_CREAT and is_missing)
-            return self._bench.leave_to_the_kernel(Change.CREATE if is_new else Change.WRITE, target)
+            return self._context.leave_to_the_kernel(Change.CREATE if is_new else Change.WRITE, target)
         if flags & os.O_CREAT and target.landing and target.landing.slash_reached:
             raise failure(errno.EISDIR)
         if flags & (os.O_EXCL | os.O_APPEND | os.O_ACCMODE) == os.O_WRONLY and self._is_regenerated(target):
@@ -116,7 +116,7 @@ class Changes:
             return Opened(self._create(target, flags, mode), flags)
         if is_exclusive(flags):
             raise failure(errno.EEXIST)
-        return self._open_existing(self._bench.existing(target), flags)
+        return self._open_existing(self._context.existing(target), flags)
 
     def _is_regenerated(self, target: Target) -> bool:
         return (
@@ -175,17 +175,17 @@ class Changes:
         except OSError as error:
             if error.errno != errno.ENXIO or flags & os.O_NONBLOCK:
                 raise
-            if self._names.outskirts.has_mounts:
+            if self._names.outside_roots.has_mounts:
                 return Reply.CONTINUE  # a read-only mount lets this through, and the caller waits for itself
             return self._caller.keep_waiting()  # it has no reader yet
         os.set_blocking(fifo, not flags & os.O_NONBLOCK)
         return Opened(fifo, flags)
 
     def _open_nameless(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
-        target = self._bench.resolve(folder, path, follow_for(flags))
+        target = self._context.resolve(folder, path, follow_for(flags))
         if isinstance(target, Outside):
             return Reply.CONTINUE
-        if not stat.S_ISDIR(self._bench.existing(target).mode):
+        if not stat.S_ISDIR(self._context.existing(target).mode):
             raise failure(errno.ENOTDIR)
         if not self._is_freely_written(target, True):
             raise failure(errno.EOPNOTSUPP)  # so the program gives the file a name, which can be judged
@@ -195,10 +195,10 @@ class Changes:
     def truncate(self, path: str, length: int) -> Reply:
         if length < 0:
             raise failure(errno.EINVAL)
-        target = self._bench.resolve(AT_FDCWD, path, "always")
+        target = self._context.resolve(AT_FDCWD, path, "always")
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.WRITE, target)
-        if not stat.S_ISREG((target := self._bench.existing(target)).mode):
+            return self._context.leave_to_the_kernel(Change.WRITE, target)
+        if not stat.S_ISREG((target := self._context.existing(target)).mode):
             raise failure(errno.EISDIR if stat.S_ISDIR(target.mode) else errno.EINVAL)
         opened = self._open_existing(target, os.O_WRONLY)
         assert isinstance(opened, Opened)
@@ -210,9 +210,9 @@ class Changes:
         return Reply.DONE
 
     def mkdir(self, folder: int, path: str, mode: int) -> Reply:
-        target = self._bench.resolve(folder, path, "never")
+        target = self._context.resolve(folder, path, "never")
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.MKDIR, target)
+            return self._context.leave_to_the_kernel(Change.MKDIR, target)
         if target.mode:
             raise failure(errno.EEXIST)
         ruling = self._judge.permit(Change.MKDIR, target)
@@ -228,9 +228,9 @@ class Changes:
         kind = stat.S_IFMT(mode)
         if kind not in (0, stat.S_IFREG, stat.S_IFIFO, stat.S_IFSOCK, stat.S_IFCHR, stat.S_IFBLK):
             raise failure(errno.EPERM if kind == stat.S_IFDIR else errno.EINVAL)
-        target = self._bench.resolve(folder, path, "never")
+        target = self._context.resolve(folder, path, "never")
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.MKNOD, target)
+            return self._context.leave_to_the_kernel(Change.MKNOD, target)
         require_vacant(target)
         if kind in (0, stat.S_IFREG):
             self._create(target, os.O_WRONLY | EXCLUSIVE, stat.S_IMODE(mode))
@@ -245,9 +245,9 @@ class Changes:
     def symlink(self, text: str, folder: int, path: str) -> Reply:
         if not text:
             raise failure(errno.ENOENT)
-        target = self._bench.resolve(folder, path, "never")
+        target = self._context.resolve(folder, path, "never")
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.SYMLINK, target)
+            return self._context.leave_to_the_kernel(Change.SYMLINK, target)
         if target.path not in self._aside.crossed:
             require_vacant(target)
         self.make_link(text, target, self._judge.permit(Change.SYMLINK, target))
@@ -266,9 +266,9 @@ class Changes:
         self._judge.note_made(target, ruling)
 
     def bind(self, descriptor: int, path: str) -> Reply:
-        target = self._bench.resolve(AT_FDCWD, path, "never")
+        target = self._context.resolve(AT_FDCWD, path, "never")
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.MKNOD, target)
+            return self._context.leave_to_the_kernel(Change.MKNOD, target)
         return self.bind_in_a_root(self._names.hold(self._caller.borrow(descriptor)), path, target)
 
     def bind_in_a_root(self, socket: int, path: str, target: Target) -> Reply:
@@ -302,13 +302,13 @@ class Changes:
             return False
 
     def unlink(self, folder: int, path: str) -> Reply:
-        target = self._bench.resolve(folder, path, "never")
+        target = self._context.resolve(folder, path, "never")
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.REMOVE, target)
+            return self._context.leave_to_the_kernel(Change.REMOVE, target)
         if self._staging.open_files and not stat.S_ISDIR(target.mode):
             self._staging.finish_below(target.path)
             target = self._names.at(target.path)._replace(landing=target.landing)
-        if stat.S_ISDIR((target := self._bench.existing(target)).mode):
+        if stat.S_ISDIR((target := self._context.existing(target)).mode):
             is_permitted = target.must_be_folder or os.access(".", os.W_OK, dir_fd=target.parent)
             raise failure(errno.EISDIR if is_permitted else errno.EACCES)
         try:
@@ -326,15 +326,15 @@ class Changes:
         return Reply.DONE
 
     def rmdir(self, folder: int, path: str) -> Reply:
-        target = self._bench.resolve(folder, path, "never")
-        if isinstance(target, Outside) and target.path in self._names.outskirts.caches:
+        target = self._context.resolve(folder, path, "never")
+        if isinstance(target, Outside) and target.path in self._names.outside_roots.caches:
             # A mount point cannot go. Once it is empty, that is all the same to the tool that cleans it.
             with Owned(open_name(self._caller.root, os.fsencode(target.path[1:]), LIST)) as cache:
                 if os.listdir(cache):
                     raise failure(errno.ENOTEMPTY)
             return Reply.DONE
         if isinstance(target, Outside):
-            return self._bench.leave_to_the_kernel(Change.REMOVE, target)
+            return self._context.leave_to_the_kernel(Change.REMOVE, target)
         if target.dots or not target.mode:
             raise failure({".": errno.EINVAL, "..": errno.ENOTEMPTY, "": errno.ENOENT}[target.dots])
         try:

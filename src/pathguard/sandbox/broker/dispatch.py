@@ -10,7 +10,7 @@ from pathguard.guard.namelock import RootLocks
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.caller import Unreadable
 from pathguard.sandbox.broker.calls import RUN_ALONE, Calls
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.judge import Refusal
 from pathguard.sandbox.broker.listener import Answer, Listener, Notification, Reply
 from pathguard.sandbox.broker.shortcuts import Glances, Shortcut, Shortcuts
@@ -55,10 +55,10 @@ def _try(shortcut: Shortcut, arguments: tuple[int, ...]) -> Answer | int | None:
 
 class Dispatcher:
     def __init__(
-        self, listener: Listener, bench: Workbench, locks: RootLocks, handlers: dict[int | None, Handler]
+        self, listener: Listener, context: Context, locks: RootLocks, handlers: dict[int | None, Handler]
     ) -> None:
         self._listener = listener
-        self._bench = bench
+        self._context = context
         self._locks = locks
         self._handlers = handlers
 
@@ -66,7 +66,7 @@ class Dispatcher:
         """False if the call would block."""
         id, thread, number, arguments = call
         handler = self._handlers[number]
-        caller, names, judge, _, staging, _ = self._bench
+        caller, names, judge, _, staging, _ = self._context
         caller.begin(id, thread)
         reply = handler.glance and _try(handler.glance, arguments)
         if reply is None:
@@ -84,7 +84,7 @@ class Dispatcher:
     def _make(self, handler: Handler, arguments: tuple[int, ...]) -> Answer | int:
         """The long way. A number is an errno."""
         for _ in range(ATTEMPTS):
-            self._bench.caller.set_umask()
+            self._context.caller.set_umask()
             try:
                 return handler.method(*arguments)
             except Changed:
@@ -92,10 +92,10 @@ class Dispatcher:
             except OSError as error:
                 return error.errno or errno.EIO
             except Refusal as refusal:
-                self._bench.judge.report(refusal.verdict)
+                self._context.judge.report(refusal.verdict)
                 return refusal.errno
             except Unreadable:
-                self._bench.judge.report(refusals.UNREADABLE_CALLER)
+                self._context.judge.report(refusals.UNREADABLE_CALLER)
                 return errno.EACCES
         return errno.EBUSY
 
@@ -103,9 +103,9 @@ class Dispatcher:
         """For a change that no call asks for. No other broker makes one meanwhile."""
         self._locks.acquire(alone=True)
         try:
-            self._bench.caller.set_umask()
-            self._bench.judge.live.refresh()
+            self._context.caller.set_umask()
+            self._context.judge.live.refresh()
             work()
         finally:
             self._locks.release()
-            self._bench.names.release()
+            self._context.names.release()

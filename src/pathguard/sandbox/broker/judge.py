@@ -244,7 +244,7 @@ class Judge:
             would_happen = not landing.mode and landing.error in (0, errno.ENOENT)
         if would_happen:
             verdict = refusals.outside(change, self.live.rules, landing)
-            self.report(verdict if self._names.outskirts.has_mounts else refusals.without_mounts(verdict))
+            self.report(verdict if self._names.outside_roots.has_mounts else refusals.without_mounts(verdict))
 
 
 def _is_by_linked_git_folder(alias: Place, place: Place) -> bool:

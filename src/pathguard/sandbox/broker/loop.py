@@ -6,7 +6,7 @@ from collections import deque
 from select import POLLIN, poll
 from typing import Protocol
 
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.dispatch import Dispatcher
 from pathguard.sandbox.broker.listener import Listener, Notification
 from pathguard.sandbox.channel import Channel
@@ -34,13 +34,13 @@ class Broker:
         self,
         listener: Listener,
         channel: Channel,
-        bench: Workbench,
+        context: Context,
         dispatcher: Dispatcher,
         host: HostChores | None,
     ) -> None:
         self._listener = listener
         self._channel = channel
-        self._bench = bench
+        self._context = context
         self._dispatcher = dispatcher
         self._host = host
 
@@ -54,13 +54,13 @@ class Broker:
             try:
                 self._dispatcher.alone(self._finish)
             finally:
-                self._bench.recorder.settle((), is_last=True)
+                self._context.recorder.settle((), is_last=True)
 
     def _serve(self) -> None:
         """Until it is received, a signal can interrupt a call. So while threads take turns, all the calls
         that wait are received first."""
-        listener, staging, channel = self._listener, self._bench.staging, self._channel.fileno()
-        recorder, host, sources = self._bench.recorder, self._host, poll()
+        listener, staging, channel = self._listener, self._context.staging, self._channel.fileno()
+        recorder, host, sources = self._context.recorder, self._host, poll()
         answer = self._dispatcher.answer
         for descriptor in (listener.descriptor, channel):
             sources.register(descriptor, POLLIN)
@@ -101,17 +101,17 @@ class Broker:
                 blocked.append(oldest)
 
     def _finish(self) -> None:
-        self._bench.staging.finish_below("/")
-        self._bench.aside.finish()
-        self._bench.judge.remember_secrets()
+        self._context.staging.finish_below("/")
+        self._context.aside.finish()
+        self._context.judge.remember_secrets()
 
     def _obey(self) -> bool:
         """All that has come, since a call that waits may depend on the last of it."""
         while (message := self._channel.receive().message) is not Word.FINISH:
             if isinstance(message, Nested):
-                self._bench.judge.live.note_nested(message.folders)
+                self._context.judge.live.note_nested(message.folders)
             elif isinstance(message, Secrets):
-                self._channel.send(self._bench.judge.sort_out(message.paths))
+                self._channel.send(self._context.judge.sort_out(message.paths))
             elif self._host:
                 self._host.hear(message)
             if not self._channel.has_news():

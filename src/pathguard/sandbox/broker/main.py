@@ -14,10 +14,11 @@ from pathguard.guard.namelock import LOCK_FILE, RootLocks
 from pathguard.guard.refusal import Verdict
 from pathguard.guard.roots import Roots
 from pathguard.policy.rulebook import Rulebook
+from pathguard.sandbox.aside_store import AsideStore
 from pathguard.sandbox.broker.aside import Aside
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.calls import Calls
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.dispatch import Dispatcher, handlers_for
 from pathguard.sandbox.broker.judge import Judge
 from pathguard.sandbox.broker.listener import Listener
@@ -32,7 +33,6 @@ from pathguard.sandbox.channel import Channel, tell
 from pathguard.sandbox.intents import IntentLog
 from pathguard.sandbox.keeping import Vault
 from pathguard.sandbox.protocol import Failed, Problem, Serve, SharedHost, Word
-from pathguard.sandbox.shelf import Shelf
 from pathguard.sandbox.supervisor import processes
 from pathguard.sandbox.supervisor.prefault import prefault_if_idle
 from pathguard.sandbox.syscalls import ON_A_SHARED_HOST, TRAPPED
@@ -90,16 +90,16 @@ class _Assembly:
         self._locks = RootLocks(lock_file, writable)
 
     def broker_for(self, command: _Command) -> Broker:
-        host = self._order.outskirts.shared_host
+        host = self._order.outside_roots.shared_host
         return self._on_a_shared_host(command, host) if host else self._with_mounts(command)
 
     def _with_mounts(self, command: _Command) -> Broker:
-        bench = self._workbench(Caller(command.listener, command.view))
+        context = self._context(Caller(command.listener, command.view))
         # A call that is continued has only the caller's rights.
-        glances = {} if self._has_more_rights else Passes(bench.caller).glances
-        handlers = handlers_for(TRAPPED, Calls(bench), Shortcuts(bench), glances)
-        dispatcher = Dispatcher(command.listener, bench, self._locks, handlers)
-        return Broker(command.listener, self._pathguard, bench, dispatcher, None)
+        glances = {} if self._has_more_rights else Passes(context.caller).glances
+        handlers = handlers_for(TRAPPED, Calls(context), Shortcuts(context), glances)
+        dispatcher = Dispatcher(command.listener, context, self._locks, handlers)
+        return Broker(command.listener, self._pathguard, context, dispatcher, None)
 
     def _on_a_shared_host(self, command: _Command, host: SharedHost) -> Broker:
         from pathguard.sandbox.broker.shared_host.calls import SharedHostCalls
@@ -108,21 +108,21 @@ class _Assembly:
 
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # it holds the command's sockets and memory
-        bench = self._workbench(caller := HostCaller(command.listener, command.view, command.supervisor))
+        context = self._context(caller := HostCaller(command.listener, command.view, command.supervisor))
         as_the_command = WithoutCapabilities() if self._has_more_rights else nullcontext()
         calls = SharedHostCalls(
-            bench, caller, host, command.streams, as_the_command, partial(tell, self._pathguard)
+            context, caller, host, command.streams, as_the_command, partial(tell, self._pathguard)
         )
-        shortcuts = Shortcuts(bench)
-        glances = {**JustMade(bench, shortcuts).glances, **calls.glances}
+        shortcuts = Shortcuts(context)
+        glances = {**JustMade(context, shortcuts).glances, **calls.glances}
         handlers = handlers_for(TRAPPED | ON_A_SHARED_HOST, calls, shortcuts, glances)
-        dispatcher = Dispatcher(command.listener, bench, self._locks, handlers)
-        return Broker(command.listener, self._pathguard, bench, dispatcher, calls)
+        dispatcher = Dispatcher(command.listener, context, self._locks, handlers)
+        return Broker(command.listener, self._pathguard, context, dispatcher, calls)
 
-    def _workbench(self, caller: Caller) -> Workbench:
+    def _context(self, caller: Caller) -> Context:
         order = self._order
         report = _reporter(self._pathguard, order.most_reports)
-        names = Names(self._roots, order.outskirts, caller)
+        names = Names(self._roots, order.outside_roots, caller)
         judge = Judge(LiveRules(self._rulebook, self._locks, names), names, caller, Made(order.state), report)
         for path, stamp in order.committed.items():
             with suppress(OSError, Changed):
@@ -132,8 +132,8 @@ class _Assembly:
         if order.journaling:
             log = IntentLog(order.state, order.journaling)
             recorder = JournalRecorder(vault, log, names, judge.live, report)
-        aside = Aside(Shelf(order.state, order.layers.project), names, judge, recorder)
-        return Workbench(caller, names, judge, aside, Staging(names, judge, aside, recorder), recorder)
+        aside = Aside(AsideStore(order.state, order.layers.project), names, judge, recorder)
+        return Context(caller, names, judge, aside, Staging(names, judge, aside, recorder), recorder)
 
 
 def _serves_another_owner(order: Serve) -> bool:

@@ -14,7 +14,7 @@ from pathguard.guard.resolve import Follow
 from pathguard.policy import commands
 from pathguard.policy.commands import Change, Kind, Outcome
 from pathguard.sandbox.broker.caller import DELETED
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.judge import Refusal
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
@@ -31,9 +31,9 @@ class Subject(NamedTuple):
 
 
 class Metadata:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench = bench
-        self._caller, self._names, self._judge, self._aside, _, self._recorder = bench
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._caller, self._names, self._judge, self._aside, _, self._recorder = context
 
     def change(
         self,
@@ -47,7 +47,7 @@ class Metadata:
         target = self._find(subject)
         if isinstance(target, Outside):
             return self._change_outside(target, action)
-        target = self._bench.existing(target)
+        target = self._context.existing(target)
         ruling = self._judge.permit(Change.METADATA, target)
         needed = stat.S_IRUSR | (stat.S_IXUSR if stat.S_ISDIR(target.mode) else 0)
         is_closing = new_mode is not None and new_mode & needed != needed
@@ -67,11 +67,11 @@ class Metadata:
         if path is None or (not path and flags & AT_EMPTY_PATH):
             return self._names.of_descriptor(descriptor)
         follow: Follow = "before a slash" if flags & AT_SYMLINK_NOFOLLOW else "always"
-        return self._bench.resolve(descriptor, path, follow)
+        return self._context.resolve(descriptor, path, follow)
 
     def _change_outside(self, outside: Outside, action: Callable[[str], object]) -> Reply:
-        reply = self._bench.leave_to_the_kernel(Change.METADATA, outside)
-        if self._names.outskirts.has_mounts:
+        reply = self._context.leave_to_the_kernel(Change.METADATA, outside)
+        if self._names.outside_roots.has_mounts:
             return reply
         # Landlock does not govern these calls, so a continued one could be turned on any file.
         path, landing, pinned = outside
@@ -97,7 +97,7 @@ class Metadata:
             target = self._find(subject)
             if isinstance(target, Outside):
                 return Reply.CONTINUE
-            target = self._bench.existing(target)
+            target = self._context.existing(target)
         except Refusal as refusal:
             raise failure(refusal.errno) from None
         is_folder = stat.S_ISDIR(target.mode)

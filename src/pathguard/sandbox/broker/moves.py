@@ -16,7 +16,7 @@ from pathguard.policy import commands
 from pathguard.policy.commands import FREELY_WRITTEN, Change, Kind, Outcome
 from pathguard.policy.rules import Place
 from pathguard.sandbox import refusals
-from pathguard.sandbox.broker.changes import Changes, Workbench, require_vacant
+from pathguard.sandbox.broker.changes import Changes, Context, require_vacant
 from pathguard.sandbox.broker.judge import Ruling
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
@@ -28,17 +28,17 @@ _CHANGE_THAT_MAKES = {stat.S_IFREG: Change.CREATE, stat.S_IFDIR: Change.MKDIR, s
 
 
 class Moves:
-    def __init__(self, bench: Workbench, changes: Changes) -> None:
-        self._bench = bench
+    def __init__(self, context: Context, changes: Changes) -> None:
+        self._context = context
         self._changes = changes
-        _, self._names, self._judge, self._aside, self._staging, self._recorder = bench
+        _, self._names, self._judge, self._aside, self._staging, self._recorder = context
         self._renameat2 = number_of("renameat2")
 
     def rename(self, old_folder: int, old_path: str, new_folder: int, new_path: str, flags: int) -> Reply:
         if flags not in (0, RENAME_NOREPLACE, RENAME_EXCHANGE):
             raise failure(errno.EINVAL)
-        old = self._bench.resolve(old_folder, old_path, "never")
-        new = self._bench.resolve(new_folder, new_path, "never")
+        old = self._context.resolve(old_folder, old_path, "never")
+        new = self._context.resolve(new_folder, new_path, "never")
         if isinstance(old, Outside) or isinstance(new, Outside):
             return self._across_the_edge(Change.REMOVE, old, new)
         if old.dots or new.dots:
@@ -46,7 +46,7 @@ class Moves:
         if any(contains(old.path, path) or contains(new.path, path) for path in self._staging.open_files):
             with self._staging.moving(old.path, new.path):
                 return self.rename(old_folder, old_path, new_folder, new_path, flags)
-        old = self._bench.existing(old._replace(landing=None))._replace(landing=old.landing)
+        old = self._context.existing(old._replace(landing=None))._replace(landing=old.landing)
         _require_possible(old, new, flags)
         if old.path != new.path:
             self._move(old, new, flags)
@@ -172,9 +172,9 @@ class Moves:
         would copy what it leads to instead."""
         if not (old.landing and stat.S_ISLNK(old.landing.mode)):
             return None
-        status = self._bench.caller.lstat(old.path)
+        status = self._context.caller.lstat(old.path)
         is_possible = status.st_dev == os.fstat(new.parent).st_dev and os.geteuid() in (0, status.st_uid)
-        return self._bench.caller.readlink(old.path) if is_possible else None
+        return self._context.caller.readlink(old.path) if is_possible else None
 
     def link(self, old_folder: int, old_path: str, new_folder: int, new_path: str, flags: int) -> Reply:
         if flags & ~(AT_SYMLINK_FOLLOW | AT_EMPTY_PATH):
@@ -182,14 +182,14 @@ class Moves:
         if not old_path and flags & AT_EMPTY_PATH:
             old = self._names.of_descriptor(old_folder)
         else:
-            old = self._bench.resolve(
+            old = self._context.resolve(
                 old_folder, old_path, "always" if flags & AT_SYMLINK_FOLLOW else "before a slash"
             )
         if isinstance(old, Target):
-            old = self._bench.existing(old)
+            old = self._context.existing(old)
         elif old.landing and not old.landing.mode:
             raise failure(old.landing.error or errno.ENOENT)
-        new = self._bench.resolve(new_folder, new_path, "never")
+        new = self._context.resolve(new_folder, new_path, "never")
         if isinstance(new, Target):
             require_vacant(new)
         if isinstance(old, Outside) and isinstance(new, Target) and (text := self._linkable_link(old, new)):

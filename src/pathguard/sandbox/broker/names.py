@@ -13,7 +13,7 @@ from pathguard.guard.resolve import Follow, Landing, resolve
 from pathguard.guard.roots import Roots
 from pathguard.sandbox.broker.caller import DELETED, Caller
 from pathguard.sandbox.broker.open_flags import PIN
-from pathguard.sandbox.protocol import Outskirts
+from pathguard.sandbox.protocol import OutsideRoots
 
 _OWN_DESCRIPTOR = r"/proc/self/fd/(0|[1-9][0-9]*)"
 
@@ -53,9 +53,9 @@ class Unreachable(OSError):
 
 
 class Names:
-    def __init__(self, roots: Roots, outskirts: Outskirts, caller: Caller) -> None:
+    def __init__(self, roots: Roots, outside_roots: OutsideRoots, caller: Caller) -> None:
         self.roots = roots
-        self.outskirts = outskirts
+        self.outside_roots = outside_roots
         self._caller = caller
         self._held: list[int] = []
 
@@ -163,7 +163,7 @@ class Names:
 
     def is_writable_outside(self, path: str) -> bool:
         """Whether the kernel lets the command change a name that is in no root."""
-        writable, sealed, *_ = self.outskirts
+        writable, sealed, *_ = self.outside_roots
         return innermost((*writable, *sealed), path) in writable
 
     def moved_roots(self) -> dict[str, str]:
@@ -173,7 +173,7 @@ class Names:
 
     def _in_a_moved_root(self, path: str) -> str | None:
         """A mount stays at its path. Without mounts, the command sees the move."""
-        for place, root in () if self.outskirts.has_mounts else self.moved_roots().items():
+        for place, root in () if self.outside_roots.has_mounts else self.moved_roots().items():
             if contains(place, path):
                 return root + path[len(place) :]
         return None

@@ -54,7 +54,7 @@ class LiveRules:
         self._next_look = 0
 
     def checks(self) -> ContentChecks:
-        has_own_tmp = self._names.outskirts.has_mounts
+        has_own_tmp = self._names.outside_roots.has_mounts
         return ContentChecks(self.rules, self._rulebook.configs, has_own_tmp, bool(self._names.moved_roots()))
 
     def note_change(self, kind: Kind, path: str, old: bytes, new: bytes) -> None:

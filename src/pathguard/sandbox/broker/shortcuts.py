@@ -19,7 +19,7 @@ from pathguard.guard.beneath import SEARCH
 from pathguard.policy.commands import Kind, kind_of
 from pathguard.policy.rules import Rules
 from pathguard.sandbox.broker.caller import Caller
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.listener import Answer, Opened, Reply
 from pathguard.sandbox.broker.names import Target
 
@@ -38,9 +38,9 @@ class _Folder(NamedTuple):
 class Shortcuts:
     """For calls that change something. They need the name lock, as on the long way."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self._caller, self._names, self._recorder = bench.caller, bench.names, bench.recorder
-        self._live = bench.judge.live
+    def __init__(self, context: Context) -> None:
+        self._caller, self._names, self._recorder = context.caller, context.names, context.recorder
+        self._live = context.judge.live
         self.last_made = ""  # an ordinary file
         self._adopt(self._live.rules)
 

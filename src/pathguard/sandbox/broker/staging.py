@@ -235,7 +235,7 @@ class Staging:
         self._judge.note_made(target, ruling)
 
     def land_or_announce(self, path: str, ruling: Ruling) -> None:
-        """A file or link on the shelf is complete. The user's own bytes need not stay there."""
+        """A file or link that was set aside is complete. The user's own bytes need not stay there."""
         stand_in = self._aside.find(path)
         if stand_in is None or not stand_in.mode:
             return

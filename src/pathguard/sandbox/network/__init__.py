@@ -1,1 +1,1 @@
-"""The network wall. The sandbox has no route out; these doors, served from outside it, are all there is."""
+"""The network wall. The sandbox has no route out; it has only these listeners, served from outside."""

@@ -16,10 +16,10 @@ from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint
 from pathguard.sandbox.network import ssh_agent
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import CONNECT_SECONDS, Dialer
-from pathguard.sandbox.network.door import Door
 from pathguard.sandbox.network.inside import Inside
 from pathguard.sandbox.network.opener import Opener
 from pathguard.sandbox.network.proxy import ProxySession
+from pathguard.sandbox.network.redirect import RedirectListener
 from pathguard.sandbox.network.relay import has_hung_up, relay
 from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.router import Router
@@ -39,7 +39,7 @@ class Connections:
     def __init__(
         self,
         router: Router,
-        entrance: Door | Inside,
+        entrance: RedirectListener | Inside,
         wallet: Wallet,
         stop: int,
         untrusted: list[str],
@@ -90,7 +90,7 @@ class Connections:
                     return
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 port = client.getsockname()[1]
-                if isinstance(self._entrance, Door):
+                if isinstance(self._entrance, RedirectListener):
                     client.settimeout(_GREETING_SECONDS)
                     route, port = self._entrance.arrival(client)
                     client.settimeout(None)
@@ -142,7 +142,7 @@ class Connections:
         raise ConnectionRefusedError
 
     def _socket_inside(self, family: int) -> socket.socket:
-        assert isinstance(self._entrance, Inside)  # behind a door, nothing is published
+        assert isinstance(self._entrance, Inside)  # only a command with its own network publishes
         return socket.socket(fileno=self._entrance.make_socket(family, socket.SOCK_STREAM).detach())
 
     def _resolve(self, client: socket.socket) -> None:

@@ -27,8 +27,8 @@ from pathguard.sandbox.secrets.wallet import Wallet
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathguard.sandbox.network.connections import Connections
-    from pathguard.sandbox.network.door import Door
     from pathguard.sandbox.network.publishing import PublishedPorts
+    from pathguard.sandbox.network.redirect import RedirectListener
     from pathguard.sandbox.network.resolver import Resolver
     from pathguard.sandbox.network.router import Router
     from pathguard.sandbox.network.upstream import Upstreams
@@ -67,7 +67,7 @@ class Gateway:
             raise SandboxError(f"Port {min(both)} cannot be both published and a host port.")
         self._fixed_routes: dict[int, Route] = {}  # by listener: those that stay while the command runs
         self._inside = Inside()
-        self._door: Door | None = None  # in place of listeners inside
+        self._redirects: RedirectListener | None = None  # in place of listeners inside
         self._published: PublishedPorts | None = None
         self._questions: socket | None = None  # the resolver's
         self._socket_file: str | None = None
@@ -93,18 +93,18 @@ class Gateway:
         self._inside.open_channel()
         return variables
 
-    def prepare_door(self) -> tuple[dict[str, str], Routes]:
+    def prepare_redirects(self) -> tuple[dict[str, str], Routes]:
         """For a command on the host's own loopback. Its servers take their ports themselves."""
-        from pathguard.sandbox.network.door import Door
+        from pathguard.sandbox.network.redirect import RedirectListener
 
         variables = self._prepare()
         if self._published:
             self._published.close()
-        self._door = Door(self.wallet)
-        self._fixed_routes[self._door.listener] = Route(Way.DOOR)
+        self._redirects = RedirectListener(self.wallet)
+        self._fixed_routes[self._redirects.listener] = Route(Way.REDIRECTED)
         # It can send no datagrams, so glibc is told to ask by TCP.
-        variables |= listening.proxy_variables(self._door.port) | {"RES_OPTIONS": "use-vc"}
-        return variables, self._door.offer(self.wants.routes)
+        variables |= listening.proxy_variables(self._redirects.port) | {"RES_OPTIONS": "use-vc"}
+        return variables, self._redirects.offer(self.wants.routes)
 
     def _prepare(self) -> dict[str, str]:
         if self.wants.hosts and self._chain():
@@ -160,9 +160,9 @@ class Gateway:
         self._inside.adopt(dict(zip(started.listening, others, strict=True)), self.wants.routes)
         self._start()
 
-    def open_door(self, tell_broker: Callable[[Routes], None]) -> None:
-        if self._door:
-            self._door.tell_broker = tell_broker
+    def start_redirects(self, tell_broker: Callable[[Routes], None]) -> None:
+        if self._redirects:
+            self._redirects.tell_broker = tell_broker
             self._start()
 
     def _start(self) -> None:
@@ -180,7 +180,11 @@ class Gateway:
                 self._admit(ready)
                 if self._questions and self._questions.fileno() in ready:
                     self._hear_question(self._questions)
-            if not self._door and (self.wants.publish or self._published) and time.monotonic() >= next_look:
+            if (
+                not self._redirects
+                and (self.wants.publish or self._published)
+                and time.monotonic() >= next_look
+            ):
                 ports = self.wants.publish - self.wants.host_ports
                 self._publishing().follow_servers(ports, self._started.first_process)
                 next_look = time.monotonic() + _LOOK_SECONDS
@@ -210,7 +214,7 @@ class Gateway:
         if self._router is None:
             from pathguard.sandbox.network.router import Router
 
-            entrance, first = self._door or self._inside, self._started.first_address
+            entrance, first = self._redirects or self._inside, self._started.first_address
             self._router = Router(self.wants, self._upstreams, entrance, first, self._warn)
         return self._router
 
@@ -220,7 +224,7 @@ class Gateway:
 
             self._connections = Connections(
                 self._routing(),
-                self._door or self._inside,
+                self._redirects or self._inside,
                 self.wallet,
                 self._stop,
                 self._untrusted,

@@ -10,7 +10,7 @@ class Way(Enum):
     HOST_PORT = auto()  # from the sandbox's loopback to the host's
     PUBLISHED = auto()  # from the host's loopback to the sandbox's
     SSH_AGENT = auto()
-    DOOR = auto()  # each connection says which of the others it is for
+    REDIRECTED = auto()  # each connection says which of the others it is for
     RESOLVER = auto()  # over TCP
 
 

@@ -9,9 +9,9 @@ from pathguard.sandbox.network import dns
 from pathguard.sandbox.network.decision import HostPolicy
 from pathguard.sandbox.network.dialer import Dialer
 from pathguard.sandbox.network.dns import Code
-from pathguard.sandbox.network.door import Door
 from pathguard.sandbox.network.inside import Inside
 from pathguard.sandbox.network.listening import Address
+from pathguard.sandbox.network.redirect import RedirectListener
 from pathguard.sandbox.network.resolver import Resolver
 from pathguard.sandbox.network.route import Route, Way
 from pathguard.sandbox.network.upstream import Upstreams
@@ -27,7 +27,7 @@ class Router:
         self,
         wants: Wants,
         upstreams: Upstreams | None,
-        entrance: Door | Inside,
+        entrance: RedirectListener | Inside,
         first_address: int,
         warn: Callable[[str], None],
     ) -> None:
@@ -36,7 +36,7 @@ class Router:
         self._wants = wants
         self._entrance = entrance
         self._warn = warn
-        self._lock = threading.Lock()  # behind a door, questions come in on many threads
+        self._lock = threading.Lock()  # when redirected, questions come in on many threads
         self._lookups = threading.Semaphore(_MOST_LOOKUPS)
 
     def follow(self, wants: Wants, upstreams: Upstreams | None) -> None:
@@ -73,8 +73,8 @@ class Router:
             finally:
                 self._lookups.release()
 
-        # Behind a door the question has a thread already, and over TCP it is never asked again.
-        if isinstance(self._entrance, Door):
+        # A redirected question has a thread already, and over TCP it is never asked again.
+        if isinstance(self._entrance, RedirectListener):
             self._lookups.acquire()
             work()
         elif self._lookups.acquire(blocking=False):  # otherwise the program asks again
@@ -87,7 +87,7 @@ class Router:
         """Returns where none could be offered."""
         by_name = {address: Route(Way.DIRECT, name) for address, name in self.resolver.wanted().items()}
         wanted = self._wants.routes | by_name
-        if isinstance(self._entrance, Door):
+        if isinstance(self._entrance, RedirectListener):
             self._entrance.offer(wanted)
             return []
         failures = self._entrance.offer(wanted)

@@ -167,7 +167,7 @@ def _try_lock(descriptor: int, kind: int) -> bool:
 
 def _has_command(folder: str) -> bool:
     """One that has no lease: an earlier release started it, or its pathguard has just been killed."""
-    entries = [path for room in inventory.paths_in(f"{folder}/rooms") for path in inventory.paths_in(room)]
+    entries = [path for group in inventory.paths_in(f"{folder}/rooms") for path in inventory.paths_in(group)]
     for path in (*entries, *inventory.paths_in(f"{folder}/runs")):
         try:
             with Owned(os.open(path, READ | os.O_NOFOLLOW)) as entry:

@@ -86,7 +86,7 @@ class Register:
             pass
 
 
-class Doors:
+class GatewaySockets:
     """A command's sockets that lead out. Made with rights over the network namespace."""
 
     def __init__(self, listen_on: list[Address]) -> None:
@@ -116,7 +116,7 @@ class Doors:
         return f"nameserver {self._resolver.getsockname()[0]}\n".encode()
 
 
-def lend_socket(channel: Channel) -> None:
+def send_socket(channel: Channel) -> None:
     """Answer pathguard's request for a socket on this loopback, to listen on or to reach a published port."""
     wanted, _ = channel.expect(SocketWanted)
     try:

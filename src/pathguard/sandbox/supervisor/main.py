@@ -80,9 +80,9 @@ class Supervisor:
         extras = dict(zip(launch.extras, descriptors[3:], strict=True))
         started, sockets = Started(0, 0, [], []), []
         if isinstance(launch.walls, MountPlan):
-            doors = loopback.Doors(launch.walls.listen_on)
-            started, sockets = self._build(launch.walls, doors), doors.sockets
-            launch = launch._replace(environment=doors.variables | launch.environment)
+            gateway = loopback.GatewaySockets(launch.walls.listen_on)
+            started, sockets = self._build(launch.walls, gateway), gateway.sockets
+            launch = launch._replace(environment=gateway.variables | launch.environment)
         for file, path in launch.walls.watched.items() if isinstance(launch.walls, LandlockPlan) else ():
             self._watch(None, file, path)
         if failure := self._start(launch, descriptors[:3], extras.get(Extra.TERMINAL)):
@@ -95,10 +95,10 @@ class Supervisor:
         self._tell_news()
         return Ended(self._status, limit)
 
-    def _build(self, plan: MountPlan, doors: loopback.Doors) -> Started:
+    def _build(self, plan: MountPlan, gateway: loopback.GatewaySockets) -> Started:
         assert self._namespaces
         assert self._handshakes
-        self._namespaces.enter(plan, StandIn(plan.resolver_file, doors.resolv_conf), self._watch)
+        self._namespaces.enter(plan, StandIn(plan.resolver_file, gateway.resolv_conf), self._watch)
         self._handshakes.forget()
         gaps = []
         if self._namespaces.overlays and (failure := self._namespaces.overlays.failure):
@@ -107,7 +107,7 @@ class Supervisor:
             )
         if self._readings and not self._readings.is_complete:
             gaps.append("inotify is used up, so the reading of an env file or of settings goes unreported")
-        return Started(self._namespaces.first_process, doors.first_address, list(doors.listening), gaps)
+        return Started(self._namespaces.first_process, gateway.first_address, list(gateway.listening), gaps)
 
     def _watch(self, folder: int | None, name: str, path: str) -> None:
         self._readings = self._readings or Openings()
@@ -185,11 +185,11 @@ class Supervisor:
             )
             ready = select.select(sources + news, [], [], wait)[0]
             if overlays and overlays.listener.fileno() in ready:
-                overlays.lend()
+                overlays.share()
             if not set(news).isdisjoint(ready):
                 self._tell_news()
             if sockets and sockets.fileno() in ready:
-                loopback.lend_socket(sockets)
+                loopback.send_socket(sockets)
             if wakeups in ready:
                 os.read(wakeups, 4096)
             if self._channel.fileno() in ready:

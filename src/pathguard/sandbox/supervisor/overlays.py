@@ -1,7 +1,7 @@
 """The host's package caches, copy-on-write (Linux 5.11).
 
 Two overlays with one upper folder do not see each other's changes, so all of a project's running commands
-must use the same mount. The first makes it. Each then lends copies of its mounts to later ones, over a socket
+must use the same mount. The first makes it. Each then sends copies of its mounts to later ones, over a socket
 in the state folder, and the overlay goes away with the last. A new one sees what the host has added since.
 
 Mounting takes a millisecond. So where the kernel allows it, one overlay of the whole home serves every cache
@@ -18,10 +18,10 @@ from pathguard.base.paths import contains
 from pathguard.base.state import digest
 from pathguard.guard.beneath import LIST, Changed, Owned
 from pathguard.sandbox.channel import Channel
-from pathguard.sandbox.protocol import Caches, Lent
+from pathguard.sandbox.protocol import Caches, SharedOverlays
 from pathguard.sandbox.supervisor import mounts
 
-_LENDER_SECONDS = 10
+_HOLDER_SECONDS = 10
 
 
 class Overlays:
@@ -30,10 +30,10 @@ class Overlays:
     def __init__(self, caches: Caches, host: int) -> None:
         self._caches = caches
         self._host = host
-        self.trees: dict[str, int] = {}  # by their source. They are kept open, to be lent
+        self.trees: dict[str, int] = {}  # by their source. They are kept open, to be shared
         self.failure = ""
-        os.makedirs(caches.lenders, exist_ok=True)
-        self._folder = os.open(caches.lenders, LIST)
+        os.makedirs(caches.register, exist_ok=True)
+        self._folder = os.open(caches.register, LIST)
         fcntl.flock(self._folder, fcntl.LOCK_EX)
         try:
             self._mount_the_rest(is_alone=not self._borrow())
@@ -46,7 +46,7 @@ class Overlays:
 
     def _borrow(self) -> bool:
         """Returns whether any command is running with an overlay."""
-        is_lent = False
+        is_shared = False
         for name in os.listdir(self._folder):
             line = socket(AF_UNIX)
             try:
@@ -55,22 +55,22 @@ class Overlays:
                 line.close()
                 self._remove(name)
                 continue
-            lender = Channel(line.detach())
+            holder = Channel(line.detach())
             try:
-                if not lender.has_news(_LENDER_SECONDS):
+                if not holder.has_news(_HOLDER_SECONDS):
                     raise TimeoutError("another of the project's commands does not share its caches")
-                lent, trees = lender.expect(Lent)
+                shared, trees = holder.expect(SharedOverlays)
             except EOFError:
                 continue  # its command has ended
             finally:
-                lender.close()
-            is_lent = True
-            for source, tree in zip(lent.sources, trees, strict=True):
+                holder.close()
+            is_shared = True
+            for source, tree in zip(shared.sources, trees, strict=True):
                 if source not in self._caches.private or self.trees.setdefault(source, tree) != tree:
                     os.close(tree)
             if len(self.trees) == len(self._caches.private):
                 break
-        return is_lent
+        return is_shared
 
     def _mount_the_rest(self, *, is_alone: bool) -> None:
         home = self._caches.home
@@ -94,7 +94,7 @@ class Overlays:
     @contextmanager
     def _attached(self, source: str) -> Iterator[int]:
         """Before Linux 6.15 only an attached mount can be cloned from. This namespace is about to be left."""
-        with Owned(self._overlay(source)) as tree, Owned(self._open(self._caches.lenders)) as spot:
+        with Owned(self._overlay(source)) as tree, Owned(self._open(self._caches.register)) as spot:
             mounts.attach(tree, spot)
             yield tree
 
@@ -132,7 +132,7 @@ class Overlays:
             # Without `volatile`, every unmount would wait until the whole disk is synced.
             return mounts.new_file_system("overlay", options, ("userxattr", "volatile"))
 
-    def lend(self) -> None:
+    def share(self) -> None:
         """To a command that is starting."""
         borrower = Channel(self.listener._accept()[0])  # type: ignore[attr-defined]  # `socket` is slow to import
         copies = {}
@@ -141,7 +141,7 @@ class Overlays:
                 with suppress(OSError):  # its mount point has been removed
                     copies[source] = mounts.clone(tree, is_recursive=False)
             with suppress(OSError):
-                borrower.send(Lent(list(copies)), list(copies.values()))
+                borrower.send(SharedOverlays(list(copies)), list(copies.values()))
         finally:
             borrower.close()
             for copy in copies.values():

@@ -22,7 +22,7 @@ from pathguard.sandbox.view import envfiles, plan
 from pathguard.sandbox.view.environment import given_by
 from pathguard.sandbox.view.gitsettings import outside_git_folder, system_config
 from pathguard.sandbox.view.granted import granted_by, links_to
-from pathguard.sandbox.view.home.model import Home, Lodging
+from pathguard.sandbox.view.home.model import AgentHome, Home
 from pathguard.sandbox.view.standins import StandIn
 from pathguard.sandbox.view.survey import Listings, Survey, kind_at, nested_folders
 from pathguard.sandbox.view.system import Surveyor
@@ -90,7 +90,7 @@ class Planner:
         layers: Layers,
         watches: Watches,
         wallet: Wallet,
-        lodging: Lodging | None,
+        agent_home: AgentHome | None,
         *,
         why_no_broker: str | None,
         has_proxy: bool,
@@ -116,7 +116,7 @@ class Planner:
         ]
         writable += [path for path, kind in locks if kind is CoverType.UNLOCK]
         given = given_by(layers) | granted.variables | stand_ins
-        around = self._surveyor.surroundings(layers, given, lodging)
+        around = self._surveyor.surroundings(layers, given, agent_home)
         wallet.root_files = around.home.root_files
         if has_proxy and (layers.hosts or layers.listed("host_ports")) and _may_have_logins(around.home):
             from pathguard.sandbox.secrets.registries import with_stand_ins
@@ -139,7 +139,7 @@ class Planner:
             env_files,
             committed,
             given,
-            tightening_of(layers) if lodging else None,
+            tightening_of(layers) if agent_home else None,
         )
         return Planned(made, survey, listings)
 

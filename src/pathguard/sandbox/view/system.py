@@ -13,7 +13,7 @@ from pathguard.policy.rulebook import Rulebook
 from pathguard.sandbox.view import gitsettings
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.home.memo import Memo
-from pathguard.sandbox.view.home.model import Home, Lodging, Situation
+from pathguard.sandbox.view.home.model import AgentHome, Home, Situation
 from pathguard.sandbox.view.home.table import concerning_tools
 
 _FOLDERS = (
@@ -51,7 +51,9 @@ class Surveyor:
         self._memos: dict[str, Memo] = {}
         self._system_secrets = SystemSecrets([*shown, home_folder()])
 
-    def surroundings(self, layers: Layers, given: dict[str, str], lodging: Lodging | None) -> Surroundings:
+    def surroundings(
+        self, layers: Layers, given: dict[str, str], agent_home: AgentHome | None
+    ) -> Surroundings:
         system, _ = system_folders()
         configs = self._rulebook.configs
         git = gitsettings.user_settings(configs, layers.project)
@@ -79,9 +81,9 @@ class Surveyor:
                 )
             ],
             ssh_agent=given.get("SSH_AUTH_SOCK") == SSH_AGENT_INSIDE,
-            lodging=lodging,
+            agent_home=agent_home,
         )
-        file = f"{self._state}/view-{lodging.name}" if lodging else f"{self._state}/view"
+        file = f"{self._state}/view-{agent_home.name}" if agent_home else f"{self._state}/view"
         home = self._memos.setdefault(file, Memo(file)).home(situation)
         around = Surroundings(system, home, home.secrets)
         return around._replace(secrets=[*filter(around.shows, self._system_secrets.find()), *home.secrets])

@@ -11,7 +11,7 @@ from pathguard.base.linux import AT_FDCWD, signed_int
 from pathguard.guard.beneath import Changed, failure
 from pathguard.policy import enclosure
 from pathguard.sandbox.broker.calls import Calls
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.listener import Opened, Reply, Returned
 from pathguard.sandbox.broker.names import Target
 from pathguard.sandbox.broker.open_flags import O_TMPFILE_BIT
@@ -40,25 +40,25 @@ class SharedHostCalls(Calls):
 
     def __init__(
         self,
-        bench: Workbench,
+        context: Context,
         caller: HostCaller,
         host: SharedHost,
         streams: Sequence[int],
         as_the_command: AbstractContextManager[object],
         tell: Callable[[Message], None],
     ) -> None:
-        super().__init__(bench)
-        self._names, self._host = bench.names, host
-        self._masks = Masks(bench, host, tell)
-        self._opens = Opens(bench, caller, host.walls, self._masks, streams, as_the_command)
-        self._terminals = Terminals(caller, bench.names)
-        self._posix = PosixObjects(caller, bench.names)
+        super().__init__(context)
+        self._names, self._host = context.names, host
+        self._masks = Masks(context, host, tell)
+        self._opens = Opens(context, caller, host.walls, self._masks, streams, as_the_command)
+        self._terminals = Terminals(caller, context.names)
+        self._posix = PosixObjects(caller, context.names)
         self._segments, self._semaphores = SystemVObjects(is_memory=True), SystemVObjects(is_memory=False)
         self._signals = Signals(caller)
         self._listeners = Listeners(host.listeners)
         self._sockets = Sockets(caller, opens_network=host.walls.opens_network)
         self._inet = Inet(caller, self._sockets, self._listeners, host, tell)
-        self._unix = Unix(bench, self._changes, self._sockets, self._listeners, host)
+        self._unix = Unix(context, self._changes, self._sockets, self._listeners, host)
         self._next_tending = 0.0
 
     # Between calls.

@@ -1,7 +1,7 @@
 """Binding and connecting a command's IPv4 and IPv6 sockets, on the host's own loopback.
 
-A connection goes to a listener of the project's, to a port that the policy names, or to the gateway's door.
-The socket reaches the door in place of the address that was asked for, so the broker says first which that
+A connection goes to a listener of the project's, to a port that the policy names, or to the gateway.
+The socket reaches the gateway in place of the address that was asked for, so the broker says first which that
 was. The gateway then decides, as if it had been listening there.
 """
 
@@ -32,8 +32,8 @@ from pathguard.sandbox.broker.judge import Refusal
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.shared_host.listeners import WILDCARDS, Listeners, text_of
 from pathguard.sandbox.broker.shared_host.sockets import Held, Sockets
-from pathguard.sandbox.network.door import DNS_PORT, greeting
 from pathguard.sandbox.network.listening import STAND_IN_PREFIXES, Address
+from pathguard.sandbox.network.redirect import DNS_PORT, greeting
 from pathguard.sandbox.protocol import MOST_UNANSWERED, Message, SharedHost, Unanswered
 
 TEND_SECONDS = 0.005
@@ -44,7 +44,7 @@ _UNDER_WAY = (errno.EINPROGRESS, errno.EALREADY)
 
 class _Dial(NamedTuple):
     sockaddr: bytes
-    greeting: bytes = b""  # for the door
+    greeting: bytes = b""  # for the gateway
     listener: Address | None = None  # if it is one of the project's
 
 
@@ -80,7 +80,7 @@ class Inet:
     def _require_free(self, address: str, port: int) -> None:
         """The kernel would let SO_REUSEPORT take a share of the host's connections."""
         # At any loopback address: the proxy would take the command for the host, and send it a secret.
-        routed = (*self.routes.direct, *self.routes.by_door) if self.routes else ()
+        routed = (*self.routes.direct, *self.routes.redirected) if self.routes else ()
         if any(its_port == port and _is_loopback(its_address) for its_address, its_port in routed):
             raise Refusal(refusals.port_taken(port, is_host_port=True), errno.EADDRINUSE)
         if False in self._owners_at(address, port):
@@ -125,11 +125,11 @@ class Inet:
     def _route(self, held: Held, sockaddr: bytes, address: str, port: int) -> _Dial:
         if self.routes is None:
             return _Dial(sockaddr)
-        if (address, port) not in self.routes.by_door and _stands_for_localhost(address):
+        if (address, port) not in self.routes.redirected and _stands_for_localhost(address):
             sockaddr = _packed(held, address := _localhost_for(address), port)
         if (address, port) in self.routes.direct:
             return _Dial(sockaddr)
-        if (address, port) not in self.routes.by_door:
+        if (address, port) not in self.routes.redirected:
             if _is_loopback(address) and self._owners_at(address, port) == {True}:
                 self._note_answer(port, None)
                 return _Dial(sockaddr, listener=(address, port))
@@ -141,8 +141,8 @@ class Inet:
         if held.socket.family == AF_INET6:
             with suppress(OSError):  # once it is bound, it is too late
                 held.socket.setsockopt(IPPROTO_IPV6, IPV6_V6ONLY, 0)
-        door = _packed(held, "127.0.0.1", self.routes.door)
-        return _Dial(door, greeting(self.routes.password, address, port))
+        gateway = _packed(held, "127.0.0.1", self.routes.redirect_port)
+        return _Dial(gateway, greeting(self.routes.password, address, port))
 
     def _establish(self, held: Held, dial: _Dial) -> None:
         try:

@@ -7,14 +7,14 @@ import os
 import stat
 
 from pathguard.base.linux import AT_FDCWD, checked, libc, signed_int
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.shortcuts import Glances, Shortcuts
 
 
 class JustMade:
-    def __init__(self, bench: Workbench, shortcuts: Shortcuts) -> None:
-        self._caller, self._names = bench.caller, bench.names
+    def __init__(self, context: Context, shortcuts: Shortcuts) -> None:
+        self._caller, self._names = context.caller, context.names
         self._shortcuts = shortcuts
 
     @property

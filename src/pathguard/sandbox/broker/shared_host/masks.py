@@ -11,7 +11,7 @@ from pathguard.guard import atomic
 from pathguard.guard.beneath import SEARCH, failure
 from pathguard.policy import commands
 from pathguard.policy.commands import Kind
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.names import Target
 from pathguard.sandbox.protocol import CoverAgain, CoverType, Message, Read, SharedHost
 from pathguard.sandbox.view.standins import StandIn
@@ -32,9 +32,9 @@ def file_with(content: bytes) -> int:
 class Masks:
     """The rules say what is denied, from the moment that it exists. A cover only says how it then reads."""
 
-    def __init__(self, bench: Workbench, host: SharedHost, tell: Callable[[Message], None]) -> None:
+    def __init__(self, context: Context, host: SharedHost, tell: Callable[[Message], None]) -> None:
         self.covers: dict[str, CoverType] = {}
-        self._names, self._judge = bench.names, bench.judge
+        self._names, self._judge = context.names, context.judge
         self._empty_folder = host.empty_folder
         self._hides = host.walls.traps_every_open
         self._tell = tell

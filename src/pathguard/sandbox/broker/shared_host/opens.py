@@ -16,7 +16,7 @@ from pathguard.guard import beneath
 from pathguard.guard.beneath import NO_WAIT, SEARCH, Changed, failure
 from pathguard.guard.resolve import Landing
 from pathguard.sandbox.broker.caller import DELETED
-from pathguard.sandbox.broker.changes import Workbench
+from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.listener import Opened, Reply
 from pathguard.sandbox.broker.names import Outside, Target, Unreachable
 from pathguard.sandbox.broker.open_flags import BY_NAME, PIN, WRITING, follow_for, is_exclusive
@@ -45,21 +45,21 @@ class Opens:
 
     def __init__(
         self,
-        bench: Workbench,
+        context: Context,
         caller: HostCaller,
         walls: LandlockPlan,
         masks: Masks,
         streams: Sequence[int],
         as_the_command: AbstractContextManager[object],
     ) -> None:
-        self._caller, self._names, self._live = caller, bench.names, bench.judge.live
+        self._caller, self._names, self._live = caller, context.names, context.judge.live
         self._walls = walls
         self._masks = masks
         self._as_the_command = as_the_command
-        self.fifos = Fifos(caller, bench.names)
+        self.fifos = Fifos(caller, context.names)
         self._other_procs = procfs.other_mounts()
         self._hidden = frozenset((*walls.hidden, *self._other_procs))
-        self._changeable = [*bench.names.roots.descriptors, *walls.writable, "/proc", "/dev"]
+        self._changeable = [*context.names.roots.descriptors, *walls.writable, "/proc", "/dev"]
         self._streams = {_identity(each): fcntl(each, F_GETFL) & os.O_ACCMODE for each in streams}
         self._own_descriptors = os.open("/proc/self/fd", SEARCH)
         self._folders: dict[str, _Folder | None] = {}

@@ -11,7 +11,7 @@ from pathguard.base.paths import innermost
 from pathguard.base.state import digest
 from pathguard.guard.beneath import SEARCH, failure
 from pathguard.policy.commands import Change
-from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Workbench
+from pathguard.sandbox.broker.changes import UNIX_PATH_MAX, Changes, Context
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
 from pathguard.sandbox.broker.open_flags import PIN
@@ -26,10 +26,10 @@ _FAMILY = struct.pack("H", AF_UNIX)
 
 class Unix:
     def __init__(
-        self, bench: Workbench, changes: Changes, sockets: Sockets, listeners: Listeners, host: SharedHost
+        self, context: Context, changes: Changes, sockets: Sockets, listeners: Listeners, host: SharedHost
     ) -> None:
-        self._bench = bench
-        self._caller, self._names = bench.caller, bench.names
+        self._context = context
+        self._caller, self._names = context.caller, context.names
         self._changes = changes
         self._sockets = sockets
         self._listeners = listeners
@@ -49,7 +49,7 @@ class Unix:
         if name[0] == 0:
             self._sockets.with_address_freed(lambda: held.bind(self._abstract(name)))
             return Reply.DONE
-        target = self._bench.resolve(AT_FDCWD, path := os.fsdecode(name), "never")
+        target = self._context.resolve(AT_FDCWD, path := os.fsdecode(name), "never")
         if isinstance(target, Outside):
             return self._bind_outside(held, name, target)
         self._changes.bind_in_a_root(held.socket.fileno(), path, target)
@@ -61,7 +61,7 @@ class Unix:
         """A server may ask its socket for the path that it gave, so that very path is used. Commands change
         their private folders unchecked, so Landlock must keep a link there from leading it elsewhere."""
         if not innermost(self._private, outside.path):
-            self._bench.judge.note_outside(Change.MKNOD, outside)
+            self._context.judge.note_outside(Change.MKNOD, outside)
             landing = outside.landing
             raise failure(errno.EADDRINUSE if landing and landing.mode else errno.EACCES)
         way, last = os.path.split(outside.path)
@@ -93,7 +93,7 @@ class Unix:
 
     def _pin(self, path: str) -> int:
         """The socket's file, if the command may reach it. The host's others seem not to be there."""
-        target = self._bench.resolve(AT_FDCWD, path, "always")
+        target = self._context.resolve(AT_FDCWD, path, "always")
         if target.path in self._granted:
             return self._names.hold(open_canonical(self._granted[target.path], os.O_PATH))
         if isinstance(target, Target):
@@ -103,7 +103,7 @@ class Unix:
         return self._names.hold(open_canonical(target.path, os.O_PATH))
 
     def _pin_in_a_root(self, target: Target) -> int:
-        pinned = self._names.hold(os.open(self._names.pin(self._bench.existing(target)), os.O_PATH))
+        pinned = self._names.hold(os.open(self._names.pin(self._context.existing(target)), os.O_PATH))
         if self._listeners.has_file(pinned):
             return pinned
         # A server takes ECONNREFUSED to mean that the file is stale, and removes it.

@@ -7,7 +7,7 @@ from pathguard.sandbox.view.home.table import Settings
 from pathguard.sandbox.view.standins import StandIn
 
 
-class Lodging(NamedTuple):
+class AgentHome(NamedTuple):
     """What an agent that runs inside needs of the home folder. The paths are as the user spells them."""
 
     name: str
@@ -38,7 +38,7 @@ class Situation(NamedTuple):
     git: list[Setting]
     hooks: list[str]  # the folders in which the roots' repositories look for them
     ssh_agent: bool  # whether commands may use it
-    lodging: Lodging | None
+    agent_home: AgentHome | None
 
 
 class Kept(NamedTuple):

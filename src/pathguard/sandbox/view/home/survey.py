@@ -9,7 +9,7 @@ from pathguard.sandbox.view.home.copies import Copies
 from pathguard.sandbox.view.home.git import GitSieve
 from pathguard.sandbox.view.home.logins import Logins
 from pathguard.sandbox.view.home.memo import Disk
-from pathguard.sandbox.view.home.model import Home, Lodging, Situation
+from pathguard.sandbox.view.home.model import AgentHome, Home, Situation
 from pathguard.sandbox.view.home.places import Paths, Places, variable_of
 from pathguard.sandbox.view.home.showing import Showing
 from pathguard.sandbox.view.home.table import Tool
@@ -30,7 +30,7 @@ class _Survey:
     def __init__(self, situation: Situation, disk: Disk) -> None:
         self._situation = situation
         self._disk = disk
-        self._lodging = situation.lodging or Lodging("", {}, [], [], [], {})
+        self._agent_home = situation.agent_home or AgentHome("", {}, [], [], [], {})
         self._tools = [
             *table.TOOLS.values(),
             Tool(tuple(situation.toolchains), caches=tuple(situation.caches)),
@@ -137,7 +137,7 @@ class _Survey:
         return None
 
     def _add_caches(self) -> None:
-        for path, place in self._lodging.folders.items():
+        for path, place in self._agent_home.folders.items():
             self._showing.keep(path, "", place)
         for template in (template for tool in self._tools for template in tool.kept):
             if inside := self._inside.of(template):
@@ -156,7 +156,7 @@ class _Survey:
         shown = showing.add_toolchains(
             [
                 *usual,
-                *self._lodging.shown,
+                *self._agent_home.shown,
                 *self._copies.named_paths,
                 *variables.named_paths(self._variables),
                 os.path.dirname(os.path.dirname(host.get("CONDA_EXE", ""))),
@@ -165,7 +165,7 @@ class _Survey:
                 *git.named_paths(),
                 *(
                     path
-                    for program in (*git.programs(), *self._lodging.programs)
+                    for program in (*git.programs(), *self._agent_home.programs)
                     for path in programs.program(program)
                 ),
                 *(path for folder in self._situation.hooks for path in programs.hooks_in(folder)),
@@ -183,7 +183,7 @@ class _Survey:
         for cache in self._showing.moved_caches:
             logins.search(cache.source)
         logins.search_table()
-        self._copies.files |= {file.path: file for file in self._lodging.covers}
+        self._copies.files |= {file.path: file for file in self._agent_home.covers}
         # These were found where the host has them, and count only if that is shown.
         found = {path: self._copies.files.pop(path) for path in self._copies.files.keys() - before}
         for path, file in found.items():

@@ -13,7 +13,7 @@ ITEM = "item"
 _LARGEST_SHOWN = 1024 * 1024
 
 
-class Shelf:
+class AsideStore:
     """Each thing gets a slot: a folder in `aside/`, holding it as `item` and its origin in `note.json`."""
 
     def __init__(self, state: str, project: str) -> None:

@@ -8,33 +8,33 @@ from pathguard.guard.beneath import Changed
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Entry
 from pathguard.journal.store import Store
-from pathguard.sandbox.shelf import Shelf
+from pathguard.sandbox.aside_store import AsideStore
 
 
-def take_in(store: Store, shelf: Shelf) -> None:
-    """Add an entry for each thing on the shelf that has none. The sandbox itself knows no journal."""
+def take_in(store: Store, aside_store: AsideStore) -> None:
+    """Add an entry for each thing set aside that has none. The sandbox itself knows no journal."""
     with store.database.reading() as sql:  # `log` must not wait for a writer when nothing is new
-        if not _unknown(sql, shelf):
+        if not _unknown(sql, aside_store):
             return
     with store.database.writing() as sql:
-        for slot, path in _unknown(sql, shelf):
+        for slot, path in _unknown(sql, aside_store):
             entry = store.add(sql, "set aside", "sandbox", store.relative(path), subject=slot)
             store.index_paths(sql, entry, [path], is_refusal=True)
 
 
-def _unknown(sql: sqlite3.Connection, shelf: Shelf) -> list[tuple[str, str]]:
-    if not (slots := shelf.slots()):
+def _unknown(sql: sqlite3.Connection, aside_store: AsideStore) -> list[tuple[str, str]]:
+    if not (slots := aside_store.slots()):
         return []
     known = {row[0] for row in sql.execute("SELECT subject FROM entries WHERE kind = 'set aside'")}
-    return [(slot, path) for slot in slots if slot not in known and (path := shelf.origin(slot))]
+    return [(slot, path) for slot in slots if slot not in known and (path := aside_store.origin(slot))]
 
 
-def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
+def undo(store: Store, aside_store: AsideStore, entry: Entry, *, force: bool) -> int:
     """Put back what was set aside, or set aside again what was put back. Returns the new entry."""
     slot = store.column(entry.id, "subject")
-    if (path := shelf.origin(slot, may_be_empty=entry.kind == "restore")) is None:
+    if (path := aside_store.origin(slot, may_be_empty=entry.kind == "restore")) is None:
         raise JournalError(f"What entry {entry.id} set aside is no longer in the state folder.")
-    is_taken = os.path.lexists(path) if entry.kind == "restore" else shelf.is_in_the_way(slot, path)
+    is_taken = os.path.lexists(path) if entry.kind == "restore" else aside_store.is_in_the_way(slot, path)
     if entry.kind == "restore" and not is_taken:
         raise JournalError(f"{quoted(path)} is gone already.")
     if entry.kind == "set aside" and is_taken and not force:
@@ -43,12 +43,12 @@ def undo(store: Store, shelf: Shelf, entry: Entry, *, force: bool) -> int:
         pass  # a locked journal must say so before anything moves
     try:
         if is_taken:
-            shelf.take(path)
+            aside_store.take(path)
         if entry.kind == "set aside":
-            shelf.put_back(slot, path)
+            aside_store.put_back(slot, path)
     except Changed:
         raise JournalError(f"A folder above {quoted(path)} has become a link.") from None
-    take_in(store, shelf)
+    take_in(store, aside_store)
     with store.database.writing() as sql:
         store.update(sql, entry.id, undone=1)
         if entry.kind == "restore":

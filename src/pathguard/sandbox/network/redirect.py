@@ -25,7 +25,7 @@ def greeting(password: bytes, address: str, port: int) -> bytes:
     return _GREETING.pack(password, address.encode(), port)
 
 
-class Door:
+class RedirectListener:
     def __init__(self, wallet: Wallet) -> None:
         self.tell_broker: Callable[[Routes], None] = lambda _: None
         listener = listening.listen(socket, "127.0.0.1", 0)
