@@ -11,6 +11,7 @@ from pathguard.agents.setup import receipts
 from pathguard.journal import deltas
 from pathguard.policy import grants, trust
 from pathguard.sandbox import intents
+from pathguard.sandbox.aside_store import ITEM, AsideStore
 from pathguard.sandbox.keeping import State
 
 INTENT = intents.pack(intents.Type.BEFORE, 1, 1.0, b"/a", State(0o100644, b"digest", b"data", None, 4))
@@ -75,5 +76,19 @@ def trust_records_and_receipts(folder):
         record.write_bytes(data)
         assert trust.doubt(path, os.urandom(16), {})
         assert receipts.decode(receipts.encode(found := receipts.decode(data))) == found
+
+    return check
+
+
+@target(['{"version": 1, "path": "/proj/a", "time": 1.5, "project": "/proj"}'], JSON_WORDS)
+def set_aside_notes(folder):
+    """A note gives a path that can be put back, or none."""
+    store = AsideStore(str(folder), "/moved")
+    (slot := Path(store.new_slot())).joinpath(ITEM).touch()
+
+    def check(data):
+        (slot / "note.json").write_bytes(data)
+        if origin := store.origin(slot.name):
+            assert os.path.isabs(origin) and b"\0" not in os.fsencode(origin)
 
     return check

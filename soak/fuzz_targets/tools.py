@@ -3,10 +3,14 @@
 import json
 import os
 from contextlib import suppress
+from pathlib import Path
+
+from mcp.types import Root
+from pydantic import ValidationError
 
 from fuzz_targets.harness import GLOB_WORDS, JSON_WORDS, fields, loaded, project, target
 from pathguard import Tools
-from pathguard.agents import text_editor
+from pathguard.agents import mcp_server, text_editor
 from pathguard.tools import arguments, spelling, table
 from pathguard.tools.editing import hunks, patch, replace
 from pathguard.tools.results import ToolError
@@ -164,5 +168,24 @@ def text_editor_calls(folder):
             (folder / "proj/f").write_text("plain")
             assert "MARK" not in text_editor.handle(tools, given).text
             assert (folder / "out/f").read_text() == "MARK"
+
+    return check
+
+
+@target(
+    ["file:///a/b%20c", "file://localhost/a/%ff", "file://b/a", "/a/b c"],
+    ["%2f", "%00", "..", "?", "#", "//"],
+)
+def client_roots(_):
+    """Any URI gives an absolute path or none, and a clean path's URI gives that path."""
+
+    def path_of(uri):
+        return mcp_server._local_path(Root(uri=uri))
+
+    def check(data):
+        with suppress(ValidationError):
+            assert (path_of(data.decode(errors="replace")) or "/").startswith("/")
+        path = os.path.normpath("/a/" + os.fsdecode(data.replace(b"..", b"")))
+        assert path_of(Path(path).as_uri()) == path
 
     return check

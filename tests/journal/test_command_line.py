@@ -124,6 +124,18 @@ def test_what_was_set_aside_is_restored_and_set_aside_again(project):
     assert "+mine" in journal.diff(journal.log(refusals=True)[-1].id)
 
 
+@needs("bwrap")
+@pytest.mark.parametrize("path", ["relative", "/a\0", "/\ud800"])
+def test_a_damaged_note_of_what_was_set_aside_is_passed_over(project, home, path):
+    project.cli("run", "--no-journal", "--", "sh", "-c", "echo planted > .mcp.json")
+    (note,) = home.rglob("note.json")
+    whole = note.read_text()
+    note.write_text(json.dumps(json.loads(whole) | {"path": path}))
+    assert project.journal.log() == []
+    note.write_text(whole)
+    assert [entry.kind for entry in project.journal.log()] == ["set aside"]
+
+
 def test_undo_names_what_is_in_the_way_and_what_it_undid(project):
     for name, text in (("a", "1"), ("a", "2"), ("b", "1"), ("c", "1")):
         project.write(name, text)

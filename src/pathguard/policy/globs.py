@@ -5,7 +5,7 @@ backtrack into. (`fnmatch` knows no `**` or escapes, and `pathspec` is slow to i
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 ANY_DEPTH = "**"
 _FOLDERS = "(?:[^/]+/)*"
@@ -38,23 +38,40 @@ def escape(text: str) -> str:
     return "".join(f"\\{char}" if char in "*?[\\ {" else char for char in text)
 
 
-def tokens(segment: str) -> list[str]:
-    """Split a slash-free pattern into runs of stars and tokens that each match one character."""
-    found: list[str] = []
-    start = 0
-    while start < len(segment):
-        end = start + 1
-        if segment[start] == "\\":
-            end += 1
-            if end > len(segment):
-                raise GlobError("it ends in a backslash that escapes nothing")
-        elif segment[start] == "[":
-            end = _bracket_end(segment, start)
-        elif segment[start] == "*" and found[-1:] == ["*"]:
-            found.pop()
-        found.append(segment[start:end])
-        start = end
+def segments(pattern: str) -> list[str]:
+    """Split at each slash, escaped or not, except one in brackets, as in `[^/]*`."""
+    if "[" not in pattern and "\\" not in pattern:
+        return pattern.split("/")
+    found = [""]
+    for token in _each_token(pattern):
+        if token in ("/", "\\/"):
+            found.append("")
+        else:
+            found[-1] += token
     return found
+
+
+def tokens(segment: str) -> list[str]:
+    """Split one segment into runs of stars and tokens that each match one character."""
+    found: list[str] = []
+    for token in _each_token(segment):
+        if token != "*" or found[-1:] != ["*"]:
+            found.append(token)
+    return found
+
+
+def _each_token(pattern: str) -> Iterator[str]:
+    start = 0
+    while start < len(pattern):
+        end = start + 1
+        if pattern[start] == "\\":
+            end += 1
+            if end > len(pattern):
+                raise GlobError("it ends in a backslash that escapes nothing")
+        elif pattern[start] == "[":
+            end = _bracket_end(pattern, start)
+        yield pattern[start:end]
+        start = end
 
 
 def _bracket_end(segment: str, start: int) -> int:

@@ -34,7 +34,7 @@ class Pattern:
         self.negated = body.startswith("!")
         self.folders_only = body.endswith("/")
         body = body.removeprefix("!").removesuffix("/")
-        segments = body.removeprefix("/").split("/")
+        segments = globs.segments(body.removeprefix("/"))
         if "" in segments:
             raise GlobError("it has an empty name")
         if "/" not in body:

@@ -63,7 +63,9 @@ class AsideStore:
             path, project = str(note["path"]), str(note.get("project", self._project))
             if note["version"] != FORMAT or not (may_be_empty or os.path.lexists(self._item(slot))):
                 return None
-        except (OSError, ValueError, KeyError, TypeError):
+            if not os.path.isabs(path) or b"\0" in os.fsencode(path):
+                return None
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return None
         return self._project + path[len(project) :] if contains(project, path) else path
 
