@@ -72,6 +72,22 @@ def test_missing_program():
 
 
 @pytest.mark.parametrize(
+    ("path", "status", "cause"),
+    [
+        ("./missing", 127, "No such file or directory"),
+        ("./plain/below", 127, "Not a directory"),
+        ("./plain", 126, "Permission denied"),
+        ("./", 126, "Permission denied"),
+    ],
+)
+def test_a_path_that_cannot_be_run(tmp_path, path, status, cause):
+    build(tmp_path, "proj/plain = echo ran")
+    result = pathguard("run", path)
+    assert (result.returncode, result.stdout) == (status, "")
+    assert f"pathguard: {path}: {cause}\n" in result.stderr
+
+
+@pytest.mark.parametrize(
     "arguments",
     [
         "",

@@ -12,7 +12,7 @@ from pathguard.cli.project import layers_of
 from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
 from pathguard.journal.api import Journal
-from pathguard.journal.model import Entry
+from pathguard.journal.model import WARNING, Entry
 
 _STYLES = {"change": "green", "edit": "green", "command": "cyan", "refusal": "red", "set aside": "red"}
 _FOLLOW_SECONDS = 0.2
@@ -53,11 +53,10 @@ def _as_json(entry: Entry) -> dict[str, object]:
 
 def line(entry: Entry) -> str:
     when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(entry.time))
-    summary = entry.summary.partition(" To allow it, ")[0] if entry.kind == "refusal" else entry.summary
-    remarks = "".join(
-        f" [{printable(remark)}]" for remark in (entry.note, entry.undone and "undone") if remark
-    )
-    kind = paint(entry.kind.ljust(9), _STYLES.get(entry.kind, "yellow"))
+    summary = entry.summary.partition(" To allow it")[0] if entry.kind == "refusal" else entry.summary
+    label, note = (WARNING, None) if entry.note == WARNING else (entry.kind, entry.note)
+    remarks = "".join(f" [{printable(remark)}]" for remark in (note, entry.undone and "undone") if remark)
+    kind = paint(label.ljust(9), _STYLES.get(label, "yellow"))
     source = printable(entry.source).ljust(16)
     first = (
         f"{entry.id:5}  {paint(when, 'dim')}  {kind}  {source}  {printable(summary)}{paint(remarks, 'dim')}"

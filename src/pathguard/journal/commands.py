@@ -106,6 +106,9 @@ class CommandRecord:
 
         return outcome_of(self._store, self._entry)
 
+    def set_aside(self) -> dict[str, int]:
+        return set_aside.since(self._store, self._entry)
+
     def _note_the_damage(self) -> None:
         totals = """SELECT total(destroyed), total(dropped), total(denied) FROM entries NOT INDEXED
             WHERE id >= ?1 AND kind = 'command' AND (id = ?1 OR subject = ?1)"""

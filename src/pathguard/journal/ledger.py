@@ -12,9 +12,10 @@ from pathguard.base.notices import warn
 from pathguard.guard.beneath import Owned
 from pathguard.guard.gate import Gate
 from pathguard.guard.locks import WAIT_SECONDS, acquire
-from pathguard.guard.refusal import Denied, Verdict
+from pathguard.guard.refusal import Caution, Denied, Verdict
 from pathguard.journal.commands import CommandRecord, without
 from pathguard.journal.errors import JournalError
+from pathguard.journal.model import WARNING
 from pathguard.journal.store import Store
 from pathguard.sandbox import intents
 from pathguard.sandbox.aside_store import AsideStore
@@ -132,7 +133,10 @@ class Ledger:
                 message, path = refusal.message, refusal.path
             rule = refusal.rule or refusal.reason
             message, path = without(secrets, message), without(secrets, path)
-            self.store.record("refusal", source, message, rule=rule, path=path if path[:1] == "/" else None)
+            note = WARNING if isinstance(refusal, Caution) else None
+            self.store.record(
+                "refusal", source, message, rule=rule, path=path if path[:1] == "/" else None, note=note
+            )
         except (OSError, ValueError) as error:
             warn(f"a refusal was not recorded: {describe(error)}")
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from pathguard.sandbox.keeping import NOTHING, State
 
 Kind = Literal["change", "edit", "command", "undo", "rewind", "refusal", "set aside", "restore"]
+WARNING = "warning"  # the note of a "refusal" that tells of something which did happen
 
 
 class _Fields(NamedTuple):

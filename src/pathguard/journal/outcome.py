@@ -1,8 +1,8 @@
 """All that one command did, across the entries that it was split into."""
 
-import os
 from typing import NamedTuple
 
+from pathguard.journal import set_aside
 from pathguard.journal.history import passages
 from pathguard.journal.store import Store
 from pathguard.journal.tally import Tally
@@ -28,7 +28,4 @@ def outcome_of(store: Store, entry: int) -> Outcome:
     others = (
         each for each in later if each.id not in own and (each.changes or each.kind in ("change", "edit"))
     )
-    aside = {
-        store.canonical(os.fsencode(each.summary)): each.id for each in later if each.kind == "set aside"
-    }
-    return Outcome(entry, tally.line(), aside, any(others))
+    return Outcome(entry, tally.line(), set_aside.since(store, entry), any(others))

@@ -29,6 +29,12 @@ def _unknown(sql: sqlite3.Connection, aside_store: AsideStore) -> list[tuple[str
     return [(slot, path) for slot in slots if slot not in known and (path := aside_store.origin(slot))]
 
 
+def since(store: Store, entry: int) -> dict[str, int]:
+    """Each name that is still set aside, with the latest entry that would put it in place."""
+    found = store.select("entries NOT INDEXED WHERE id >= ? AND kind = 'set aside' AND NOT undone", entry)
+    return {store.canonical(os.fsencode(each.summary)): each.id for each in found}
+
+
 def undo(store: Store, aside_store: AsideStore, entry: Entry, *, force: bool) -> int:
     """Put back what was set aside, or set aside again what was put back. Returns the new entry."""
     slot = store.column(entry.id, "subject")

@@ -61,11 +61,18 @@ class Store:
         return cursor.lastrowid
 
     def record(
-        self, kind: Kind, source: str, summary: str, *, rule: str | None = None, path: str | None = None
+        self,
+        kind: Kind,
+        source: str,
+        summary: str,
+        *,
+        rule: str | None = None,
+        path: str | None = None,
+        note: str | None = None,
     ) -> int:
         """Add an entry that has no steps."""
         with self.database.writing() as sql:
-            entry = self.add(sql, kind, source, summary, rule=rule and _text(rule))
+            entry = self.add(sql, kind, source, summary, rule=rule and _text(rule), note=note)
             self.index_paths(sql, entry, [path] if path else [], is_refusal=kind == "refusal")
             self.prune(sql, entry)
         return entry

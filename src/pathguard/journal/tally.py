@@ -11,7 +11,7 @@ from pathguard.journal.store import Store
 from pathguard.sandbox.keeping import UNKNOWN, State
 
 _NAMED = 2
-_VERBS = ("deleted", "changed", "moved", "created", "may have changed")
+_VERBS = ("deleted", "changed", "moved", "created", "restored", "may have changed")
 
 
 def verb_for(before: State, after: State, origin: str | None) -> str:
@@ -25,7 +25,8 @@ def counted(number: int, noun: str) -> str:
 
 
 class Tally:
-    def __init__(self, store: Store, named: int = _NAMED) -> None:
+    def __init__(self, store: Store, named: int = _NAMED, *, goes_back: bool = False) -> None:
+        self._goes_back = goes_back
         self._store = store
         self._named = named
         self._names: dict[tuple[str, bool], list[str]] = {}  # by verb, and whether they are folders
@@ -45,7 +46,8 @@ class Tally:
             self._destroyed[category] += 1
             self._has_lost_index |= not after.mode and category == Category.GIT and is_index(path)
         if category == Category.SOURCE:
-            key = verb_for(before, after, origin), is_folder
+            verb = verb_for(before, after, origin)
+            key = "restored" if self._goes_back and verb in ("created", "changed") else verb, is_folder
             self._counts[key] += 1
             if self._counts[key] <= self._named + 1:
                 moved = f"{self._store.relative(origin)} to " if origin else ""
@@ -90,7 +92,8 @@ class Tally:
 
 
 def of_entry(store: Store, sql: sqlite3.Connection, entry: int) -> Tally:
-    tally = Tally(store)
+    (kind,) = sql.execute("SELECT kind FROM entries WHERE id = ?", (entry,)).fetchone()
+    tally = Tally(store, goes_back=kind in ("undo", "rewind"))
     for passage in passages(store, sql, [entry]):
         tally.add_passage(passage)
     return tally

@@ -93,7 +93,9 @@ def outside(change: Change, rules: Rules, landing: Landing) -> Verdict:
 def without_mounts(outside: Verdict) -> Verdict:
     if not any(contains(folder, outside.path) for folder in ("/tmp", "/var/tmp", "/dev/shm")):
         return outside
-    return outside._replace(message=f"{outside.message} For temporary files, use $TMPDIR.")
+    cause, allowing, how = outside.message.rpartition(" To allow it")
+    hint = " For temporary files, use $TMPDIR."
+    return outside._replace(message=f"{cause}{hint}{allowing}{how}" if allowing else how + hint)
 
 
 def set_aside(place: Place, kept: str, refusal: str | None, is_gits: bool) -> Verdict:

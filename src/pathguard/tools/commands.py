@@ -83,11 +83,12 @@ def _running(process: "Process", number: int | None) -> ToolResult:
 
 def _ended(process: "Process", completed: "Completed", *notes: str) -> ToolResult:
     from pathguard.sandbox.process import notices_of
+    from pathguard.sandbox.unenforced import in_brief
 
     notes += tuple(verdict.message for verdict in completed.denials)
     notes += tuple(f"{notice[0].upper()}{notice[1:]}" for notice in notices_of(process))
     if completed.unenforced:
-        notes += (f"Not enforced here: {'; '.join(completed.unenforced)}",)
+        notes += (f"Not enforced here: {in_brief(completed.unenforced)}",)
     text = noted(f"{_status(completed)}\n{_new_output(process)}", *notes)
     return ToolResult(text, is_error=completed.timed_out or completed.returncode != 0)
 

@@ -9,6 +9,7 @@ from pathguard.cli.run.streams import fill_closed_descriptors
 from pathguard.cli.stderr import notify
 from pathguard.policy.values import ports
 from pathguard.sandbox.supervisor.launcher import fork_here
+from pathguard.sandbox.unenforced import in_brief
 
 _NOT_FOUND = 127
 
@@ -35,9 +36,9 @@ def run(options: Namespace) -> int:
             request._replace(publish=ports(ports_at_once(options))), lambda denial: say(denial.message)
         )
         if session.unenforced:
-            say(f"not enforced here: {'; '.join(session.unenforced)}")
+            say(f"not enforced here: {in_brief(session.unenforced)}")
         ending = command.wait(session)
-        for notice in session.notices:
+        for notice in (*session.notices, *command.ways_to_put_back(ending)):
             say(notice)
         if report:
             report.send(options.report_cwd, session.cwd)

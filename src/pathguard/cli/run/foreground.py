@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from pathguard.base.display import describe
+from pathguard.base.display import describe, quoted
 from pathguard.cli import RUN_FAILED
 from pathguard.cli.run.job import Job
 from pathguard.cli.run.streams import Streams
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pathguard.journal.commands import CommandRecord
 
 TIMED_OUT = 124
+_MOST_NAMED = 8
 
 
 class Foreground:
@@ -61,6 +62,14 @@ class Foreground:
         except BaseException:
             self.streams.finish(GRACE_SECONDS)
             raise
+
+    def ways_to_put_back(self, ending: Ending) -> Iterator[str]:
+        """The broker tells of what it sets aside at once, before the journal has given that a number."""
+        paths = dict.fromkeys(denial.path for denial in ending.denials if denial.kind == "set aside")
+        entries = self.record.set_aside() if paths and self.record else {}
+        for path in [path for path in paths if path in entries][:_MOST_NAMED]:
+            name, entry = quoted(os.path.relpath(path, self.gate.project)), entries[path]
+            yield f"for {name}, that is `pathguard undo {entry}`. `pathguard diff {entry}` shows it first"
 
     def exit_status(self, ending: Ending) -> int:
         """After the last notices. If the command died by a signal, so does pathguard."""

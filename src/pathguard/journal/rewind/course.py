@@ -49,7 +49,7 @@ class Course:
 
     def rehearse(self, show: Callable[[Operation], None]) -> Entry:
         """Returns the entry that it would make, with an id of 0."""
-        changes = tally.Tally(self._store)
+        changes = tally.Tally(self._store, goes_back=True)
         with self._explained(), Disk(self._gate) as disk:
             for _, operation in self._plan(disk):
                 path, current, wanted = operation[:3]

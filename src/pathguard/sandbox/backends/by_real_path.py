@@ -24,17 +24,19 @@ def needing_stand_ins(plan: Plan, project: str, shown: list[str]) -> list[str]:
     names = [name for name, sign in _SOUGHT_UPWARD.items() if os.path.exists(f"{project}/{sign}")]
     return [
         *system_settings_with_logins(plan),
-        *(path for path, content, _ in home.covers if not innermost(system, path) and content),
+        *(file.path for file in home.covers if not innermost(system, file.path) and file.content),
         *_copied_above(plan, project, names),
         *_copied_above(plan, project, _version_names()).keys() - shown,
-        *(path for path, _, _ in home.copies if plan.granted.ssh_agent and "/.ssh/" in path),
+        *(file.path for file in home.copies if plan.granted.ssh_agent and "/.ssh/" in file.path),
     ]
 
 
 def system_settings_with_logins(plan: Plan) -> list[str]:
     """Tools need the rest of such a file, so it cannot simply be closed."""
     system, home, _ = plan.surroundings
-    return [path for path, _, _ in home.covers if path in home.with_logins and innermost(system, path)]
+    return [
+        file.path for file in home.covers if file.path in home.with_logins and innermost(system, file.path)
+    ]
 
 
 def version_files(plan: Plan, project: str) -> list[str]:
@@ -50,7 +52,7 @@ def _version_names() -> list[str]:
 
 
 def _copied_above(plan: Plan, project: str, names: list[str]) -> dict[str, bytes]:
-    copies = {path: content for path, content, _ in plan.surroundings.home.copies}
+    copies = {file.path: file.content for file in plan.surroundings.home.copies}
     paths = (os.path.join(folder, name) for folder in upward(project)[1:] for name in names)
     real = map(os.path.realpath, filter(os.path.exists, paths))
     return {path: copies[path] for path in real if path in copies}

@@ -10,6 +10,7 @@ from pathguard.base.display import quoted
 from pathguard.base.locations import config_folder, state_folder
 from pathguard.base.paths import contains, innermost
 from pathguard.base.state import short_tmp
+from pathguard.sandbox import unenforced
 from pathguard.sandbox.backends import Walls, own_files_for, private_folders, ready
 from pathguard.sandbox.backends.by_real_path import (
     needing_stand_ins,
@@ -121,12 +122,12 @@ class LandlockBackend(NamedTuple):
             host = self._for_broker(plan, order, gateway, routes, home, f"{settings}/empty")
             outside_roots = OutsideRoots([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
             covers = plan.covers if order.traps_every_open else None
-            unenforced = [
+            gaps = [
                 f"the Landlock backend is in use, since {self.why}",
                 *_gaps(plan, order),
                 *home.unenforced,
             ]
-            yield Walls(order, outside_roots, variables, covers, unenforced, trusting, home.moves)
+            yield Walls(order, outside_roots, variables, covers, gaps, trusting, home.moves)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -219,18 +220,18 @@ def _gaps(plan: Plan, order: LandlockPlan) -> Iterator[str]:
     elif exposed := _exposed(plan):
         yield f"denied files are exposed ({len(exposed):,}, waived)"
     else:
-        yield "a denied file that appears during the command is not hidden"
+        yield unenforced.NEW_SECRETS
     if not order.traps_every_open and (settings := system_settings_with_logins(plan)):
         yield f"{quoted(settings[0])} is shown with any login in it"
     if order.opens_network:
         yield "the whole network is open (waived)"
     elif plan.has_broker:
-        yield "the host's programs can reach a command's ports"
-        yield "UDP does not work"
-    yield "names and metadata outside the roots, and the host's processes, can be seen"
-    yield "/tmp is closed: use $TMPDIR"
+        yield unenforced.OPEN_PORTS
+        yield unenforced.NO_UDP
+    yield unenforced.VISIBLE_HOST
+    yield unenforced.NO_TMP
     if order.abi < landlock.IOCTL_DEV_ABI:
-        yield "a device inside a root takes ioctls (before Linux 6.10)"
+        yield unenforced.DEVICE_IOCTLS
     if plan.has_broker:
         return
     yield "changes to protected files are reported, not prevented"

@@ -90,14 +90,16 @@ class MovedHome:
         for link, target in links.items():
             end = os.path.realpath(os.path.join(os.path.dirname(link), target))
             self._put(self._moved(link), end if innermost(shown, end) else self._moved(end) or end)
-        lasting = [self._moved(path) for path, _, _ in self._home.copies if innermost(self._private, path)]
+        lasting = [
+            self._moved(file.path) for file in self._home.copies if innermost(self._private, file.path)
+        ]
         if (earlier := state.load(record, _FORMAT) or []) != lasting and isinstance(earlier, list):
             for path in set(earlier).difference(lasting):
                 with suppress(OSError, Changed), parent_of(path) as (parent, name):
                     os.unlink(name, dir_fd=parent)
             state.store(record, _FORMAT, lasting)
         watched = {}
-        for path, content, remarks in self._home.copies:
+        for path, content, remarks, _ in self._home.copies:
             if self._put(moved := self._moved(path), self._naming_moved(content)) and remarks and moved:
                 watched[moved] = path
         return watched

@@ -51,7 +51,7 @@ class Explainer:
         self.expect([*home.copies, *home.covers, *planned.plan.env_files])
 
     def expect(self, stand_ins: Iterable[StandIn]) -> None:
-        self._remarks |= {path: remarks for path, _, remarks in stand_ins}
+        self._remarks |= {file.path: file.remarks for file in stand_ins}
 
     def note_read(self, paths: list[str]) -> None:
         for path in paths:

@@ -3,7 +3,9 @@
 import errno
 import os
 import signal
+import stat
 
+from pathguard.base.display import printable
 from pathguard.base.linux import PR_SET_PDEATHSIG, drop_capabilities, libc, prctl
 from pathguard.guard.beneath import SEARCH, Owned
 from pathguard.sandbox.channel import Channel
@@ -64,10 +66,23 @@ def submit_to(broker: Channel, sharing: seccomp.Sharing | None) -> None:
 def execute(argv: list[str], environment: dict[str, str]) -> None:
     """By way of a shell, which says 126 or 127 as users expect, and after which /proc/self/exe is no
     longer a way to the host's Python."""
+    if "/" in argv[0]:
+        _exit_unless_runnable(argv[0])
     # A shell drops or resets some variables, such as "spring.profile". env would take "a=b" for one more.
     if "=" not in argv[0] and not all(map(_survives_a_shell, environment)):
         os.execve("/usr/bin/env", ["env", "--", *argv], environment | {"PWD": os.getcwd()})
     os.execve("/bin/sh", ["sh", "-c", _EXEC, "pathguard", *argv], environment)
+
+
+def _exit_unless_runnable(path: str) -> None:
+    try:
+        is_runnable = not stat.S_ISDIR(os.stat(path).st_mode) and os.access(path, os.X_OK)
+        problem = 0 if is_runnable else errno.EACCES
+    except OSError as error:
+        problem = error.errno or errno.EIO
+    if problem:
+        os.write(2, os.fsencode(f"pathguard: {printable(path)}: {os.strerror(problem)}\n"))
+        os._exit(127 if problem in (errno.ENOENT, errno.ENOTDIR) else 126)
 
 
 def _survives_a_shell(name: str) -> bool:

@@ -223,7 +223,7 @@ class Mounts:
 
     def add_stand_ins(self, files: Iterable[StandIn]) -> None:
         """For covers to use."""
-        for path, content, remarks in files:
+        for path, content, remarks, _ in files:
             name = digest(path)  # the same for every command, since they share the links
             if self._stand_ins.get(path):
                 os.unlink(name, dir_fd=self._own_writable)

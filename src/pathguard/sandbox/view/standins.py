@@ -19,3 +19,5 @@ class StandIn(NamedTuple):
     path: str
     content: bytes
     remarks: tuple[Remark, ...] = ()
+    # libgit2 expects as many bytes as `stat` has told it, and without mounts that is the user's file's size.
+    is_for_git: bool = False

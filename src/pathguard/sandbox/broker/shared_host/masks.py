@@ -63,11 +63,8 @@ class Masks:
         link = self._names.at(path)
         return not (link.mode and self._judge.secrets.has(link.parent, link.name))
 
-    def pin_for(self, path: str, *, is_folder: bool, size: int = 0) -> int:
-        """What stands at a hidden name, to be opened for reading.
-
-        Empty lines bring it to `size`, since libgit2 expects as many bytes as `stat` has told it.
-        """
+    def pin_for(self, path: str, *, is_folder: bool) -> int:
+        """What stands at a hidden name, to be opened for reading."""
         cover = self.covers.get(path)
         if cover is None:
             is_empty = any(self.covers.get(above) is CoverType.EMPTY for above in upward(path))
@@ -79,5 +76,6 @@ class Masks:
         if path in self._untold:
             self._untold.remove(path)
             self._tell(Read([path]))
-        content = self._stand_ins[path].content if path in self._stand_ins else b""
-        return self._names.hold(file_with(content.ljust(size, b"\n")))
+        file = self._stand_ins.get(path, StandIn(path, b""))
+        size = os.stat(path).st_size if file.is_for_git else 0
+        return self._names.hold(file_with(file.content.ljust(size, b"\n")))

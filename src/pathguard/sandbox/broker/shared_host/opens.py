@@ -170,8 +170,7 @@ class Opens:
             raise failure(landing.error or errno.ENOENT)
         flags |= os.O_DIRECTORY * bool(landing and landing.must_be_folder)
         if path in self._masks.covers and not flags & WRITING:
-            size = os.stat(path).st_size if path.endswith(("gitconfig", "/.git/config")) else 0
-            return self._open_pinned(self._masks.pin_for(path, is_folder=False, size=size), flags)
+            return self._open_pinned(self._masks.pin_for(path, is_folder=False), flags)
         if contains("/proc", path) and not flags & WRITING:
             return self._open_pinned(self._names.hold(self._caller.pin_in_proc(path)), flags)
         path = path if pinned is None else path.removesuffix(DELETED)

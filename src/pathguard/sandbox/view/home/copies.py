@@ -45,9 +45,9 @@ class Copies:
     def add_git(self, git: GitSieve) -> bytes:
         """Returns the settings, if a root shows the user's own file in the copy's place."""
         if git.remarks and self._disk.exists(_GITS_SYSTEM_SETTINGS):  # what applies of it is in the copy
-            self.put(_GITS_SYSTEM_SETTINGS, StandIn("", b""))
+            self.put(_GITS_SYSTEM_SETTINGS, StandIn("", b"", is_for_git=True))
         text = as_text(git.carried)
-        return b"" if self.put("~/.gitconfig", StandIn("", text, git.remarks)) else text
+        return b"" if self.put("~/.gitconfig", StandIn("", text, git.remarks, is_for_git=True)) else text
 
     def git_excludes(self) -> str:
         usual = self._paths.host.of("$XDG_CONFIG_HOME/git/ignore") or ""
@@ -68,7 +68,8 @@ class Copies:
         self._disk.exists(inside := self._paths.inside.of(template) or "")
         if path := self._place_for(inside):
             own = self.files.get(path, StandIn(path, b""))
-            self.files[path] = StandIn(path, file.content + own.content, file.remarks + own.remarks)
+            content, remarks = file.content + own.content, file.remarks + own.remarks
+            self.files[path] = StandIn(path, content, remarks, file.is_for_git)
         return bool(path)
 
     def _whole(self, path: str) -> bytes:

@@ -59,7 +59,7 @@ class Logins:
     def _clean_clone(self, config: str) -> None:
         self._disk.depend_on_contents(config)
         if (cleaned := clean_addresses(text := os.fsdecode(read_or_empty(config)))) != text:
-            self._copies.files[config] = StandIn(config, os.fsencode(cleaned))
+            self._copies.files[config] = StandIn(config, os.fsencode(cleaned), is_for_git=True)
 
     def _existing(self, templates: tuple[str, ...]) -> Iterator[str]:
         pairs = (pair for template in templates for pair in self._paths.pairs(template))

@@ -1,0 +1,45 @@
+"""What the command line says beside a command's own output."""
+
+import re
+
+from support.command import pathguard
+
+
+def test_what_is_set_aside_comes_with_the_command_that_puts_it_back(kept):
+    said = kept.says("run", "--", "sh", "-c", "echo planted > .mcp.json")
+    (entry,) = re.findall(r"for '\.mcp\.json', that is `pathguard undo (\d+)`", said)
+    assert "+planted" in kept.says("diff", entry)
+    kept.says("undo", entry)
+    assert (kept.root / ".mcp.json").read_text() == "planted\n"
+
+
+def test_a_warning_is_not_logged_as_a_refusal(kept):
+    kept.build(".env = KEY=MARK")
+    kept.says("run", "--", "sh", "-c", "cat .env; touch ../out/new; true")
+    log = kept.says("log", "--refusals")
+    assert re.search(r"warning +run +The command read '.env'", log)
+    assert re.search(r"refusal +run +Refused to write", log)
+
+
+def test_a_rewind_says_that_it_restores(kept):
+    kept.build("gone = old\nedited = old")
+    kept.says("run", "--", "sh", "-c", "rm gone; echo new > edited; touch made")
+    for flags in (["--dry-run"], []):
+        assert re.search(
+            r"  deleted made; restored (edited, gone|gone, edited)\n", kept.says("rewind", *flags)
+        )
+
+
+def test_landlocks_usual_gaps_are_left_to_the_doctor(landlocked):
+    def notice(*flags):
+        return pathguard("run", "--backend", "landlock", *flags, "true", cwd=landlocked.root).stderr
+
+    assert "UDP does not work" in landlocked.run("true").unenforced
+    assert "UDP does not work" in pathguard("doctor", cwd=landlocked.root).stdout
+    assert notice().endswith("since it was asked for; `pathguard doctor` lists its usual gaps\n")
+    assert "the whole network is open" in notice("--waive", "hosts", "--allow-host", "example.invalid")
+
+
+def test_the_temporary_folder_is_offered_before_a_grant(landlocked):
+    (denial,) = landlocked.run(f"touch /tmp/{landlocked.top.name}-refused").denials
+    assert re.search(r"use \$TMPDIR\. To allow it", denial.message)
