@@ -9,7 +9,7 @@ from pathguard.base.display import quoted
 from pathguard.policy.hosts import LOOPBACK_NAMES, Endpoint, HostRule, endpoint_of
 from pathguard.policy.layers import Layers
 from pathguard.sandbox.secrets.declared import allowed_hosts
-from pathguard.sandbox.secrets.shapes import objection_to
+from pathguard.sandbox.secrets.shapes import SHORTEST, objection_to
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view.home import settings
 from pathguard.sandbox.view.home.formats import Node, Table
@@ -119,7 +119,7 @@ class _Logins:
     def _pair(self, login: str, endpoint: Endpoint) -> str | None:
         """`user:password`, or a token in the user's place."""
         user, colon, password = login.partition(":")
-        if not password or (holds_credential(user) and objection_to(password)):
+        if not password or (holds_credential(user) and len(password) < SHORTEST):
             return (token := self._stand_in(user, endpoint)) and token + colon + password
         hidden = self._stand_in(password, endpoint)
         return hidden and f"{self._user(user, endpoint)}:{hidden}"

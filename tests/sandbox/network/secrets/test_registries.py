@@ -99,6 +99,12 @@ def test_bundler_names_its_host_in_the_key(either, home):
     assert "ada:ghp_" in copy and "bob" not in copy and HIDDEN not in copy
 
 
+def test_a_password_that_no_header_can_carry_is_left_out_beside_a_token(either, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", f"https://{TOKEN}:password-of-mine%01@good.test/simple")
+    either.open(hosts="good.test")
+    assert either.ok("printenv PIP_INDEX_URL") == "https://good.test/simple\n"
+
+
 def test_no_login_is_stored_and_none_is_for_plain_text(either, site, home):
     written(
         home, ".npmrc", f"//HOST/:_authToken={TOKEN}\nregistry=http://ada:{TOKEN}@HOST/\n", server := site()
