@@ -39,7 +39,20 @@ class Categories:
         if is_guarded and self._gate.rulebook.as_last_found().place(path, is_folder).git_folder:
             return Category.GIT
         folder, _, name = path.rpartition("/")
-        return self._of_entry(self._inside(folder), folder, name, is_folder)
+        category = self._of_entry(self._inside(folder), folder, name, is_folder)
+        if category is Category.SOURCE and is_folder and self._ignores_itself(path):
+            return Category.IGNORED
+        return category
+
+    def _ignores_itself(self, folder: str) -> bool:
+        """As tools' caches do, with a `.gitignore` that says `*`."""
+        rules = self._inside(folder)
+        return isinstance(rules, Ignores) and all(
+            rules.match(folder, name, is_folder=False) for name in (".gitignore", "any-name")
+        )
+
+    def is_source_folder(self, path: str) -> bool:
+        return self._of_name(path, is_folder=True, is_guarded=False) is Category.SOURCE
 
     def _of_entry(self, rules: Ignores | Category, folder: str, name: str, is_folder: bool) -> Category:
         if is_folder and name in DEPENDENCY_TREES:

@@ -25,6 +25,12 @@ from pathguard.sandbox.keeping import UNKNOWN, State
 PAUSE_SECONDS = 10  # a command's changes after such a pause get an entry of their own
 ENTRY_SECONDS = 300  # and so do those of a command that never pauses
 _ABANDONED_SECONDS = 3600
+_IS_NEW = "entry = :entry AND origin IS NULL AND NOT before_mode"
+_IGNORE_WHAT_IT_MADE = f"""
+    UPDATE steps SET category = {Category.IGNORED} WHERE entry = :entry AND category = {Category.SOURCE} AND (
+        {_IS_NEW} AND (path = :origin OR substr(path, 1, length(:inside)) = :inside)
+        OR origin = :origin AND path = :path
+    )"""
 
 
 def take_in(gate: Gate, store: Store) -> None:
@@ -70,6 +76,7 @@ class _Intake:
         self._begun: list[Record] = []
         self._ends: dict[int, Record] = {}
         self._denied: set[bytes] = set()
+        self._moved_folders: list[tuple[str, str]] = []  # those that count as source
         self._last_time = batch.began_us / 1e6
         for record in intents.records(content):
             self._last_time = max(self._last_time, record.time)
@@ -89,6 +96,8 @@ class _Intake:
         if changes or self._denied:
             touched.add(entry := self._entry())
             store.add_steps(sql, entry, self._steps(changes))
+            for origin, path in self._moved_folders:
+                self._sort_by_last_name(entry, origin, path)
             ending = "UPDATE entries SET ended = ?, denied = denied + ? WHERE id = ?"
             sql.execute(ending, (self._last_time, len(self._denied), entry))
         for entry in touched:
@@ -133,6 +142,7 @@ class _Intake:
             if record.type == Type.MOVE:
                 origin, before = os.fsdecode(before.data or b""), State()
                 category = self._categories.of_move((origin, path), is_folder, record.is_guarded)
+                self._moved_folders += [(origin, path)] * (is_folder and category is Category.SOURCE)
             else:
                 category = self._categories.of_step(path, before, is_folder, record.is_guarded)
             clearance = Clearance.COMMAND_GUARDED if record.is_guarded else Clearance.COMMAND
@@ -143,6 +153,15 @@ class _Intake:
                 if before.kept:  # its broker may have died with the file still under its name
                     self._store.vault.make_private(before.kept)
             yield Step(path, before, after, origin, int(category), int(clearance), record.time, ended, ticket)
+
+    def _sort_by_last_name(self, entry: int, origin: str, path: str) -> None:
+        """pytest fills its cache under a passing name, which no ignore file lists, and then renames it."""
+        if self._categories.is_source_folder(path):
+            return
+        old, new = self._store.stored(origin), self._store.stored(path)
+        names = {"entry": entry, "origin": old, "inside": old + b"/", "path": new}
+        if self._sql.execute(f"SELECT 1 FROM steps WHERE {_IS_NEW} AND path = :origin", names).fetchone():
+            self._sql.execute(_IGNORE_WHAT_IT_MADE, names)
 
     def _state(self, record: Record) -> State:
         data = self._content[record.data_at : record.data_at + record.data_length]

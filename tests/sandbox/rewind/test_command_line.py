@@ -21,6 +21,17 @@ def test_log_names_source_files_and_counts_the_rest(kept):
     assert json.loads(kept.says("log", "--json"))[0]["changes"] == line
 
 
+def test_a_cache_that_ignores_itself_is_only_counted(kept):
+    kept.build("mine/a = 1")
+    fill = "mkdir {0}; echo '*' > {0}/.gitignore; touch {0}/data".format
+    kept.ok(f"{fill('.cache')}; {fill('passing')}; mv passing .other_cache; touch new.py")
+    assert kept.last().changes == "created new.py; 5 ignored"
+    kept.ok("mv mine .cache/")
+    assert kept.last().changes == "moved mine to .cache/mine"
+    kept.says("rewind", "1")
+    assert [path.name for path in kept.root.iterdir()] == ["mine"]
+
+
 def test_log_finds_commands_by_path(kept):
     kept.build("src/a = 1\ndocs/b = 2")
     for command in ("rm src/a", "echo 3 > docs/b", "cat docs/b", "mv docs manual"):
