@@ -34,8 +34,9 @@ def test_landlocks_usual_gaps_are_left_to_the_doctor(landlocked):
     def notice(*flags):
         return pathguard("run", "--backend", "landlock", *flags, "true", cwd=landlocked.root).stderr
 
-    assert "UDP does not work" in landlocked.run("true").unenforced
-    assert "UDP does not work" in pathguard("doctor", cwd=landlocked.root).stdout
+    _, *gaps = landlocked.run("true").unenforced
+    report = pathguard("doctor", cwd=landlocked.root).stdout
+    assert "UDP does not work" in gaps and [gap for gap in gaps if gap not in report] == []
     assert notice().endswith("since it was asked for; `pathguard doctor` lists its usual gaps\n")
     assert "the whole network is open" in notice("--waive", "hosts", "--allow-host", "example.invalid")
 

@@ -194,7 +194,7 @@ def _attempt(
         assert isinstance(answer, Failed)
         return _brokers_failure(helpers) or answer
     if listeners:
-        gateway.open(answer, listeners)
+        gateway.open(answer, listeners, is_attended=request.terminal is not None)
     elif helpers.broker:
         gateway.start_redirects(partial(tell, helpers.broker))
     unenforced += answer.unenforced

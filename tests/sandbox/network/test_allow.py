@@ -107,6 +107,18 @@ def test_a_running_server_stays_in_reach_and_can_be_published(either, allow):
     assert either.ok("echo $A") == "1\n"
 
 
+@needs("curl")
+def test_a_host_that_is_refused_again_for_another_cause_is_named_again(either, allow, web):
+    name = web().rules[0]
+    process = either.sandbox.start(
+        f"curl -s {name}; touch refused; until curl -s {name} | grep -q private; do sleep .02; done"
+    )
+    either.until((either.root / "refused").exists)
+    allow("host", name)
+    first, second = process.wait(60).denials
+    assert "private" not in first.message and "private" in second.message
+
+
 def test_a_grant_is_for_one_project_and_its_sub_folders(either, allow):
     either.build(".git/\nsub/\nclone/.git/\n../other/")
     allow("read", "../../out/s.txt", cwd=either.root / "sub")
@@ -222,6 +234,27 @@ def test_on_a_terminal_it_offers_the_recent_refusals(either, allow):
     os.close(ours)
     os.close(theirs)
     assert re.findall(r"host   (\S+)", allow()) == ["one.test"]
+
+
+@needs("bwrap")
+def test_on_a_terminal_a_server_that_is_not_published_is_pointed_out(bench_on):
+    bench = bench_on("namespaces")
+    serve = """
+        import socket, time
+        servers = [socket.create_server(("127.0.0.1", port)) for port in (0, 18001, 18003)]
+        time.sleep(100)
+    """
+    bench.sandbox.start(bench.python(serve.replace("0, 18001, 18003", "18002,")))  # another command's
+    ours, theirs = os.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    with bench.start_cli("run", "--publish", "18001", "--", *bench.python(serve), **streams) as command:
+        try:
+            seen = read_until(ours, b"or pass --publish")
+        finally:
+            command.kill()
+    os.close(ours)
+    os.close(theirs)
+    assert re.findall(rb"allow publish (\d+)", seen) == [b"18003"]
 
 
 @pytest.mark.parametrize(

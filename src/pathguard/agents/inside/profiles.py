@@ -76,7 +76,9 @@ _CLAUDE = Profile(
     },
     # A project's settings could turn its own sandbox on again, and these outrank them.
     settings_flag=Flag("--settings", _CLAUDE_SETTINGS),
-    idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|raw\.githubusercontent\.com):443",
+    # Its maker's own host is refused only if the model is at another.
+    idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|raw\.githubusercontent\.com"
+    r"|api\.anthropic\.com):443",
 )
 
 _OPENAI = Service(

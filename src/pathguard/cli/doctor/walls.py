@@ -20,6 +20,7 @@ from pathguard.sandbox.api import Sandbox
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.project import ASKED_FOR, NO_BROKER, WAIVERS
 from pathguard.sandbox.supervisor import landlock
+from pathguard.sandbox.unenforced import NEW_SECRETS
 from pathguard.sandbox.view.environment import PROXY_VARIABLES
 
 Backend = Literal["namespaces", "landlock"]
@@ -113,9 +114,10 @@ def examine(backend: Backend, writable_roots: list[str], *, wants_broker: bool =
     if broken := "OPEN" in walls.values():
         fixes.append("A wall that should hold is open. Do not rely on this backend, and report this output.")
     broker = f"not in use, since {why_no_broker.removeprefix(NO_BROKER)}" if why_no_broker else "in use"
-    return Report(
-        not broken, walls, [line for line in unenforced if line != why_no_broker], None, fixes, broker
-    )
+    gaps = [line for line in unenforced if line != why_no_broker]
+    if backend == "landlock":  # the probes' own project has one
+        gaps.append(f"where there is no denied file to begin with, {NEW_SECRETS}")
+    return Report(not broken, walls, gaps, None, fixes, broker)
 
 
 def _known_gaps(backend: Backend, *, has_broker: bool) -> dict[str, str]:

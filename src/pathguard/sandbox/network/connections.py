@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakSet
 
+from pathguard.base.cures import cure_in
 from pathguard.base.programs import isolated_environment, isolated_python
 from pathguard.guard.refusal import Caution, Verdict
 from pathguard.policy.hosts import DEFAULT_PORTS, Endpoint, parse_endpoint
@@ -122,7 +123,8 @@ class Connections:
         key: object = verdict.message
         if not isinstance(verdict, Caution):
             host, port = parse_endpoint(verdict.path)
-            key = host if port in DEFAULT_PORTS else (host, port)
+            # Once a host is allowed, a refusal of the address that it leads to is news.
+            key = host, port * (port not in DEFAULT_PORTS), cure_in(verdict.message)
         with self._lock:
             if self._is_closed or key in self._reported or len(self._reported) >= self._most_reported:
                 return

@@ -31,12 +31,14 @@ if TYPE_CHECKING:
     from pathguard.sandbox.network.redirect import RedirectListener
     from pathguard.sandbox.network.resolver import Resolver
     from pathguard.sandbox.network.router import Router
+    from pathguard.sandbox.network.unpublished import UnpublishedServers
     from pathguard.sandbox.network.upstream import Upstreams
 
 _OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 _MOST_HOST_PORTS = 100
 _DRAIN_SECONDS = 0.5
 _LOOK_SECONDS = 0.1  # between looks at the grants, and for a server to publish
+_UNPUBLISHED_SECONDS = 2.0  # between looks for a server that is not published
 
 
 class Gateway:
@@ -78,6 +80,8 @@ class Gateway:
         self._upstreams: Upstreams | None = None
         self._router: Router | None = None
         self._connections: Connections | None = None
+        self._unpublished: UnpublishedServers | None = None
+        self._next_server_check: float | None = None
 
     @property
     def is_wanted(self) -> bool:
@@ -151,8 +155,12 @@ class Gateway:
         """The supervisor's end of a channel, on which it lends sockets of the sandbox's network."""
         return self._inside.supervisors_end
 
-    def open(self, started: Started, descriptors: list[int]) -> None:
-        """Serve the supervisor's listeners, which have queued connections since before the start."""
+    def open(self, started: Started, descriptors: list[int], *, is_attended: bool) -> None:
+        """Serve the supervisor's listeners, which have queued connections since before the start.
+
+        A command `is_attended` if it has a terminal. Only then may somebody mean to visit its servers.
+        """
+        self._next_server_check = time.monotonic() + _UNPUBLISHED_SECONDS if is_attended else None
         proxy, questions, *others = descriptors
         self._remove_socket_file()
         self._started, self._questions = started, socket(fileno=questions)
@@ -188,10 +196,20 @@ class Gateway:
                 ports = self.wants.publish - self.wants.host_ports
                 self._publishing().follow_servers(ports, self._started.first_process)
                 next_look = time.monotonic() + _LOOK_SECONDS
+            if self._next_server_check and time.monotonic() >= self._next_server_check:
+                self._point_out_servers()
         # Still queued may be the command's last words, or another command's connections to a host port.
         deadline = time.monotonic() + _DRAIN_SECONDS
         while (ready := self._wait(0)) and time.monotonic() < deadline:
             self._admit(ready)
+
+    def _point_out_servers(self) -> None:
+        from pathguard.sandbox.network.unpublished import UnpublishedServers
+
+        self._unpublished = self._unpublished or UnpublishedServers(self._started.first_process)
+        for warning in self._unpublished.news({*self.wants.publish, *self._publish}):
+            self._report(warning)
+        self._next_server_check = time.monotonic() + _UNPUBLISHED_SECONDS
 
     def _routes(self) -> dict[int, Route]:
         return self._fixed_routes | self._inside.routes | (self._published.routes if self._published else {})

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.route import Route, Way
 
-_LISTENING = rb":([0-9A-F]{4}) [0:]+ 0A "
+_LISTENING = rb":([0-9A-F]{4}) [0:]+ 0A (?:\S+ +){5}([0-9]+)"  # the port, and the socket's inode
 _LISTENERS_COME_FIRST = 1 << 15
 
 
@@ -44,7 +44,7 @@ class PublishedPorts:
 
     def follow_servers(self, ports: Iterable[int], process: int) -> None:
         """Publish those on which something listens in the network namespace of `process`."""
-        served = _listened_on(process).intersection(ports)
+        served = set(listeners_beside(process).values()).intersection(ports)
         for port in self._publications.keys() - served - self._held:
             self._publications.pop(port).close()
         for port in served - self._publications.keys():
@@ -92,14 +92,14 @@ class _Publication:
             os.close(descriptor)
 
 
-def _listened_on(process: int) -> set[int]:
-    found: set[int] = set()
+def listeners_beside(process: int) -> dict[int, int]:
+    """The port of each listening socket in the network namespace of `process`, by the socket's inode."""
+    found: dict[int, int] = {}
     for table in ("tcp", "tcp6"):
         try:
             with open(f"/proc/{process}/net/{table}", "rb") as rows:
-                found.update(
-                    int(port, 16) for port in re.findall(_LISTENING, rows.read(_LISTENERS_COME_FIRST))
-                )
+                listeners = re.findall(_LISTENING, rows.read(_LISTENERS_COME_FIRST))
         except OSError:
             continue
+        found |= {int(inode): int(port, 16) for port, inode in listeners}
     return found
