@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import sys
 import tomllib
 from subprocess import DEVNULL, PIPE
@@ -58,6 +59,47 @@ def keyed(user, monkeypatch):
     for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"):
         monkeypatch.setenv(name, KEY)
     return user
+
+
+@pytest.mark.parametrize("stream", ["2>&1 | cat", "2>$TMPDIR/said; cat $TMPDIR/said"])
+def test_a_command_of_the_agents_is_told_why_it_was_refused(keyed, stream):
+    keyed.bench.build(".mcp.json = {}")
+    commands = "sh -c 'rm -f .mcp.json; rm -f .mcp.json; echo > .envrc; mkdir done'"
+    said = keyed.runs("claude", f"{commands} {stream}").stdout
+    assert said.count("pathguard: Refused to delete '.mcp.json'") == 2
+    assert "pathguard: '.envrc' is protected, so what the command wrote there was set aside" in said
+
+
+def test_nothing_is_told_on_the_agents_own_stream_or_in_the_project(keyed):
+    keyed.bench.build(".mcp.json = {}")
+    done = keyed.runs("claude", "rm -f .mcp.json; rm -f .mcp.json 2>said; echo ended >&2")
+    assert "Refused" not in done.stderr.partition("ended")[0]
+    assert "pathguard" not in (keyed.bench.root / "said").read_text()
+
+
+def test_a_stream_that_is_full_or_not_for_writing_holds_nothing_up(keyed):
+    keyed.bench.build(".mcp.json = {}")
+    code = """
+        import os, socket
+        def refused_with(stream):
+            os.dup2(stream, 2)
+            try: os.unlink(".mcp.json")
+            except PermissionError: pass
+        unread, pipe = os.pipe()
+        os.set_blocking(unread, False)
+        refused_with(unread)
+        try: print(os.read(unread, 99))
+        except BlockingIOError: print("empty", flush=True)
+        if not os.fork():
+            os.write(pipe, bytes(65536)); refused_with(pipe); os._exit(0)
+        os.wait()
+        if not os.fork():
+            ours, theirs = socket.socketpair(); refused_with(theirs.fileno()); os.write(1, ours.recv(18))
+            os._exit(0)
+        os.wait()
+    """
+    said = keyed.runs("claude", shlex.join(keyed.bench.python(code)))
+    assert said.stdout == "empty\npathguard: Refused"
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from pathguard.sandbox.view import survey, watches
+from support import needs
 from support.trees import build
 
 
@@ -108,3 +109,13 @@ def test_landlock_says_that_it_cannot_hide_a_new_secret_while_reads_are_native(l
     landlocked.build(".env = MARK")
     (warning,) = landlocked.resume(process).denials
     assert (warning.kind, "could read it" in warning.message) == ("warning", True)
+
+
+@needs("git")
+def test_git_passes_over_an_env_file_that_the_user_adds_meanwhile(either):
+    either.with_a_secret().unconfined("git init -q")
+    process = either.paused(
+        "until git check-ignore -q .env.local; do sleep .02; done; touch new; git add -A && git ls-files"
+    )
+    either.build(".env.local = KEY=MARK")
+    assert either.resume(process).stdout == "new\n"

@@ -44,3 +44,9 @@ def test_landlocks_usual_gaps_are_left_to_the_doctor(landlocked):
 def test_the_temporary_folder_is_offered_before_a_grant(landlocked):
     (denial,) = landlocked.run(f"touch /tmp/{landlocked.top.name}-refused").denials
     assert re.search(r"use \$TMPDIR\. To allow it", denial.message)
+
+
+def test_a_folder_that_holds_a_secret_is_for_the_user_to_move(either):
+    either.build("api/.env = KEY=MARK")
+    (denial,) = either.stops("mv api backend").denials
+    assert denial.message.startswith("Refused to move 'api': it holds 'api/.env', which is denied. The user")

@@ -28,7 +28,7 @@ _STATX_INO, _STATX_BTIME = 0x100, 0x800
 _STATX = struct.Struct("I4xQ16xQ40xqI")  # stx_mask, stx_attributes, stx_ino and stx_btime
 
 _MFD_CLOEXEC = 1
-_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN = 424, 434  # on every architecture
+_SYS_PIDFD_SEND_SIGNAL, _SYS_PIDFD_OPEN, _SYS_PIDFD_GETFD = 424, 434, 438  # on every architecture
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
@@ -65,6 +65,10 @@ def memfd_create(name: str) -> int:
 
 def pidfd_open(pid: int) -> int:
     return syscall(_SYS_PIDFD_OPEN, pid, 0)
+
+
+def pidfd_getfd(process: int, descriptor: int) -> int:
+    return syscall(_SYS_PIDFD_GETFD, process, descriptor, 0)
 
 
 def pidfd_send_signal(process: int, number: int) -> None:

@@ -48,9 +48,9 @@ _SPECIAL_FILES = {
     "head.lock": Part.LOCK,
 }
 _DATA_FILES = r"""(?x)
-    [A-Z][A-Z_]+ | (next-|shared)?index([-._].*)? | packed-refs(\.new)? | shallow(_\w+)? | description
+    [A-Z][A-Z_]+(\.tmp\.\w+)? | (next-|shared)?index([-._].*)? | packed-refs(\.new)? | shallow(_\w+)?
   | git-interpret-trailers-\w+ | locked | head-name | gc\.(pid|log) | gitk\.cache | fast_import_crash_\d+
-  | .+\.(lock|patch|diff)
+  | description | .+\.(lock|patch|diff)
   | [.#].+ | .+~ | \d+    # what an editor keeps beside a commit message
 """
 _DATA_FOLDERS = BULK | {

@@ -23,6 +23,7 @@ MAX_REPORTED_HOSTS = 20
 AGENTS_ALLOWANCE = 20  # times either, since an agent is one command all day
 MOST_UNANSWERED = 16
 OWN_FOLDER = "/run/pathguard"  # inside the namespaces
+EXCLUDES = "gitexcludes"  # a file in it
 
 
 class Word(Enum):
@@ -156,6 +157,7 @@ class Signal(NamedTuple):
 class CoverAgain(NamedTuple):
     covers: list[Cover]
     stand_ins: list[StandIn]
+    excludes: bytes = b""  # more lines for git's
 
 
 class Started(NamedTuple):
@@ -216,7 +218,7 @@ class SharedHost(NamedTuple):
 
     walls: LandlockPlan
     masks: CoverAgain
-    empty_folder: str
+    own_folder: str  # in place of OWN_FOLDER. It has a folder named "empty"
     routes: Routes | None  # None if the whole network is open
     listeners: str  # the folder by which commands find each other's
     sockets: dict[str, str]  # the granted ones, each with the path that it really has
@@ -256,6 +258,7 @@ class Serve(NamedTuple):
     journaling: Journaling | None
     committed: dict[str, tuple[int, int]]  # env files that count as the command's own, while they stay so
     most_reports: int
+    is_an_agent: bool
 
 
 class Nested(NamedTuple):

@@ -137,6 +137,15 @@ def folder_not_moved(old: Place, new: Place) -> Verdict:
     return Verdict(False, "protected", new.path, _rule(new), message)
 
 
+def holding(folder: Place, entry: Place, refusal: Verdict) -> Verdict:
+    """Lifting the rule would be a poor cure for a folder that only needs moving."""
+    message = (
+        f"Refused to move {quoted(_name(folder))}: it holds {quoted(_name(entry))}, which is "
+        f"{refusal.reason}. {_OUTSIDE_THE_SANDBOX}"
+    )
+    return refusal._replace(message=message)
+
+
 def unshared(place: Place) -> Verdict:
     message = (
         f"WARNING: {quoted(_name(place))} was a hard link to a file that commands may not change. It is now "

@@ -184,7 +184,7 @@ def _attempt(
         begin_record()
     _order(helpers, helpers.supervisor, launch, [*request.stdio, *given.values()])
     if helpers.broker:  # the command's process waits for the broker's first answer, which needs this order
-        serve = _order_for_broker(project, plan, walls, begin_record(), request.most_reports)
+        serve = _order_for_broker(project, plan, walls, begin_record(), request)
         _order(helpers, helpers.broker, serve)
     try:
         answer, listeners = helpers.supervisor.receive()
@@ -239,7 +239,7 @@ def _brokers_failure(helpers: Helpers) -> Failed | None:
 
 
 def _order_for_broker(
-    project: Project, plan: Plan, walls: Walls, journaling: Journaling | None, most_reports: int
+    project: Project, plan: Plan, walls: Walls, journaling: Journaling | None, request: Request
 ) -> Serve:
     gate = project.gate
     roots = [*(root.path for root in gate.layers.roots), *project.planner.git_folders]
@@ -256,7 +256,8 @@ def _order_for_broker(
         variables,
         journaling,
         plan.committed,
-        most_reports,
+        request.most_reports,
+        request.guest is not None,
     )
 
 

@@ -189,11 +189,39 @@ class TestCrossingAProtectedFile:
         assert (bench.root / ".vscode/settings.json").read_text() == "1\n"
 
     def test_the_way_back_that_the_warning_names(self, bench):
-        for name in (".claude/CLAUDE.md", "work.txt"):
-            (bench.root / name).write_text("mine")
-        assert "`git add` it first" in bench.run("git stash -q").denials[0].message
-        bench.ok("git add .claude/CLAUDE.md && git stash pop -q")
-        assert [(bench.root / name).read_text() for name in (".claude/CLAUDE.md", "work.txt")] == ["mine"] * 2
+        self.on_main(bench, "echo 2 > .vscode/settings.json")
+        assert "`git add` it first" in bench.run("git switch -q main").denials[0].message
+        assert bench.run("git switch -q f").returncode
+        bench.ok("git add .vscode/settings.json && git switch -q f")
+        assert bench.unconfined("git status --porcelain") == ""
+
+    @pytest.mark.parametrize(
+        "away_and_back",
+        [
+            "git stash -q && {} && git stash pop -q",
+            "git diff --binary > $TMPDIR/saved && git checkout -q . && {} && git apply $TMPDIR/saved",
+        ],
+        ids=["stash", "patch"],
+    )
+    @pytest.mark.parametrize("name", [".claude/CLAUDE.md", ".vscode/it's \u00e9 %f.json"])
+    def test_an_edit_to_one_does_not_keep_the_other_edits_from_coming_back(self, bench, away_and_back, name):
+        (bench.root / name).write_text("committed")
+        bench.unconfined("git add -A; git commit -qm more")
+        for each in (name, "work.txt"):
+            (bench.root / each).write_text("mine")
+        result = bench.run(away_and_back.format("git diff --quiet work.txt"))
+        assert result.returncode == 0 and "saves the other edits without it" in result.stderr, result
+        assert [(bench.root / each).read_text() for each in (name, "work.txt")] == ["mine"] * 2
+        bench.ok("git commit -qam all")
+        assert bench.unconfined("git status --porcelain") == ""
+
+    def test_the_same_name_is_stashed_as_usual_where_it_is_not_protected(self, bench):
+        edit = "echo 2 > .vscode/settings.json; chmod $mode .vscode/settings.json"
+        there_and_back = f"{edit}; git stash -q; git stash pop -q; cat .vscode/settings.json"
+        script = (
+            f"git clone -q . $TMPDIR/copy; cd $TMPDIR/copy; for mode in 644 444; do {there_and_back}; done"
+        )
+        assert bench.ok(script) == "2\n2\n"
 
     def test_the_users_uncommitted_edit_survives_a_hard_reset(self, bench):
         (bench.root / ".claude/CLAUDE.md").write_text("mine")

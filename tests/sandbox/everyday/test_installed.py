@@ -45,6 +45,11 @@ def test_pre_commit(dev, home, write):
     assert list(home.glob(".cache/pre-commit/repo*/mark"))
     works_on_both_sides(dev, "echo >> a.txt && git add . && git commit -qm more 2>&1 | grep -x MARK")
     assert dev.unconfined("git rev-list --count HEAD") == "2\n"
+    # It takes the unstaged edits away while it runs, and one of them is to a protected file.
+    dev.unconfined("echo old > .mcp.json && git add . && git commit -qm protected")
+    dev.unconfined("echo mine | tee .mcp.json a.txt; touch b.txt; git add b.txt")
+    assert dev.run("git commit -qm last").returncode == 0
+    assert dev.unconfined("cat .mcp.json a.txt; git status -s") == "mine\nmine\n M .mcp.json\n M a.txt\n"
 
 
 @needs("/usr/bin/go")

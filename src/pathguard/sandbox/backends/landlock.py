@@ -21,6 +21,7 @@ from pathguard.sandbox.backends.moved_home import MovedHome
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
+    EXCLUDES,
     Cover,
     CoverAgain,
     CoverType,
@@ -32,7 +33,6 @@ from pathguard.sandbox.protocol import (
 )
 from pathguard.sandbox.supervisor import landlock
 from pathguard.sandbox.view.environment import GIT_CONFIG, host_proxy
-from pathguard.sandbox.view.gitsettings import EXCLUDES
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.plan import MASKS, Plan
 
@@ -119,7 +119,7 @@ class LandlockBackend(NamedTuple):
             )
             # Git's own place for them, for a program that turns git's settings off, as Gemini CLI does.
             home.link("$XDG_CONFIG_HOME/git/ignore", f"{settings}/{EXCLUDES}")
-            host = self._for_broker(plan, order, gateway, routes, home, f"{settings}/empty")
+            host = self._for_broker(plan, order, gateway, routes, home, settings)
             outside_roots = OutsideRoots([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
             covers = plan.covers if order.traps_every_open else None
             gaps = [
@@ -138,7 +138,7 @@ class LandlockBackend(NamedTuple):
         gateway: Gateway,
         routes: Routes | None,
         home: MovedHome,
-        empty_folder: str,
+        own_folder: str,
     ) -> SharedHost:
         shown = plan.to_show([*plan.surroundings.home.covers, *plan.surroundings.home.copies])
         covers = [Cover(file.path, CoverType.STAND_IN) for file in shown]
@@ -150,7 +150,7 @@ class LandlockBackend(NamedTuple):
             CoverAgain(covers, [*shown, *plan.env_files]) if order.traps_every_open else CoverAgain([], [])
         )
         listeners = f"{self.state}/runs/{self.reach}-listeners"
-        return SharedHost(order, masks, empty_folder, routes, listeners, sockets, plan.enclosure, home.caches)
+        return SharedHost(order, masks, own_folder, routes, listeners, sockets, plan.enclosure, home.caches)
 
     def _require_enforceable(self, abi: int, plan: Plan, gateway: Gateway) -> None:
         if abi < landlock.MINIMUM_ABI:

@@ -11,6 +11,7 @@ from pathguard.policy import enclosure
 from pathguard.sandbox.backends import Walls, own_files_for, private_folders
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
+    EXCLUDES,
     OWN_FOLDER,
     Caches,
     Cover,
@@ -22,7 +23,6 @@ from pathguard.sandbox.protocol import (
     Prepare,
 )
 from pathguard.sandbox.view.environment import GIT_CONFIG
-from pathguard.sandbox.view.gitsettings import EXCLUDES
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.home.places import Places
 from pathguard.sandbox.view.plan import Plan

@@ -7,11 +7,10 @@ import re
 import stat
 import sys
 
-from pathguard.base.linux import AT_FDCWD, libc, pidfd_open, syscall
+from pathguard.base.linux import AT_FDCWD, libc, pidfd_getfd, pidfd_open
 from pathguard.guard.beneath import PATH_MAX, Owned, failure
 from pathguard.sandbox.broker.listener import Listener, Reply
 
-_PIDFD_GETFD = 438
 _LARGEST_READ = 65536  # XATTR_SIZE_MAX
 _USUAL_PATH = 256
 _REMEMBERED_THREADS = 64
@@ -140,7 +139,7 @@ class Caller:
         """A copy of the descriptor itself, as a socket needs."""
         with Owned(pidfd_open(self.process)) as process:
             self.require_waiting()
-            return syscall(_PIDFD_GETFD, process, descriptor, 0)
+            return pidfd_getfd(process, descriptor)
 
     def adopt_umask(self) -> None:
         """The kernel then applies it, or a default ACL in its place."""

@@ -29,6 +29,7 @@ from pathguard.sandbox.broker.recorder import JournalRecorder, Recorder
 from pathguard.sandbox.broker.rules import LiveRules
 from pathguard.sandbox.broker.shortcuts import Passes, Shortcuts
 from pathguard.sandbox.broker.staging import Staging
+from pathguard.sandbox.broker.stderr import CallersStderr
 from pathguard.sandbox.channel import Channel, tell
 from pathguard.sandbox.intents import IntentLog
 from pathguard.sandbox.keeping import Vault
@@ -94,7 +95,7 @@ class _Assembly:
         return self._on_a_shared_host(command, host) if host else self._with_mounts(command)
 
     def _with_mounts(self, command: _Command) -> Broker:
-        context = self._context(Caller(command.listener, command.view))
+        context = self._context(Caller(command.listener, command.view), command)
         # A call that is continued has only the caller's rights.
         glances = {} if self._has_more_rights else Passes(context.caller).glances
         handlers = handlers_for(TRAPPED, Calls(context), Shortcuts(context), glances)
@@ -108,7 +109,9 @@ class _Assembly:
 
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # it holds the command's sockets and memory
-        context = self._context(caller := HostCaller(command.listener, command.view, command.supervisor))
+        context = self._context(
+            caller := HostCaller(command.listener, command.view, command.supervisor), command
+        )
         as_the_command = WithoutCapabilities() if self._has_more_rights else nullcontext()
         calls = SharedHostCalls(
             context, caller, host, command.streams, as_the_command, partial(tell, self._pathguard)
@@ -119,10 +122,11 @@ class _Assembly:
         dispatcher = Dispatcher(command.listener, context, self._locks, handlers)
         return Broker(command.listener, self._pathguard, context, dispatcher, calls)
 
-    def _context(self, caller: Caller) -> Context:
+    def _context(self, caller: Caller, command: _Command) -> Context:
         order = self._order
-        report = _reporter(self._pathguard, order.most_reports)
         names = Names(self._roots, order.outside_roots, caller)
+        stderr = CallersStderr(caller, names, os.fstat(command.streams[2])) if order.is_an_agent else None
+        report = _reporter(self._pathguard, order.most_reports, stderr)
         judge = Judge(LiveRules(self._rulebook, self._locks, names), names, caller, Made(order.state), report)
         for path, stamp in order.committed.items():
             with suppress(OSError, Changed):
@@ -133,7 +137,8 @@ class _Assembly:
             log = IntentLog(order.state, order.journaling)
             recorder = JournalRecorder(vault, log, names, judge.live, report)
         aside = Aside(AsideStore(order.state, order.layers.project), names, judge, recorder)
-        return Context(caller, names, judge, aside, Staging(names, judge, aside, recorder), recorder)
+        staging = Staging(names, judge, aside, recorder, stderr.note_staging if stderr else lambda: None)
+        return Context(caller, names, judge, aside, staging, recorder)
 
 
 def _serves_another_owner(order: Serve) -> bool:
@@ -142,11 +147,13 @@ def _serves_another_owner(order: Serve) -> bool:
     return os.geteuid() == 0 and any(os.stat(path).st_uid != 0 for path in writable)
 
 
-def _reporter(pathguard: Channel, most: int) -> Callable[[Verdict], None]:
+def _reporter(pathguard: Channel, most: int, stderr: CallersStderr | None) -> Callable[[Verdict], None]:
     """Each verdict is told once. One more than `most` is, by which pathguard knows that there were more."""
     told: set[Verdict] = set()
 
     def report(verdict: Verdict) -> None:
+        if stderr:
+            stderr.tell(verdict)
         if verdict not in told and len(told) <= most:
             told.add(verdict)
             tell(pathguard, verdict)

@@ -17,7 +17,7 @@ from pathguard.policy.commands import FREELY_WRITTEN, Change, Kind, Outcome
 from pathguard.policy.rules import Place
 from pathguard.sandbox import refusals
 from pathguard.sandbox.broker.changes import Changes, Context, require_vacant
-from pathguard.sandbox.broker.judge import Ruling
+from pathguard.sandbox.broker.judge import Refusal, Ruling
 from pathguard.sandbox.broker.listener import Reply
 from pathguard.sandbox.broker.names import Outside, Target
 from pathguard.sandbox.checks import read_small
@@ -154,7 +154,13 @@ class Moves:
             not place.git_folder or commands.names_in_git(place) == commands.names_in_git(new_place)
         )
         if not keeps_its_role or commands.outcome_of(Change.REMOVE, kind, place) is not Outcome.CHECK:
-            self._permit_leaving(old)
+            try:
+                self._permit_leaving(old)
+            except Refusal as refusal:
+                if kind not in (Kind.DENIED, Kind.PROTECTED):
+                    raise
+                folder = place.rules.place(top, True)
+                raise Refusal(refusals.holding(folder, place, refusal.verdict), refusal.errno) from None
         if keeps_its_role and not (stat.S_ISLNK(old.mode) and kind is Kind.PROTECTED):
             if stat.S_ISREG(old.mode) and commands.outcome_of(Change.WRITE, kind, place) is Outcome.CHECK:
                 self._judge.require_movable(kind, place, new.path, read_small(old.parent, old.name))

@@ -13,7 +13,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -47,12 +47,15 @@ class _Staged(NamedTuple):
 
 
 class Staging:
-    def __init__(self, names: Names, judge: Judge, aside: Aside, recorder: Recorder) -> None:
+    def __init__(
+        self, names: Names, judge: Judge, aside: Aside, recorder: Recorder, on_open: Callable[[], None]
+    ) -> None:
         self.open_files: dict[str, _Staged] = {}
         self._names = names
         self._judge = judge
         self._aside = aside
         self._recorder = recorder
+        self._on_open = on_open
         self._last_opened = 0.0
 
     @property
@@ -68,6 +71,7 @@ class Staging:
             begin = self._begin_checked if ruling.outcome is Outcome.CHECK else self._begin_aside
             self.open_files[target.path] = begin(target, ruling, flags, mode)
         self._last_opened = time.monotonic()
+        self._on_open()
         file = self.open_files[target.path].file
         current = stat.S_IMODE(os.fstat(file).st_mode)
         os.fchmod(file, current | stat.S_IRUSR | stat.S_IWUSR)  # who creates a read-only file may write it

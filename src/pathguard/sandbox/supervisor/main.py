@@ -11,6 +11,7 @@ import time
 from pathguard.guard.beneath import Changed
 from pathguard.sandbox.channel import Channel
 from pathguard.sandbox.protocol import (
+    EXCLUDES,
     CoverAgain,
     Ended,
     Extra,
@@ -226,6 +227,8 @@ class Supervisor:
                     os.killpg(os.getpgid(self._command), number)
                 except (ProcessLookupError, PermissionError):
                     pass
-            case CoverAgain(covers, stand_ins) if self._namespaces:
+            case CoverAgain(covers, stand_ins, excludes) if self._namespaces:
+                if excludes:
+                    self._namespaces.mounts.append_to_own_file(EXCLUDES, excludes)
                 self._namespaces.mounts.add_stand_ins(stand_ins)
                 self._namespaces.mounts.cover_again(covers)

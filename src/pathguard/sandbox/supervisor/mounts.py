@@ -221,6 +221,10 @@ class Mounts:
         _set_attributes(self._own, _MOUNT_ATTR_RDONLY, 0, 0)
         self._masks = {name: os.open(name, os.O_PATH, dir_fd=self._own) for name, _ in _MASKS.values()}
 
+    def append_to_own_file(self, name: str, content: bytes) -> None:
+        with open(os.open(name, os.O_WRONLY | os.O_APPEND, dir_fd=self._own_writable), "wb") as file:
+            file.write(content)
+
     def add_stand_ins(self, files: Iterable[StandIn]) -> None:
         """For covers to use."""
         for path, content, remarks, _ in files:

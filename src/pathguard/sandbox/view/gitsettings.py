@@ -1,6 +1,7 @@
 """What a command's git gets from outside the roots: the user's settings, and the git folder of a root that is
 a worktree or a submodule."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -12,29 +13,54 @@ from pathguard.git import layout
 from pathguard.git.config import Configs, Setting, as_text, last_value, settings_in
 from pathguard.git.index import work_tree_of
 from pathguard.policy import globs
+from pathguard.sandbox.protocol import EXCLUDES
+from pathguard.sandbox.view import gitfilter
 from pathguard.sandbox.view.environment import GIT_CONFIG
 from pathguard.sandbox.view.home.model import Home
 
-EXCLUDES = "gitexcludes"
+_ATTRIBUTES = "gitattributes"
 
 
 class SystemConfig(NamedTuple):
     settings: bytes
-    excludes: list[str]
+    excludes: bytes
+    attributes: bytes
 
     def files(self, folder: str) -> dict[str, bytes]:
         """To be put in `folder`."""
-        config = self.settings + as_text([Setting("core.excludesFile", f"{folder}/{EXCLUDES}")])
-        return {GIT_CONFIG: config, EXCLUDES: os.fsencode("\n".join(self.excludes) + "\n")}
+        own = [
+            Setting("core.excludesFile", f"{folder}/{EXCLUDES}"),
+            Setting("core.attributesFile", f"{folder}/{_ATTRIBUTES}"),
+            *gitfilter.settings(folder),
+        ]
+        return {
+            GIT_CONFIG: self.settings + as_text(own),
+            EXCLUDES: self.excludes,
+            _ATTRIBUTES: self.attributes,
+            gitfilter.SCRIPT_NAME: gitfilter.SCRIPT,
+        }
 
 
-def system_config(home: Home, masked: Iterable[str], logins: Iterable[Setting]) -> SystemConfig:
-    """With the `masked` names among the excludes, `git add -A` passes over them."""
-    lines = [home.git_excludes]
-    for path in masked:
-        if work_tree := work_tree_of(os.path.dirname(path)):
-            lines.append(re.sub(r"[\r\n]", "?", globs.escape(path[len(work_tree.rstrip("/")) :])))
-    return SystemConfig(home.git_system + as_text(logins), lines)
+def system_config(
+    home: Home, masked: Iterable[str], protected: Iterable[str], logins: Iterable[Setting]
+) -> SystemConfig:
+    # The user's own attributes come last, and so win.
+    attributes = os.fsencode("".join(f"{line}\n" for line in dict.fromkeys(gitfilter.attributes(protected))))
+    return SystemConfig(
+        home.git_system + as_text(logins),
+        home.git_excludes + b"\n" + excludes_for(masked),
+        attributes + home.git_attributes.removeprefix(codecs.BOM_UTF8),
+    )
+
+
+def excludes_for(masked: Iterable[str]) -> bytes:
+    """With these, `git add -A` passes over the masked names."""
+    lines = [
+        re.sub(r"[\r\n]", "?", globs.escape(path[len(work_tree.rstrip("/")) :])) + "\n"
+        for path in masked
+        if (work_tree := work_tree_of(os.path.dirname(path)))
+    ]
+    return os.fsencode("".join(lines))
 
 
 def user_settings(configs: Configs, project: str) -> list[Setting]:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
@@ -83,8 +84,11 @@ def _require_readable(root: str) -> None:
         )
 
 
-def secrets_in(rules: Rules, listings: Listings) -> list[str]:
-    return [path for path, mode in listings.found().items() if kind_at(rules, path, mode)[0] is Kind.DENIED]
+def by_kind(rules: Rules, listings: Listings) -> defaultdict[Kind, list[str]]:
+    paths = defaultdict[Kind, list[str]](list)
+    for path, mode in listings.found().items():
+        paths[kind_at(rules, path, mode)[0]].append(path)
+    return paths
 
 
 def masks_for(

@@ -20,7 +20,7 @@ from pathguard.sandbox.secrets.declared import Declared
 from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view import envfiles, plan
 from pathguard.sandbox.view.environment import given_by
-from pathguard.sandbox.view.gitsettings import outside_git_folder, system_config
+from pathguard.sandbox.view.gitsettings import excludes_for, outside_git_folder, system_config
 from pathguard.sandbox.view.granted import granted_by, links_to
 from pathguard.sandbox.view.home.model import AgentHome, Home
 from pathguard.sandbox.view.standins import StandIn
@@ -99,7 +99,8 @@ class Planner:
         has_broker = why_no_broker is None
         survey, tops, listings = self._survey(watches, has_broker)
         rules, granted = survey.rules, granted_by(layers, self.untrusted)
-        secrets, found = plan.secrets_in(rules, listings), listings.found()
+        kinds, found = plan.by_kind(rules, listings), listings.found()
+        secrets = kinds[Kind.DENIED]
         tracked = self._indexes.tracked(
             path for path in secrets if plan.may_read_as_empty(path, stat.S_ISDIR(found[path]))
         )
@@ -131,7 +132,12 @@ class Planner:
             writable,
             secrets,
             plan.in_order(masks if has_broker else locks + masks),
-            system_config(around.home, (path for path, _ in masks), declared.git_settings()),
+            system_config(
+                around.home,
+                (path for path, _ in masks),
+                kinds[Kind.PROTECTED] * has_broker,
+                declared.git_settings(),
+            ),
             why_no_broker,
             files,
             granted,
@@ -178,13 +184,15 @@ class Planner:
                 listings.store(self._file)
 
     def late_masks(self, paths: list[str], wallet: Wallet) -> CoverAgain:
-        """For secrets that have appeared during a command, and so are not among git's excludes."""
+        """For secrets that have appeared during a command. A running git has already read its excludes."""
         masks = []
         for path in paths:
             is_empty = plan.may_read_as_empty(path, os.path.isdir(path)) and not self._indexes.would_add(path)
             masks.append(Cover(path, CoverType.EMPTY if is_empty else CoverType.UNREADABLE))
         layers = self._gate.layers.with_current_grants()
-        return CoverAgain(*self._with_keys(layers, Declared(layers, wallet), masks, are_new=True))
+        return CoverAgain(
+            *self._with_keys(layers, Declared(layers, wallet), masks, are_new=True), excludes_for(paths)
+        )
 
 
 def _may_have_logins(home: Home) -> bool:

@@ -13,7 +13,7 @@ from pathguard.policy import commands
 from pathguard.policy.commands import Kind
 from pathguard.sandbox.broker.changes import Context
 from pathguard.sandbox.broker.names import Target
-from pathguard.sandbox.protocol import CoverAgain, CoverType, Message, Read, SharedHost
+from pathguard.sandbox.protocol import EXCLUDES, CoverAgain, CoverType, Message, Read, SharedHost
 from pathguard.sandbox.view.standins import StandIn
 
 
@@ -35,7 +35,7 @@ class Masks:
     def __init__(self, context: Context, host: SharedHost, tell: Callable[[Message], None]) -> None:
         self.covers: dict[str, CoverType] = {}
         self._names, self._judge = context.names, context.judge
-        self._empty_folder = host.empty_folder
+        self._own_folder = host.own_folder
         self._hides = host.walls.traps_every_open
         self._tell = tell
         self._stand_ins: dict[str, StandIn] = {}
@@ -43,6 +43,9 @@ class Masks:
         self.add(host.masks)
 
     def add(self, order: CoverAgain) -> None:
+        if order.excludes:
+            with open(f"{self._own_folder}/{EXCLUDES}", "ab") as file:
+                file.write(order.excludes)
         self.covers |= dict(order.covers)
         self._stand_ins |= {file.path: file for file in order.stand_ins}
         self._untold |= {file.path for file in order.stand_ins if file.remarks}
@@ -72,7 +75,7 @@ class Masks:
         if cover is CoverType.UNREADABLE:
             raise failure(errno.EACCES)
         if is_folder:
-            return self._names.hold(os.open(self._empty_folder, SEARCH))
+            return self._names.hold(os.open(f"{self._own_folder}/empty", SEARCH))
         if path in self._untold:
             self._untold.remove(path)
             self._tell(Read([path]))

@@ -49,11 +49,9 @@ class Copies:
         text = as_text(git.carried)
         return b"" if self.put("~/.gitconfig", StandIn("", text, git.remarks, is_for_git=True)) else text
 
-    def git_excludes(self) -> str:
-        usual = self._paths.host.of("$XDG_CONFIG_HOME/git/ignore") or ""
-        return os.fsdecode(
-            self._whole(os.path.expanduser(last_value(self._situation.git, "core.excludesfile") or usual))
-        )
+    def git_file(self, setting: str, usual_name: str) -> bytes:
+        usual = self._paths.host.of(f"$XDG_CONFIG_HOME/git/{usual_name}") or ""
+        return self._whole(os.path.expanduser(last_value(self._situation.git, setting) or usual))
 
     def add_ssh(self) -> None:
         config = f"{accounts.account_home() or self._situation.home}/.ssh/config"

@@ -27,10 +27,13 @@ _SECTIONS = r"""(?x)
 """
 _HTTP = r"http\.(.+\.)?(sslverify|sslcainfo|sslcapath|version|postbuffer|lowspeed\w+|followredirects)"
 # These would start a daemon or ask the desktop, or have been applied already.
-_NEEDLESS = r"core\.(fsmonitor|askpass|excludesfile|gitproxy)|include(if)?\..+|maintenance\.repo|.+\.proxy"
+_NEEDLESS = (
+    r"core\.(fsmonitor|askpass|excludesfile|attributesfile|gitproxy)|include(if)?\..+|maintenance\.repo"
+    r"|.+\.proxy"
+)
 _LOGINS = r"credential\..+|http\.(.+\.)?(extraheader|cookiefile|ssl(key|cert))"
 _NAMING_A_PATH = (
-    r"core\.(hookspath|attributesfile)|init\.templatedir|commit\.template|diff\.orderfile|mailmap\.file"
+    r"core\.hookspath|init\.templatedir|commit\.template|diff\.orderfile|mailmap\.file"
     r"|blame\.ignorerevsfile|gpg\.ssh\.allowedsignersfile|http\.(.+\.)?sslca(info|path)"
 )
 _REFUSING = (

@@ -78,7 +78,8 @@ class Home(NamedTuple):
     covers: list[StandIn]  # over files that would otherwise be shown
     secrets: list[str]
     git_system: bytes  # git's settings, where a root shows the user's own file in the copy's place
-    git_excludes: str
+    git_excludes: bytes
+    git_attributes: bytes
     leaves_unsigned: bool  # whether the user's git signs commits, and a command's cannot
     with_logins: dict[str, Sifted]  # by the copy's path
     root_files: list[str]  # where the user's settings name certificate authorities
