@@ -69,6 +69,15 @@ def test_filters_aliases_and_habits_apply(either, home, write, configure):
     )
 
 
+@pytest.mark.parametrize("start", ["", "GIT_CONFIG_NOSYSTEM=1"])
+def test_attributes_from_a_file_that_the_settings_name_apply(either, write, configure, start):
+    write("my attributes", "\ufeff*.txt mark\r\n")
+    configure("[core]\nattributesFile = ~/my attributes")
+    either.build(".mcp.json = {}")
+    either.unconfined("git init -q")
+    assert either.ok(f"{start} git check-attr mark a.txt") == "a.txt: mark: set\n"
+
+
 def test_other_files_apply_where_the_users_own_is_granted(either, home, write):
     write(".config/git/config", "[alias]\nhi = !echo hello")
     either.open(read=[home / ".gitconfig"])

@@ -21,7 +21,6 @@ from pathguard.sandbox.backends.moved_home import MovedHome
 from pathguard.sandbox.errors import SandboxError
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
-    EXCLUDES,
     Cover,
     CoverAgain,
     CoverType,
@@ -33,6 +32,7 @@ from pathguard.sandbox.protocol import (
 )
 from pathguard.sandbox.supervisor import landlock
 from pathguard.sandbox.view.environment import GIT_CONFIG, host_proxy
+from pathguard.sandbox.view.gitsettings import USUAL_NAMES
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.plan import MASKS, Plan
 
@@ -117,8 +117,8 @@ class LandlockBackend(NamedTuple):
                 # An agent starts pathguard's own hook, and Python lists the folder that it imports from.
                 listable=(_INSTALLED,) * (plan.enclosure is not None),
             )
-            # Git's own place for them, for a program that turns git's settings off, as Gemini CLI does.
-            home.link("$XDG_CONFIG_HOME/git/ignore", f"{settings}/{EXCLUDES}")
+            for usual, name in USUAL_NAMES.items():
+                home.link(f"$XDG_CONFIG_HOME/git/{usual}", f"{settings}/{name}")
             host = self._for_broker(plan, order, gateway, routes, home, settings)
             outside_roots = OutsideRoots([*private, "/dev", "/proc"], ["/dev/shm"], shared_host=host)
             covers = plan.covers if order.traps_every_open else None

@@ -11,7 +11,6 @@ from pathguard.policy import enclosure
 from pathguard.sandbox.backends import Walls, own_files_for, private_folders
 from pathguard.sandbox.network.gateway import Gateway
 from pathguard.sandbox.protocol import (
-    EXCLUDES,
     OWN_FOLDER,
     Caches,
     Cover,
@@ -23,6 +22,7 @@ from pathguard.sandbox.protocol import (
     Prepare,
 )
 from pathguard.sandbox.view.environment import GIT_CONFIG
+from pathguard.sandbox.view.gitsettings import USUAL_NAMES
 from pathguard.sandbox.view.granted import SSH_AGENT_INSIDE
 from pathguard.sandbox.view.home.places import Places
 from pathguard.sandbox.view.plan import Plan
@@ -120,9 +120,9 @@ class NamespacesBackend(NamedTuple):
         ]
         described = filter(os.path.isdir, _DEVICE_FOLDERS if granted.devices else ())
         links = plan.links | {link: os.readlink(link) for link in trail(_RESOLV_CONF)[:-1]}
-        # Git's own place for them, for a program that turns git's settings off, as Gemini CLI does.
-        if ignore := Places(home.folder, home.variables).of("$XDG_CONFIG_HOME/git"):
-            links[f"{os.path.realpath(ignore)}/ignore"] = f"{OWN_FOLDER}/{EXCLUDES}"
+        if git := Places(home.folder, home.variables).of("$XDG_CONFIG_HOME/git"):
+            folder = os.path.realpath(git)
+            links |= {f"{folder}/{usual}": f"{OWN_FOLDER}/{name}" for usual, name in USUAL_NAMES.items()}
         root_type = MountType.READ_ONLY if plan.has_broker else MountType.LOCKABLE
         mounts = [
             *(mount for mount in own if not plan.holds(mount.path)),

@@ -19,6 +19,8 @@ from pathguard.sandbox.view.environment import GIT_CONFIG
 from pathguard.sandbox.view.home.model import Home
 
 _ATTRIBUTES = "gitattributes"
+# Git's usual names in $XDG_CONFIG_HOME/git, for a program that turns its system settings off, as Gemini does.
+USUAL_NAMES = {"ignore": EXCLUDES, "attributes": _ATTRIBUTES}
 
 
 class SystemConfig(NamedTuple):

@@ -198,7 +198,6 @@ SSH = Settings(
 TOOLS = {
     "XDG": Tool(kept=("$XDG_CACHE_HOME", "$XDG_DATA_HOME")),
     "certificates": Tool(toolchains=tuple(f"${name}" for name in CERTIFICATE_VARIABLES)),
-    "git": Tool(toolchains=("$XDG_CONFIG_HOME/git/attributes",)),  # its settings have a module of their own
     "asdf": Tool(
         toolchains=("$ASDF_DATA_DIR",),
         settings=(
