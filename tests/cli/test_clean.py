@@ -402,3 +402,33 @@ def test_a_mount_is_not_emptied(used, tmp_path):
     result = with_own_mounts(f"mount --bind {outside} {state}/cache/shared && pathguard clean", root)
     assert (result.returncode, "Something is mounted there: 'shared'" in result.stderr) == (1, True)
     assert (outside / "f").exists() and not list(state.glob(".freed-*/f"))
+
+
+def add_work_tree(root, path):
+    commit = "git -c user.name=a -c user.email=a commit -qm a --allow-empty"
+    script = f"git init -q && {commit} && git worktree add {path}"
+    subprocess.run(script, shell=True, cwd=root, check=True, capture_output=True)
+    (path / "work").touch()
+
+
+@needs("git")
+@pytest.mark.parametrize("cleaner", ["clean", "sweep"])
+def test_a_work_tree_outlasts_ageing_until_git_forgets_it(used, top, cleaner):
+    root, state = used()
+    add_work_tree(root, tree := state / "tmp/deep/er/wt")
+    free = clean if cleaner == "clean" else lambda: freeing.sweep(str(top))
+    leave_unused(state, 91)
+    free()
+    assert (tree / "work").exists() and not (state / "tmp/f").exists() and not (state / "cache/f").exists()
+    assert clean("--dry-run")["projects"][0]["work_trees"] == [str(tree)]
+    shutil.rmtree(root / ".git/worktrees")
+    free()
+    assert not state.exists()
+
+
+@needs("git")
+def test_a_repository_that_lies_in_tmp_goes_with_its_work_trees(used):
+    _, state = used()
+    (repository := state / "tmp/repository").mkdir()
+    add_work_tree(repository, state / "tmp/wt")
+    assert clean()["projects"][0]["work_trees"] == [] and list((state / "tmp").iterdir()) == []

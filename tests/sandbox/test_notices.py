@@ -1,6 +1,7 @@
 """What the command line says beside a command's own output."""
 
 import re
+from pathlib import Path
 
 from support.command import pathguard
 
@@ -44,3 +45,11 @@ def test_landlocks_usual_gaps_are_left_to_the_doctor(landlocked):
 def test_the_temporary_folder_is_offered_before_a_grant(landlocked):
     (denial,) = landlocked.run(f"touch /tmp/{landlocked.top.name}-refused").denials
     assert re.search(r"use \$TMPDIR\. To allow it", denial.message)
+
+
+def test_clean_keeps_a_work_tree_that_a_command_made_in_its_tmp(either):
+    either.unconfined("git init -q; git commit -qm a --allow-empty")
+    either.cli("run", "sh", "-c", 'git worktree add "$TMPDIR/wt"; cd "$TMPDIR"; echo work | tee wt/new junk')
+    (where,) = re.findall(r"Kept the git work tree .*?(/\S+)\n", pathguard("clean").stdout)
+    assert Path(where, "new").read_text() == "work\n" and not Path(where, "../junk").exists()
+    assert either.cli("run", "sh", "-c", 'git -C "$TMPDIR/wt" status -s').stdout == "?? new\n"

@@ -4,7 +4,7 @@ import os
 import time
 from argparse import Namespace
 
-from pathguard.base.display import describe, in_units, printable, quoted
+from pathguard.base.display import describe, in_units, printable, quoted, shell_word
 from pathguard.base.locations import state_folder
 from pathguard.base.state import existing_state, was_last_at
 from pathguard.cli.output import paint, print_json, print_table
@@ -73,6 +73,7 @@ def _as_json(outcome: Outcome) -> dict[str, object]:
         "sizes": outcome.sizes._asdict(),
         "parts": [part.value for part in outcome.parts],
         "freed": outcome.freed,
+        "work_trees": [tree.path for tree in outcome.kept],
     }
 
 
@@ -85,6 +86,12 @@ def _print_report(top: str, report: Report, dry_run: bool) -> None:
     print_table([[paint(head, "bold") for head in heads], *map(_row, report.outcomes)], indent=0)
     total = sum(sum(outcome.sizes) for outcome in report.outcomes)
     print(f"\n{verb} {in_units(report.freed)} of {in_units(max(total, report.freed))} in {printable(top)}.")
+    kept = [tree for outcome in report.outcomes for tree in outcome.kept]
+    for path, inside in kept:
+        where = f"{quoted(inside)}, which really lies in " * (inside != path)
+        print(f"{'Would keep' if dry_run else 'Kept'} the git work tree {where}{shell_word(path)}")
+    if kept:
+        print("A work tree may hold uncommitted work. Remove its folder yourself when you are done with it.")
 
 
 def _row(outcome: Outcome) -> list[str]:

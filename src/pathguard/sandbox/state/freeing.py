@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from enum import Enum
 from typing import NamedTuple
 
+from pathguard.base.paths import contains
 from pathguard.base.state import is_current_link, short_tmp
 from pathguard.guard.beneath import LIST, READ, Owned
-from pathguard.sandbox.state import inventory, trees
+from pathguard.sandbox.state import inventory, trees, work_trees
 from pathguard.sandbox.state.inventory import DOOMED, JOURNAL, MISSING, SCRATCH, Presence, Sizes, Usage
 from pathguard.sandbox.state.lease import RECORD
+from pathguard.sandbox.state.work_trees import WorkTree
 
 _SETTLED_SECONDS = 3600  # a newer link may be in the middle of being made
 
@@ -32,6 +34,7 @@ class Outcome(NamedTuple):
     is_in_use: bool
     parts: list[Part]
     freed: int
+    kept: list[WorkTree]
 
 
 class Report(NamedTuple):
@@ -74,14 +77,19 @@ class _Cleaner:
         self._dry_run = dry_run
         self.freed = 0
         self.failures: dict[str, OSError] = {}
+        self._kept: dict[str, list[WorkTree]] = {}  # by state folder
 
     def clean(self, folder: str, with_journal: bool) -> Outcome:
         usage, sizes, before = inventory.usage_of(folder), inventory.sizes_of(folder), self.freed
         parts = self.free(folder, usage, [Part.SCRATCH, Part.JOURNAL] if with_journal else [Part.SCRATCH])
-        return Outcome(folder, usage, sizes, parts is None, parts or [], self.freed - before)
+        kept = self._kept.get(folder, [])
+        return Outcome(folder, usage, sizes, parts is None, parts or [], self.freed - before, kept)
 
     def free(self, folder: str, usage: Usage, wanted: list[Part]) -> list[Part] | None:
-        """Those of the wanted parts that it had, or everything if it has aged out. None if it is in use."""
+        """Those of the wanted parts that it had, or everything if it has aged out. None if it is in use.
+
+        A work tree stays, and keeps its state folder from ageing out.
+        """
         doomed: list[str] = []
         parts: list[Part] = []
         try:
@@ -89,11 +97,18 @@ class _Cleaner:
                 if not _try_lock(descriptor, fcntl.LOCK_EX) or _has_command(folder):
                     return None
                 usage = usage._replace(last_use=inventory.last_use_of(folder))  # it may just have been used
-                for part in [Part.EVERYTHING] if usage.has_aged_out(time.time()) else wanted:
-                    if paths := _paths_of(part, folder):
-                        parts.append(part)
-                        for path in paths:
-                            doomed += self._take_away(path, part, usage)
+                has_aged_out = usage.has_aged_out(time.time())
+                kept = self._kept[folder] = work_trees.of_state(folder) if wanted or has_aged_out else []
+                if has_aged_out:
+                    wanted = (wanted or [Part.SCRATCH]) if kept else [Part.EVERYTHING]
+                for part in wanted:
+                    taken = [
+                        each
+                        for path in _paths_of(part, folder)
+                        for each in self._take_away_around(kept, path, part, usage)
+                    ]
+                    parts += [part] * bool(taken)
+                    doomed += filter(None, taken)
                 if Part.EVERYTHING not in parts and not self._dry_run:
                     _note(folder, usage)
         except OSError as error:
@@ -104,23 +119,38 @@ class _Cleaner:
             self._remove(path)
         return parts
 
-    def _take_away(self, path: str, part: Part, usage: Usage) -> list[str]:
-        """By a rename, so that no command waits for the removal, and a crash leaves nothing half there."""
-        if self._dry_run:
-            return [path]
-        doomed = f"{os.path.dirname(path)}/{DOOMED}{os.urandom(4).hex()}"
-        try:
-            os.rename(path, doomed)
-        except OSError:  # a full disk may have no room even for a name
-            self._remove(path, keep_top=part is Part.SCRATCH)
-            doomed = ""
-        if part is Part.SCRATCH:
+    def _take_away_around(self, kept: list[WorkTree], path: str, part: Part, usage: Usage) -> list[str]:
+        """All of `path`, or else each of its entries that holds no work tree."""
+
+        def holds_one(folder: str) -> bool:
+            return any(contains(folder, tree.path) or contains(tree.path, folder) for tree in kept)
+
+        above = os.path.dirname(path)
+        if holds_one(path):
+            return [self._take_away(each, above) for each in inventory.paths_in(path) if not holds_one(each)]
+        doomed = self._take_away(path, above, keep_top=part is Part.SCRATCH)
+        if part is Part.SCRATCH and not self._dry_run:
             try:
                 os.makedirs(path, 0o700, exist_ok=True)  # an earlier release's server counts on it
                 os.utime(path, (usage.last_use, usage.last_use))  # cleaning is no use of the project
             except OSError:
                 pass  # the next command makes it
-        return [doomed] if doomed else []
+        return [doomed]
+
+    def _take_away(self, path: str, into: str, *, keep_top: bool = False) -> str:
+        """By a rename, so that no command waits for the removal, and a crash leaves nothing half there.
+
+        Returns what is left to remove, if anything.
+        """
+        if self._dry_run:
+            return path
+        doomed = f"{into}/{DOOMED}{os.urandom(8).hex()}"
+        try:
+            os.rename(path, doomed)
+        except OSError:  # a full disk may have no room even for a name
+            self._remove(path, keep_top=keep_top)
+            return ""
+        return doomed
 
     def _remove(self, path: str, *, keep_top: bool = False) -> None:
         def note(error: OSError) -> None:

@@ -29,6 +29,18 @@ def size_of(path: str) -> int:
     return total
 
 
+def files_named(wanted: str, path: str) -> list[str]:
+    """The regular files of that name below a folder, as far as it may be read."""
+    found, way = [], [path]
+    try:
+        for _, name, status in _below(path, lambda _: None, forcing=False, way=way):
+            if name == wanted and stat.S_ISREG(status.st_mode):
+                found.append("/".join([*way, name]))
+    except OSError:
+        pass  # it is missing
+    return found
+
+
 def empty(path: str, on_error: OnError, dir_fd: int | None = None) -> int:
     """Remove all that can be removed from a folder, and return the room gained."""
     freed = 0
@@ -61,9 +73,13 @@ def remove(path: str, on_error: OnError, dir_fd: int | None = None) -> int:
 
 
 def _below(
-    path: str, on_error: OnError, *, forcing: bool, dir_fd: int | None = None
+    path: str, on_error: OnError, *, forcing: bool, dir_fd: int | None = None, way: list[str] | None = None
 ) -> Iterator[tuple[int, str, os.stat_result]]:
-    """Each entry with its folder's descriptor. A folder comes after all that it holds."""
+    """Each entry with its folder's descriptor. A folder comes after all that it holds.
+
+    Meanwhile `way` ends with the names that lead from `path` to the entry's folder.
+    """
+    way = [] if way is None else way
     above, name = os.path.split(path)
     with Descent(os.open(above or ".", LIST, dir_fd=dir_fd)) as descent:
         top = os.lstat(name, dir_fd=descent.descriptor)
@@ -73,6 +89,7 @@ def _below(
                 name, status, _ = stack.pop()
                 descent.leave()
                 if stack:
+                    way.pop()
                     yield descent.descriptor, name, status
                 continue
             try:
@@ -83,6 +100,7 @@ def _below(
                     raise OSError(errno.EBUSY, "Something is mounted there", name)
                 else:
                     stack.append((name, status, _enter(descent, name, status, forcing)))
+                    way.append(name)
             except OSError as error:
                 on_error(error)
 
