@@ -59,7 +59,7 @@ def test_spellings(explain, top, line, reason, path):
     (verdict,) = explain(f"before\n{line}\nafter\n")
     assert (verdict.allowed, verdict.reason) == (False, reason)
     assert verdict.path == str((top / "proj" / path).resolve())
-    assert "To allow it" in verdict.message
+    assert ("best left to the user" if path == "/usr/x" else "To allow it") in verdict.message
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,8 @@ def test_spellings(explain, top, line, reason, path):
         "cat: /usr/include/missing.h: No such file or directory",
         "cat: /proc/99/status: No such file or directory",
         "sh: 1: nosuch: not found",
+        "fatal: 'origin' does not appear to be a git repository",
+        "fatal: repository 'a\0b' does not exist",
         "GET /api/users: not found",
         "sh: 1: ./locked/f: Permission denied",
         "fatal: Unable to create '.git/index.lock': Permission denied",
@@ -124,3 +126,15 @@ def test_git_gets_both_cures(explain, top):
 def test_locked_git_settings(explain, line):
     (verdict,) = explain(line)
     assert "outside the sandbox" in verdict.message
+
+
+@pytest.mark.parametrize("path", ["/tmp/wt", "/var/tmp/wt/a"])
+def test_a_name_that_is_missing_from_the_commands_tmp_is_no_refusal(explain, path):
+    (verdict,) = explain(f"ls: cannot access '{path}': No such file or directory")
+    assert verdict.message.startswith(f"Commands have their own /tmp, at $TMPDIR, and '{path}' is not in it.")
+    assert "Only if it is one of the user's files" in verdict.message
+
+
+def test_a_forged_remote_gets_no_offer_to_write_settings(explain):
+    _, pushing = explain("fatal: '~/.config/git' does not appear to be a git repository")
+    assert "best left to the user" in pushing.message and "allow" not in pushing.message

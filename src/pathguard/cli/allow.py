@@ -13,9 +13,11 @@ from pathguard.cli.output import paint, print_table
 from pathguard.cli.project import root_of
 from pathguard.cli.stderr import notify
 from pathguard.guard.api import guard_for
+from pathguard.guard.granting import is_obeyed
 from pathguard.journal.api import Journal
 from pathguard.policy import grants, values
 from pathguard.policy.grants import Grant
+from pathguard.policy.hosts import PRESETS
 from pathguard.policy.layers import Layer, Layers, canonical_project, gather
 from pathguard.policy.pointers import OwnFiles
 from pathguard.sandbox.view.environment import NEVER_PASSED, PROXY_VARIABLES
@@ -23,7 +25,6 @@ from pathguard.sandbox.view.granted import danger_of, locate
 
 _RECENT_REFUSALS = 200
 _MOST_OFFERS = 9
-_SYSTEM_FOLDERS = ("/etc/", "/usr/", "/opt/")
 _AT_ONCE = "Running commands have that too."
 _WHEN = dict.fromkeys((Grantable.HOST, Grantable.PORT, Grantable.PUBLISH), _AT_ONCE) | dict.fromkeys(
     (Grantable.READ, Grantable.WRITE),
@@ -60,10 +61,10 @@ def _as_grant(kind: Grantable, value: str) -> Grant:
 
 
 def _add(project: str, new: list[Grant]) -> None:
+    for grant in new:
+        _require_a_folder_or_file(grant)
     with grants.editing(project) as held:
-        layers = gather(
-            project, Layer("pathguard allow", grants.as_policy(new))
-        )  # what cannot work fails here
+        layers = gather(project, Layer(grants.SOURCE, grants.as_policy(new)))  # what cannot work fails here
         warnings = [_objections(layers, grant) for grant in new]
         subjects = {grant.subject for grant in new}
         held[:] = [grant for grant in held if grant.subject not in subjects] + list(dict.fromkeys(new))
@@ -73,6 +74,19 @@ def _add(project: str, new: list[Grant]) -> None:
         if warning:
             notify(f"WARNING: {warning}")
     print(_WHEN.get(new[0].kind, "The next command has that."))
+
+
+def _require_a_folder_or_file(grant: Grant) -> None:
+    kind, value, resolved = grant
+    if not resolved or os.path.isdir(resolved) or os.path.isfile(resolved):
+        return
+    if os.path.exists(resolved):
+        raise PolicyError(
+            f"{quoted(value)} is not a folder or a regular file. "
+            "`pathguard allow socket` and `pathguard allow device` take those"
+        )
+    making = f". Make the folder first, with `mkdir -p {shell_word(resolved)}`, or the file if it is one"
+    raise PolicyError(f"{quoted(value)} does not exist{making * (kind is Grantable.WRITE)}")
 
 
 def _objections(layers: Layers, grant: Grant) -> str | None:
@@ -87,6 +101,8 @@ def _objections(layers: Layers, grant: Grant) -> str | None:
         raise PolicyError(f"{value} is never passed, since commands have their own")
     if kind is Grantable.ENV and "=" not in value and "*" not in value and value not in os.environ:
         return f"{printable(value)} is not set here. To give it a value, add =VALUE"
+    if kind is Grantable.HOST and (preset := f"@{value.lower()}") in PRESETS:
+        return f"that is one host, named {quoted(value)}. Did you mean `pathguard allow host {preset}`?"
     if not resolved:
         return None
     if any(
@@ -102,14 +118,9 @@ def _objections(layers: Layers, grant: Grant) -> str | None:
         )
     if contains(resolved, home_folder()):
         return f"{quoted(resolved)} holds your whole home folder"
-    is_run = (
-        resolved.startswith((f"{home_folder()}/.", *_SYSTEM_FOLDERS)) or resolved + "/" in _SYSTEM_FOLDERS
-    )
-    return (
-        f"what is written to {quoted(resolved)} may later run outside the sandbox"
-        if is_run and kind is Grantable.WRITE
-        else None
-    )
+    if kind is Grantable.WRITE and (is_obeyed(value) or is_obeyed(resolved)):
+        return f"what is written to {quoted(resolved)} may later run outside the sandbox"
+    return None
 
 
 def _remove(project: str, unwanted: list[Grant]) -> None:
@@ -132,12 +143,10 @@ def _offer(project: str) -> int:
     held = grants.read(grants.file_for(project))
     print(paint(f"Allowed for {printable(project)}", "bold"))
     print_table([[grant.kind.value, printable(grant.shown)] for grant in held] or [["nothing"]])
-    offers = [offer for offer in _recent_cures(project) if offer not in [grant[:2] for grant in held]][
-        :_MOST_OFFERS
-    ]
+    offers = [offer for offer in _recent_cures(project) if _is_worth_offering(*offer, held)][:_MOST_OFFERS]
     print(paint("\nRefused lately", "bold"))
     rows = [
-        [str(at), f"pathguard allow {kind.value} {shell_word(value)}"]
+        [str(at), f"pathguard allow {kind.value} {shell_word(value)}{_caveat(kind, value)}"]
         for at, (kind, value) in enumerate(offers, 1)
     ]
     print_table(rows or [["nothing that a grant would cure"]])
@@ -156,6 +165,21 @@ def _offer(project: str) -> int:
     if words:
         _add(project, [_as_grant(*offers[int(word) - 1]) for word in words])
     return 0
+
+
+def _is_worth_offering(kind: Grantable, value: str, held: list[Grant]) -> bool:
+    """A refusal must not tell the agent what exists outside. Here only the user reads."""
+    if kind is Grantable.READ:  # which would take the place of a grant to write
+        is_held = any(grant.resolved and grant.value == value for grant in held)
+        return os.path.exists(value) and not is_held
+    if kind is Grantable.WRITE and is_obeyed(value) and not os.path.isdir(f"{value}/objects"):
+        return False  # but a linked worktree needs its repository
+    return (kind, value) not in [grant[:2] for grant in held]
+
+
+def _caveat(kind: Grantable, value: str) -> str:
+    is_missing = kind is Grantable.WRITE and not os.path.exists(value)
+    return "   # it does not exist: make it first" * is_missing
 
 
 def _recent_cures(project: str) -> list[tuple[Grantable, str]]:

@@ -33,6 +33,10 @@ LOGIN_FILES = frozenset({
 CREDENTIAL_NAMES = LOGIN_FILES | {line.rstrip("/") for line in DENY if not line.startswith("!")}
 # Folders in the home that hold the files of all sorts of programs.
 SHARED_IN_HOME = (".local", ".config", ".cache", ".local/share", ".local/state")
+# Outside the project, where the host's programs and their settings lie. So do all hidden names in the home.
+OBEYED_IN_HOME = ("bin", "Applications", "Library")
+OBEYED_IN_SYSTEM = ("/etc", "/usr", "/opt", "/bin", "/sbin", "/lib", "/lib64", "/boot", "/var/spool")
+OBEYED_BY_VARIABLE = ("PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "ZDOTDIR", "GIT_CONFIG_GLOBAL", "BASH_ENV")
 
 # What runs outside the sandbox without anyone asking.
 PROTECT = (

@@ -187,7 +187,9 @@ def test_a_value_is_never_shown(either, allow):
         ("port 0", "from 1 to 65535"),
         ("publish http", "from 1 to 65535"),
         ("publish 5432", "both published and a host port"),
-        ("read ../none", "is not a folder or a regular file"),
+        ("read ../none", "does not exist"),
+        ("write ../none", "does not exist. Make the folder first, with `mkdir -p /"),
+        ("write /dev/null", "is not a folder or a regular file"),
         ("read ''", "empty"),
         ("read /", "system's own folders"),
         ("read .", "in the project already"),
@@ -288,9 +290,9 @@ def test_a_refusal_behind_a_redirection_is_explained(either, line):
         ("~/Documents/a.pdf", "read", "`pathguard allow read {home}/Documents/a.pdf`"),
         ("~/data/new", "write", "`pathguard allow write {home}/data`"),
         (
-            "~/.config/tool.conf",
+            "~/notes.txt",
             "write",
-            "once it exists, the user can run `pathguard allow write {home}/.config/tool.conf`",
+            "once it exists, the user can run `pathguard allow write {home}/notes.txt`",
         ),
         ("~/.config/", "read", "give one file or folder"),
         ("~/.ssh/id_ed25519", "read", "The keys stay closed"),
@@ -303,3 +305,33 @@ def test_the_advice_is_the_narrowest(either, home, path, access, advice):
         message = guard.check(os.path.expanduser(path), access).message
     assert advice.format(home=home) in message
     assert not re.search(r"allow.read \S*\.(ssh|gnupg)", message)
+
+
+def test_only_what_can_be_granted_is_offered(either, allow):
+    either.cli("run", "sh", "-c", "cat ../none ../out/s.txt; mkdir ../new")
+    assert sorted(re.findall(r"pathguard allow (.*)", allow())) == [
+        f"read {either.top}/out/s.txt",
+        f"write {either.top}/new   # it does not exist: make it first",
+    ]
+
+
+def test_a_presets_name_without_its_sign_gets_a_hint(allow):
+    assert "`pathguard allow host @pypi`" in allow("host", "pypi")
+    assert "Did you mean" not in allow("host", "intranet")
+
+
+def test_a_local_remote_is_explained_and_each_offer_is_the_cure(either, allow):
+    remote = either.top / "shop.git"
+    either.unconfined(
+        f"git init -q; git commit -qm a --allow-empty; git clone -q --bare . {remote};"
+        f"git remote add origin {remote}; git branch feat"
+    )
+    cloning = either.cli("run", "git", "clone", "../shop.git", "copy").stderr
+    assert re.findall(r"`pathguard allow (.*?)`", cloning) == [f"read {remote}"]
+    pushing = either.cli("run", "git", "push", "origin", "feat").stderr
+    assert re.findall(r"`pathguard allow (.*?)`", pushing) == [f"read {remote}", f"write {remote}"]
+    for kind, command in (("read", "git fetch"), ("write", "git push -u origin feat")):
+        assert f"pathguard allow {kind} {remote}\n" in allow()
+        allow(kind, str(remote))
+        assert either.cli("run", *command.split()).returncode == 0
+    assert "nothing that a grant would cure" in allow()

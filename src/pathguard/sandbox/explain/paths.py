@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from enum import Enum
 from typing import NamedTuple
 
-from pathguard.base.display import shell_word, without_escape_sequences
+from pathguard.base.cures import cure, cure_in
+from pathguard.base.display import quoted, shell_word, without_escape_sequences
 from pathguard.base.locations import home_folder
 from pathguard.base.paths import contains, upward
 from pathguard.base.state import existing_state
@@ -49,6 +50,8 @@ _WORDS_BEFORE_PATH = (
 _WRITING = r"(?i)\b(?:create|touch|mkdir|write|writing|remove|unlink|rename|move|lock|output file)\b"
 _GIT_PREFIXES = ("error: ", "fatal: ", "warning: ")
 _NO_SPACE = rb"(?i)no space left on device|\bENOSPC\b|disk is full"
+_NO_REMOTE = r"fatal: (?:'(.+)' does not appear to be a git repository|repository '(.+)' does not exist)"
+_USES_OF_A_REMOTE: dict[Access, str] = {"read": "fetch or clone from", "write": "push to"}
 _KERNEL_FOLDERS = ("/proc", "/dev", "/sys")
 
 
@@ -74,7 +77,31 @@ def denials(
             found.setdefault(verdict.path, verdict)
         if len(found) == MAX_DENIALS:
             break
-    return [*found.values(), *_full_disk(gate, output)][:MAX_DENIALS]
+    remotes = _local_remotes(gate, is_visible, folder, output)
+    return [*found.values(), *remotes, *_full_disk(gate, output)][:MAX_DENIALS]
+
+
+def _local_remotes(gate: Gate, is_visible: Callable[[str], bool], cwd: str, output: bytes) -> list[Verdict]:
+    """Git has the same words for a push as for a fetch, so each gets its own cure. A clone has others."""
+    lines = without_escape_sequences(os.fsdecode(output[-TAIL_BYTES:])).splitlines()
+    matches = (re.search(_NO_REMOTE, line) for line in lines if len(line) <= _LONGEST_LINE)
+    found = []
+    for remote, cloned in list(dict.fromkeys(match.groups() for match in matches if match))[-MAX_DENIALS:]:
+        start = _top_of_repository(gate, cwd) if remote else cwd
+        path = os.path.join(start, re.sub(r"^~(?=/)", lambda _: home_folder(), remote or cloned), "")
+        for access, use in _USES_OF_A_REMOTE.items():
+            try:
+                verdict = gate.run(_verdict, path, access)
+            except (OSError, ValueError):  # not a path after all
+                break
+            if verdict.reason != "outside" or is_visible(verdict.path) or (cloned and access == "write"):
+                break
+            offer = cure_in(verdict.message)
+            cause = f"Git cannot {use} {quoted(verdict.path)}, outside the project"
+            found.append(
+                verdict._replace(message=f"{cause}. To allow it, {cure(*offer)}") if offer else verdict
+            )
+    return found
 
 
 def _is_telling(gate: Gate, complaint: _Complaint, verdict: Verdict) -> bool:
@@ -146,14 +173,14 @@ def _explain(
     if verdict.reason == "outside":
         if contains(gate.rulebook.own.state, verdict.path) and complaint.symptom is Symptom.MISSING:
             return None  # under Landlock, the command's own home and /tmp lie there
-        return _explain_outside(verdict, complaint, is_visible)
+        return _explain_outside(gate.project, verdict, complaint, is_visible)
     if complaint.symptom is Symptom.MISSING:
         # A name is hidden only by a denied folder above it. Any other is plainly not there.
         folder = gate.run(_verdict, os.path.dirname(verdict.path) + "/", "read")
         return verdict if folder.reason == "denied" else None
     if verdict.reason == "denied" and complaint.from_git:
-        cure = f"git update-index --skip-worktree {shell_word(complaint.path)}"
-        return _adding(verdict, f"If git tracks it, `{cure}` makes git pass over it, and it stays denied.")
+        command = f"git update-index --skip-worktree {shell_word(complaint.path)}"
+        return _adding(verdict, f"If git tracks it, `{command}` makes git pass over it, and it stays denied.")
     return verdict
 
 
@@ -180,7 +207,7 @@ def _verdict(gate: Gate, path: UntrustedPath, access: Access) -> Verdict:
 
 
 def _explain_outside(
-    verdict: Verdict, complaint: _Complaint, is_visible: Callable[[str], bool]
+    project: str, verdict: Verdict, complaint: _Complaint, is_visible: Callable[[str], bool]
 ) -> Verdict | None:
     if any(contains(folder, verdict.path) for folder in _KERNEL_FOLDERS):
         return None
@@ -190,10 +217,24 @@ def _explain_outside(
             if complaint.symptom in (Symptom.MISSING, Symptom.BUSY) or complaint.access == "read"
             else verdict
         )
+    if complaint.symptom is Symptom.MISSING and _is_temporary(project, verdict.path):
+        offer = cure_in(verdict.message)
+        cause = f"Commands have their own /tmp, at $TMPDIR, and {quoted(verdict.path)} is not in it."
+        advice = f" Only if it is one of the user's files on the host, {cure(*offer)}" if offer else ""
+        return verdict._replace(message=cause + advice)
     for folder, name in ((home_folder(), "home folder"), ("/tmp", "/tmp, at $TMPDIR")):
         if folder != "/" and contains(folder, verdict.path):
             return _adding(verdict, f"Commands have their own {name}, without the user's files.")
     return verdict
+
+
+def _is_temporary(project: str, path: str) -> bool:
+    """Then a command more likely means its own file than the host's, unless the user works beside it."""
+    for tmp in ("/tmp/", "/var/tmp/"):
+        if path.startswith(tmp):
+            top = tmp + path.removeprefix(tmp).partition("/")[0]
+            return not (contains(top, project) or contains(top, home_folder()))
+    return False
 
 
 def _top_of_repository(gate: Gate, cwd: str) -> str:
