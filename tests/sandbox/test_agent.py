@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import re
 import sys
 import tomllib
@@ -9,8 +10,13 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
+from pathguard.agents.inside.arrival import Arrival
 from pathguard.agents.inside.profiles import PROFILES
+from pathguard.base.cures import Grantable, cure
+from pathguard.cli import summary
 from pathguard.cli.arguments import parse
+from pathguard.guard.refusal import Caution, Verdict
+from pathguard.policy.layers import gather
 from support import stub_agent
 from support.trees import snapshot
 
@@ -76,9 +82,9 @@ def test_the_agents_own_arguments_start_after_pathguards(words, hosts, own):
 
 def test_the_summary_and_the_exit_status(keyed):
     (keyed.bench.root / "old").touch()
-    done = keyed.runs("claude", "rm old; touch new /etc/x 2>&-; echo said; exit 3", status=3)
+    done = keyed.runs("claude", "rm old; touch new ../out/x 2>&-; echo said; exit 3", status=3)
     refusal, changes, way_back = done.stderr.splitlines()
-    assert done.stdout == "said\n" and "pathguard allow write /etc/x" in refusal
+    assert done.stdout == "said\n" and refusal.endswith(f": pathguard allow write {keyed.bench.top}/out")
     assert changes == "pathguard: the agent deleted old; created new"
     assert way_back == "pathguard: to take the whole run back: pathguard rewind 1"
     assert keyed.runs("claude", "true").stderr == "pathguard: the agent changed no files\n"
@@ -101,8 +107,71 @@ def test_the_summary_covers_a_run_that_is_split_into_entries(keyed):
 
 def test_an_agent_may_be_refused_far_more_often_than_a_command(keyed):
     assert (
-        "and 92 more" in keyed.runs("claude", "for n in $(seq 100); do touch /etc/$n; done 2>&-; true").stderr
+        "and 95 more" in keyed.runs("claude", "for n in $(seq 100); do touch /etc/$n; done 2>&-; true").stderr
     )
+
+
+def test_the_summary_has_one_short_line_for_each_refusal(keyed):
+    top = keyed.bench.top
+    keyed.has(".config/git/ignore", "*.o\n")
+    keyed.bench.unconfined("git init -q; git commit -qm a --allow-empty")
+    script = "echo x >> ~/.config/git/ignore; git worktree add ../fix; true"
+    idle, refusal, changes, _way_back = re.findall("pathguard: (.*)", keyed.runs("claude", script).stderr)
+    assert idle.startswith("refused the agent's background requests") and changes.startswith("the agent ")
+    assert refusal == (
+        f"Refused to write '{top}/fix', outside the project. "
+        f"To allow it, make it first: pathguard allow write {top}/fix"
+    )
+
+
+@pytest.mark.parametrize("words", [["agent", "claude"], ["run", "sh", "-c"]], ids=["agent", "run"])
+def test_the_printed_command_takes_gits_version_of_a_protected_file(keyed, words):
+    keyed.bench.unconfined(
+        "git init -q; echo old > .envrc; git add .; git commit -qm a; git checkout -qb feat;"
+        "echo new > .envrc; git commit -qam b; git checkout -q main"
+    )
+    said = keyed.bench.cli(*words, "git checkout feat").stderr
+    assert "The old file stays" in said and (keyed.bench.root / ".envrc").read_text() == "old\n"
+    keyed.bench.cli(*re.findall(r"pathguard (undo \d+[ a-z-]*)", said)[-1].split())
+    assert (keyed.bench.root / ".envrc").read_text() == "new\n"
+
+
+def test_the_summary_keeps_a_warning_and_leaves_out_an_unpublished_server(keyed):
+    arrival = Arrival(PROFILES["claude"], gather(keyed.bench.root), [])
+    way_out = f"It is closed. To allow it, {cure(Grantable.SOCKET, '/run/a b')} That would be a way out."
+    denials = [
+        Caution(False, "network", "localhost:80", None, f"To show it there, {cure(Grantable.PUBLISH, 80)}"),
+        Verdict(False, "special", "/run/a b", None, way_out),
+    ]
+    assert list(summary.refusals(arrival, denials, None)) == [
+        "It is closed. To allow it: `pathguard allow socket '/run/a b'`. That would be a way out."
+    ]
+
+
+UUID = "019e977f-390f-7fe1-a2f3-9ae4fc20cfe5"
+
+
+@pytest.mark.parametrize(
+    ("agent", "printed", "arguments"),
+    [
+        ("codex", f"run \x1b[36mcodex resume {UUID}\x1b[39m", f"resume {UUID}"),
+        ("claude", f"claude --resume {UUID}; rm -r ~", f"--resume {UUID}"),
+        ("claude", 'claude --resume "$(rm -r ~)"', "--continue"),
+        ("opencode", f"opencode  {UUID}", "--continue"),
+    ],
+)
+def test_only_a_uuid_is_taken_from_the_agents_output(agent, printed, arguments):
+    line = summary.way_to_resume(PROFILES[agent], printed.encode())
+    assert line.endswith(f": pathguard agent {agent} {arguments}")
+
+
+def test_on_a_terminal_the_summary_says_how_to_resume(keyed):
+    ours, theirs = pty.openpty()
+    script = f"echo claude --resume {UUID}"
+    with keyed.bench.start_cli("agent", "claude", script, stdin=theirs, stdout=theirs, stderr=PIPE) as agent:
+        assert f": pathguard agent claude --resume {UUID}\n" in agent.stderr.read().decode()
+    os.close(ours)
+    os.close(theirs)
 
 
 HARMLESS = [

@@ -29,7 +29,7 @@ def test_an_edit_and_a_commit_work_and_the_whole_run_is_rewound(stage):
     assert machine.run("git", "log", "--format=%s") == "second\nfirst\n"
     said = [line for line in talk.output.splitlines() if line.startswith("pathguard: ")]
     assert "the agent deleted notes.txt; created new.txt" in said[-2]
-    assert [line for line in said[:-2] if not re.search("tries unasked|own proxy|.env", line)] == []
+    assert [line for line in said[:-2] if not re.search("background requests|own proxy|.env", line)] == []
     machine.pathguard(*said[-1].partition("back: pathguard ")[2].split())
     assert work_tree(machine) == before and machine.run("git", "log", "--format=%s") == "first\n"
 

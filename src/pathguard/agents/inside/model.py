@@ -88,6 +88,13 @@ class History(Enum):
     FIRST_LINE_HAS_THE_PATH = auto()
 
 
+class Resuming(NamedTuple):
+    """The agent's arguments for going on with a conversation."""
+
+    latest: str
+    by_id: str = ""  # before a UUID, as the agent prints them when it ends
+
+
 class Profile(NamedTuple):
     name: str  # also its program's
     title: str
@@ -98,6 +105,7 @@ class Profile(NamedTuple):
     files: tuple[File, ...]
     services: tuple[Service, ...]
     history: tuple[History, str] | None  # with the folder to look in
+    resuming: Resuming
     passed: str  # matches the names of its variables
     variables: Mapping[str, str]
     arguments: tuple[str, ...] = ()  # before the user's

@@ -1,6 +1,6 @@
 """Each agent's files, variables and hosts."""
 
-from pathguard.agents.inside.model import File, Flag, Folder, History, Lock, OAuth, Profile, Service
+from pathguard.agents.inside.model import File, Flag, Folder, History, Lock, OAuth, Profile, Resuming, Service
 
 
 def _in(folder: str, names: str) -> tuple[str, ...]:
@@ -68,6 +68,7 @@ _CLAUDE = Profile(
     services=(_ANTHROPIC,),
     in_the_project=(".claude/settings.json", ".claude/settings.local.json", ".mcp.json"),
     history=(History.NAMED_FOR_THE_PATH, "config/projects"),
+    resuming=Resuming("--continue", "--resume"),
     passed=r"(ANTHROPIC|CLAUDE|DISABLE|ENABLE|MCP|BASH_(MAX|DEFAULT)|MAX_(THINKING|MCP))_.+|API_TIMEOUT_MS",
     variables={
         "DISABLE_AUTOUPDATER": "1",
@@ -76,9 +77,10 @@ _CLAUDE = Profile(
     },
     # A project's settings could turn its own sandbox on again, and these outrank them.
     settings_flag=Flag("--settings", _CLAUDE_SETTINGS),
-    # Its maker's own host is refused only if the model is at another.
+    # Its maker's own host is refused only if the model is at another. It adds its local settings to
+    # ~/.config/git/ignore, which inside can be a link to pathguard's copy.
     idle=r"(.*\.datadoghq\.com|.*\.sentry\.io|downloads\.claude\.ai|raw\.githubusercontent\.com"
-    r"|api\.anthropic\.com):443",
+    r"|api\.anthropic\.com):443|.*/git/ignore|.*/gitexcludes",
 )
 
 _OPENAI = Service(
@@ -131,6 +133,7 @@ _CODEX = Profile(
     sharing_the_login="requires_openai_auth",
     in_the_project=(".codex/config.toml",),
     history=(History.FIRST_LINE_HAS_THE_PATH, "home/sessions"),
+    resuming=Resuming("resume --last", "resume"),
     passed=r"(OPENAI|CODEX)_.+",
     variables={},
     arguments=(
@@ -188,6 +191,7 @@ _GEMINI = Profile(
     services=(_GOOGLE,),
     in_the_project=(".gemini/settings.json",),
     history=(History.LISTED_IN_PROJECTS_JSON, "home/tmp"),
+    resuming=Resuming("--resume latest", "--resume"),
     passed=r"GEMINI_(?!FORCE_ENCRYPTED).+|GOOGLE_(CLOUD_(PROJECT.*|LOCATION)|GE(MINI|NAI)_.+)|CODE_ASSIST_.+",
     variables={"GEMINI_SANDBOX": "false"},
     env_file="home/.env",
@@ -252,6 +256,7 @@ _OPENCODE = Profile(
     ),
     in_the_project=("opencode.json", "opencode.jsonc"),
     history=None,  # one database holds every project's
+    resuming=Resuming("--continue"),
     passed=r"OPENCODE_.+",
     variables={"OPENCODE_DISABLE_AUTOUPDATE": "1"},
     hosts=("models.opencode.ai",),

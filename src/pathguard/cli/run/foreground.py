@@ -69,7 +69,8 @@ class Foreground:
         entries = self.record.set_aside() if paths and self.record else {}
         for path in [path for path in paths if path in entries][:_MOST_NAMED]:
             name, entry = quoted(os.path.relpath(path, self.gate.project)), entries[path]
-            yield f"for {name}, that is `pathguard undo {entry}`. `pathguard diff {entry}` shows it first"
+            command = undo_command(path, entry)
+            yield f"for {name}, that is `{command}`. `pathguard diff {entry}` shows it first"
 
     def exit_status(self, ending: Ending) -> int:
         """After the last notices. If the command died by a signal, so does pathguard."""
@@ -87,6 +88,11 @@ class Foreground:
             self._job.die_by(-ending.returncode)
             return 128 - ending.returncode  # a container's first process outlives its own signals
         return ending.returncode
+
+
+def undo_command(path: str, entry: int) -> str:
+    """What puts in place the file that an entry has set aside. With --force, the one there is kept too."""
+    return f"pathguard undo {entry}{' --force' * os.path.lexists(path)}"
 
 
 @contextmanager
