@@ -24,15 +24,32 @@ def parse(argv: list[str]) -> argparse.Namespace:
         def error(self, message: str) -> NoReturn:
             self.exit(failure_status(argv), f"{self.prog}: {printable(message)}\nTry '{self.prog} --help'.\n")
 
+        def _check_value(self, action: argparse.Action, value: str) -> None:
+            if action.choices is not None and value not in action.choices:
+                from pathguard.cli import mistakes
+
+                if advice := mistakes.about_choice(action, value, argv, _RUN_INSIDE, _WITH_HOOKS):
+                    self.error(f"invalid choice: {value!r}. {advice}")
+            super()._check_value(action, value)
+
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
     # Each command's parser takes time to make, so only the one that is named is made.
     parser, commands = grammar(argv[:1] if argv and argv[0] in _COMMANDS else (), Parser)
     if not argv:
         parser.print_help(sys.stderr)
         parser.exit(USAGE_ERROR)
-    if argv[0] != "agent":
-        return parser.parse_args(argv)
-    own = argv[(start := _agents_own(commands["agent"], argv)) :]
-    return parser.parse_args(argv[:start], argparse.Namespace(argv=own[1:] if own[:1] == ["--"] else own))
+    options, end = argparse.Namespace(), len(argv)
+    if argv[0] == "agent":
+        own = argv[(end := _agents_own(commands["agent"], argv)) :]
+        options.argv = own[1:] if own[:1] == ["--"] else own
+    options, unknown = parser.parse_known_args(argv[:end], options)
+    if unknown:  # left to argparse, this would point to the help that has none of the command's flags
+        from pathguard.cli import mistakes
+
+        command = commands[options.command]
+        command.error(mistakes.about_unknown(unknown, command._option_string_actions, options.command))
+    return options
 
 
 def grammar(
@@ -350,7 +367,8 @@ _COMMANDS = {
     "diff": ("show a change as a unified diff", "", _diff),
     "rewind": (
         "take back what an agent changed, by command, tool or its own editor",
-        "Run again, it goes further back. Your own changes stay, and a rewind can itself be taken back.",
+        "Run again, it goes further back. It stops rather than overwrite your own changes, unless you pass "
+        "--force. A rewind can itself be taken back.",
         _rewind,
     ),
     "undo": (
@@ -389,7 +407,7 @@ _COMMANDS = {
     "clean": (
         "show what is kept for each project, and free what is safe to free",
         "It frees the commands' /tmp and caches, and all that is kept for a project that is long unused. "
-        "A project that is in use is left alone.",
+        "A project that is in use is left alone, and so is a git work tree in /tmp.",
         _clean,
     ),
     "demo": (

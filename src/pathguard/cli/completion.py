@@ -5,6 +5,9 @@ from argparse import Namespace
 import shtab
 
 from pathguard.cli.arguments import grammar
+from pathguard.policy.hosts import PRESETS
+
+_PRESETS = " ".join(PRESETS)
 
 # shtab knows nothing of a command inside a command. These hand the words after `run --` to the shell's own
 # completion, as for sudo.
@@ -48,6 +51,12 @@ _pathguard() {
     fi
     return
   done
+  if [[ $2 == @* && " ${COMP_WORDS[*]} " =~ \\ (allow\\ .*host|--allow-host)\\  ]]; then
+    mapfile -t COMPREPLY < <(compgen -W "$_pathguard_presets" -- "$2")
+    return
+  fi
+  # With no match bash offers files, and an entry's number is none.
+  [[ ${COMP_WORDS[1]} =~ ^(diff|rewind|undo)$ && $2 != [~$]* ]] && compopt +o default
   # bash has cut words such as @npm, host:22 and A=1 in pieces, each of which shtab would count.
   local word words=() is_cut=
   for word in "${COMP_WORDS[@]:0:COMP_CWORD}"; do
@@ -65,11 +74,30 @@ _pathguard() {
 }
 complete -o bashdefault -o default -F _pathguard pathguard
 """
+_ZSH_VALUE = f"""
+_pathguard_value() {{
+  if [[ $PREFIX == @* ]]; then compadd {_PRESETS}; else _files; fi
+}}
+"""
+_FISH_VALUE = f"""
+function _pathguard_value
+  if contains host (commandline -opc)
+    string split ' ' '{_PRESETS}'
+  else
+    __fish_complete_path (commandline -ct)
+  end
+end
+"""
 _BY_METAVAR: dict[object, shtab.CompleteType] = {
     "DIR": shtab.DIRECTORY,
     "PATH": shtab.FILE,
     "PATTERN": shtab.FILE,
-    "VALUE": shtab.FILE,
+    "VALUE": {
+        "zsh": "_pathguard_value",
+        "fish": "(_pathguard_value)",
+        "preamble": {"zsh": _ZSH_VALUE, "fish": _FISH_VALUE},
+    },
+    "HOST": {"zsh": f"({_PRESETS})", "fish": _PRESETS},
     "ID": {"zsh": "()"},  # with no completer at all, zsh offers no flag in its place
     "CMD": {
         "bash": "_pathguard_program",
@@ -89,5 +117,5 @@ def run(options: Namespace) -> int:
                 vars(action)["complete"] = completer
     print(shtab.complete(parser, options.shell))
     if options.shell == "bash":
-        print(_BASH_COMMAND)
+        print(f"_pathguard_presets='{_PRESETS}'{_BASH_COMMAND}")
     return 0
