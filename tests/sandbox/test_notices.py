@@ -1,6 +1,7 @@
 """What the command line says beside a command's own output."""
 
 import re
+from pathlib import Path
 
 from support.command import pathguard
 
@@ -50,3 +51,11 @@ def test_a_folder_that_holds_a_secret_is_for_the_user_to_move(either):
     either.build("api/.env = KEY=MARK")
     (denial,) = either.stops("mv api backend").denials
     assert denial.message.startswith("Refused to move 'api': it holds 'api/.env', which is denied. The user")
+
+
+def test_clean_keeps_a_work_tree_that_a_command_made_in_its_tmp(either):
+    either.unconfined("git init -q; git commit -qm a --allow-empty")
+    either.cli("run", "sh", "-c", 'git worktree add "$TMPDIR/wt"; cd "$TMPDIR"; echo work | tee wt/new junk')
+    (where,) = re.findall(r"Kept the git work tree .*?(/\S+)\n", pathguard("clean").stdout)
+    assert Path(where, "new").read_text() == "work\n" and not Path(where, "../junk").exists()
+    assert either.cli("run", "sh", "-c", 'git -C "$TMPDIR/wt" status -s').stdout == "?? new\n"
