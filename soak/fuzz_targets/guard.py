@@ -40,6 +40,8 @@ def resolver(folder):
         if not path:
             return
         whole = os.path.join(guard.root, path)
+        if len(path) < beneath.PATH_MAX <= len(whole):  # too long only as the kernel is asked here
+            return
         for follow in (True, False):
             ours = outcome(guard.stat, path, follow_symlinks=follow)
             theirs = outcome(os.stat, whole, follow_symlinks=follow)
