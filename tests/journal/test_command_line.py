@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -122,6 +123,40 @@ def test_what_was_set_aside_is_restored_and_set_aside_again(project):
     journal.undo(again.id, force=True)
     assert project.get(".mcp.json") == b"planted\n"
     assert "+mine" in journal.diff(journal.log(refusals=True)[-1].id)
+
+
+@needs("bwrap")
+def test_each_offer_for_what_was_set_aside_works_as_typed(project):
+    def offered(*arguments, status=0):
+        return project.cli(*arguments, status=status).rpartition(": pathguard ")[2].split()
+
+    project.cli("run", "--", "sh", "-c", "echo planted > .mcp.json")
+    assert offered("undo", status=2) == ["undo", "2"]
+    project.put(".mcp.json", b"mine\n")
+    assert "no change to show" in project.cli("diff", status=2)
+    shown = project.cli(*offered("diff", status=2))
+    assert "-mine\n+planted\n" in shown and "new file" not in shown
+    way_back = offered(*offered("undo", status=2))
+    assert project.get(".mcp.json") == b"planted\n"
+    project.cli(*way_back)
+    assert project.get(".mcp.json") == b"mine\n"
+
+
+@needs("bwrap")
+def test_the_diff_of_what_was_set_aside_shows_no_denied_file(project):
+    project.cli("run", "--", "sh", "-c", "mkdir .vscode; echo planted | tee .vscode/a .vscode/b .vscode/c")
+    project.build(".env = MARK\n.vscode/a = MARK\n.vscode/b -> ../.env\n.vscode/c = mine")
+    (entry,) = project.journal.log(refusals=True)
+    assert "-MARK" in project.journal.diff(entry.id)
+    project.open(deny=[".vscode/a"])
+    shown = project.journal.diff(entry.id)
+    assert "MARK" not in shown
+    assert "-mine" in shown and "sets aside all of '.vscode'" in shown
+    project.build("elsewhere/c = MARK")
+    project.open(deny=["elsewhere"])
+    shutil.rmtree(project.root / ".vscode")
+    (project.root / ".vscode").symlink_to("elsewhere")
+    assert "MARK" not in project.journal.diff(entry.id)
 
 
 @needs("bwrap")

@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Self
 
+from pathguard.base.display import quoted
 from pathguard.guard.api import Guard, gate_of
 from pathguard.guard.gate import Gate
 from pathguard.journal import diffs, set_aside
 from pathguard.journal.errors import JournalError
 from pathguard.journal.ledger import MAX_BYTES, MAX_SECONDS, Ledger
-from pathguard.journal.model import Entry, Step
+from pathguard.journal.model import Entry
 from pathguard.journal.moments import Moment, seconds_since_epoch
 from pathguard.journal.rewind import choosing
 from pathguard.journal.rewind.course import Course
 from pathguard.policy import values
-from pathguard.sandbox.keeping import of_bytes
 
 
 class Journal:
@@ -77,9 +77,8 @@ class Journal:
         if entry.kind == "set aside":
             if entry.undone:
                 raise JournalError(f"What entry {entry.id} set aside has been put back.")
-            files = self._ledger.aside_store.contents(self._store.column(entry.id, "subject"))
-            steps = (Step(path, after=of_bytes(mode, data)) for path, mode, data in files)
-            return diffs.render(self._store, steps, as_stat=stat)
+            slot = self._store.column(entry.id, "subject")
+            return diffs.of_set_aside(self._gate, self._store, self._ledger.aside_store, slot, as_stat=stat)
         if entry.kind in ("refusal", "restore"):
             raise JournalError(f"Entry {entry.id} is a {entry.kind}, and has no diff.")
         if entry.kind == "command":
@@ -93,13 +92,15 @@ class Journal:
         return text + (f"{entry.note}\n" if entry.note else "")
 
     def _latest_to_show(self) -> Entry:
-        try:
-            return choosing.latest_of_tools(self._store)
-        except JournalError:
-            if not choosing.beyond_tools(self._store, 0):
-                raise
-        with self._ledger.turn():
-            return choosing.latest(self._gate, self._store)
+        if entry := choosing.latest_of_tools(self._store):
+            return entry
+        if choosing.beyond_tools(self._store, 0):
+            with self._ledger.turn():
+                return choosing.latest(self._gate, self._store)
+        hint = ""
+        if aside := set_aside.latest(self._store):
+            hint = f" To see {quoted(aside.summary)}, which was set aside: pathguard diff {aside.id}"
+        raise choosing.lacking(self._store, "change to show", hint)
 
     def undo(
         self,
@@ -123,12 +124,21 @@ class Journal:
             if moment is not None:
                 entries = choosing.since(self._store, self._store.last_before(moment), choosing.OF_TOOLS)
             else:
-                entries = [choosing.latest_of_tools(self._store) if id is None else self._undoable(id)]
+                entries = [self._latest_to_undo() if id is None else self._undoable(id)]
             if entries[0].kind in ("set aside", "restore"):
                 return self._store.entry(
                     set_aside.undo(self._store, self._ledger.aside_store, entries[0], force=force)
                 )
             return Course(self._gate, self._store, "undo", entries, force=force).run(progress)
+
+    def _latest_to_undo(self) -> Entry:
+        if entry := choosing.latest_of_tools(self._store):
+            return entry
+        hint = ""
+        if aside := set_aside.latest(self._store):
+            command = set_aside.undo_command(self._store, self._ledger.aside_store, aside.id)
+            hint = f" To put back {quoted(aside.summary)}: {command}"
+        raise choosing.lacking(self._store, "change by a file tool that is not undone", hint)
 
     def _undoable(self, number: int) -> Entry:
         entry = self._store.entry(number)

@@ -110,18 +110,22 @@ class CommandRecord:
         return set_aside.since(self._store, self._entry)
 
     def _note_the_damage(self) -> None:
-        totals = """SELECT total(destroyed), total(dropped), total(denied) FROM entries NOT INDEXED
-            WHERE id >= ?1 AND kind = 'command' AND (id = ?1 OR subject = ?1)"""
+        totals = """SELECT total(destroyed * NOT undone), total(dropped), total(denied), max(id)
+            FROM entries NOT INDEXED WHERE id >= ?1 AND kind = 'command' AND (id = ?1 OR subject = ?1)"""
         with self._store.database.reading() as sql:
-            destroyed, dropped, denied = sql.execute(totals, (self._entry,)).fetchone()
+            destroyed, dropped, denied, last = sql.execute(totals, (self._entry,)).fetchone()
         if dropped:
             self.notices.append(f"the journal had no room for {dropped:,.0f} changes to build output")
         if denied:
             self.notices.append("this command changed denied files, which the journal never keeps")
+        start = self._entry
+        if destroyed >= MANY_FILES and last != start:  # its entries may each count the same file
+            outcome = self.outcome()
+            start, destroyed = outcome.entry, outcome.destroyed
         if destroyed >= MANY_FILES:
             self.notices.append(
                 f"this command removed or overwrote {destroyed:,.0f} files. "
-                f"To go back to before it, the user can run: pathguard rewind {self._entry}"
+                f"To go back to before it, the user can run: pathguard rewind {start}"
             )
 
 

@@ -1,38 +1,40 @@
 """Entries as a unified diff, or as a count of lines for each file."""
 
 import codecs
+import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from pathguard.base.display import printable
+from pathguard.base.display import printable, quoted
 from pathguard.guard.gate import Gate
-from pathguard.journal import states
+from pathguard.journal import net, states
 from pathguard.journal.errors import JournalError
-from pathguard.journal.history import Passage, passages
 from pathguard.journal.model import Category, Entry, Step
+from pathguard.journal.net import Change
 from pathguard.journal.store import Store
 from pathguard.journal.tally import Tally, counted
 from pathguard.lines.diff import diff_of_utf8
 from pathguard.lines.recoding import to_utf8
-from pathguard.sandbox.keeping import MAX_HASHED_BYTES, UNKNOWN, State
+from pathguard.sandbox.aside_store import AsideStore
+from pathguard.sandbox.keeping import MAX_HASHED_BYTES, NOTHING, UNKNOWN, State, of_bytes
 
 
 def of_entries(gate: Gate, store: Store, entries: list[Entry], *, as_stat: bool) -> str:
     """Each source file from its first state to its last. The other files are only counted."""
     others = Tally(store)
 
-    def steps(found: Iterable[Passage]) -> Iterator[Step]:
-        for passage in found:
-            if passage.steps[0].category != Category.SOURCE:
-                others.add_passage(passage)
-            elif passage.origin or not passage.before.equals(passage.after):
-                yield Step(
-                    passage.path, _before(store, passage), _after(gate, store, passage), passage.origin
-                )
+    def steps(changes: Iterable[Change]) -> Iterator[Step]:
+        for change in changes:
+            if change.category == Category.SOURCE:
+                yield Step(change.path, _before(store, change), _after(gate, store, change), change.origin)
+            else:
+                others.add(change)
 
     with store.database.reading() as sql:
-        text = render(store, steps(passages(store, sql, [entry.id for entry in entries])), as_stat=as_stat)
+        text = render(
+            store, steps(net.of_entries(store, sql, [entry.id for entry in entries])), as_stat=as_stat
+        )
     return text + (f"Not shown: {line}\n" if (line := others.line()) else "")
 
 
@@ -46,10 +48,41 @@ def of_change(gate: Gate, store: Store, entry: int, *, as_stat: bool) -> str:
     return render(store, (filled(store.step(row)) for row in store.rows_of(entry)), as_stat=as_stat)
 
 
-def _before(store: Store, passage: Passage) -> State:
-    if (step := passage.first_with_contents) is None:
-        return passage.before
-    state = store.contents_before(step.row, passage.before)
+def of_set_aside(gate: Gate, store: Store, aside_store: AsideStore, slot: str, *, as_stat: bool) -> str:
+    """Against what the project has under those names, so that it shows what putting them in place changes."""
+    steps, remarks = [], []
+    for path, mode, data in aside_store.contents(slot):
+        name, after = (
+            quoted(store.relative(path)),
+            of_bytes(stat.S_IFLNK if stat.S_ISLNK(mode) else mode, data),
+        )
+        if gate.rulebook.for_reading.place(path, False).denied:
+            remarks.append(f"Not shown: {name}, which is denied")
+        elif (before := _in_its_place(gate, path)) is None:
+            steps.append(Step(path, after=after))
+            remarks.append(f"Not shown: what {name} holds now, which is unreadable or too large")
+        elif before.equals(after):
+            remarks.append(f"{name} is the same in the project")
+        else:
+            steps.append(Step(path, before, after))
+    if (top := aside_store.origin(slot)) and os.path.isdir(top) and aside_store.is_in_the_way(slot, top):
+        remarks.append(f"`undo --force` first sets aside all of {quoted(store.relative(top))}")
+    return render(store, steps, as_stat=as_stat) + "".join(f"{remark}\n" for remark in remarks)
+
+
+def _in_its_place(gate: Gate, path: str) -> State | None:
+    """None if something is there that cannot be shown."""
+    try:
+        state = states.read_state(gate, path, hash_large=False)
+    except OSError:
+        return None if os.path.lexists(path) else NOTHING
+    return None if state.is_mode_alone else state
+
+
+def _before(store: Store, change: Change) -> State:
+    if change.first_row is None:
+        return change.before
+    state = store.contents_before(change.first_row, change.before)
     return (
         state._replace(data=store.vault.look(state.kept, inline=MAX_HASHED_BYTES).data)
         if state.kept
@@ -57,15 +90,14 @@ def _before(store: Store, passage: Passage) -> State:
     )
 
 
-def _after(gate: Gate, store: Store, passage: Passage) -> State:
+def _after(gate: Gate, store: Store, change: Change) -> State:
     """New contents are kept only up to a limit, but are often still in the project."""
-    after = passage.after
-    if after.digest is None or passage.origin:
+    after = change.after
+    if after.digest is None or change.origin:
         return after
-    for step in reversed(passage.steps):
-        if step.after.digest == after.digest and (data := store.step(step.row).after.data) is not None:
-            return after._replace(data=data)
-    return _from_project(gate, passage.path, after)
+    if change.last_row and (data := store.step(change.last_row).after.data) is not None:
+        return after._replace(data=data)
+    return _from_project(gate, change.path, after)
 
 
 def _from_project(gate: Gate, path: str, after: State) -> State:

@@ -16,7 +16,9 @@ from contextlib import suppress
 from pathguard.guard.gate import Gate
 from pathguard.journal import pruning, tally
 from pathguard.journal.categories import Categories
-from pathguard.journal.model import Category, Clearance, Step
+from pathguard.journal.cutting import Cutter
+from pathguard.journal.model import Category, Clearance, Entry, Step
+from pathguard.journal.net import Change
 from pathguard.journal.store import IS_CHANGING, Store
 from pathguard.sandbox import intents
 from pathguard.sandbox.intents import Batch, Record, Type
@@ -31,6 +33,7 @@ _IGNORE_WHAT_IT_MADE = f"""
         {_IS_NEW} AND (path = :origin OR substr(path, 1, length(:inside)) = :inside)
         OR origin = :origin AND path = :path
     )"""
+_Recorded = tuple[Record, Record | None]  # a step's beginning and its end
 
 
 def take_in(gate: Gate, store: Store) -> None:
@@ -68,6 +71,7 @@ class _Intake:
     def __init__(
         self, gate: Gate, store: Store, sql: sqlite3.Connection, batch: Batch, content: mmap.mmap
     ) -> None:
+        self._gate = gate
         self._store = store
         self._sql = sql
         self._batch = batch
@@ -94,12 +98,13 @@ class _Intake:
         store.has_garbage |= any(record.is_in_vault for record in self._begun)
         touched = self._end_earlier_steps()
         if changes or self._denied:
-            touched.add(entry := self._entry())
-            store.add_steps(sql, entry, self._steps(changes))
-            for origin, path in self._moved_folders:
-                self._sort_by_last_name(entry, origin, path)
-            ending = "UPDATE entries SET ended = ?, denied = denied + ? WHERE id = ?"
-            sql.execute(ending, (self._last_time, len(self._denied), entry))
+            for entry, part in self._entries_for(changes):
+                touched.add(entry)
+                store.add_steps(sql, entry, self._steps(part))
+                while self._moved_folders:
+                    self._sort_by_last_name(entry, *self._moved_folders.pop(0))
+                sql.execute("UPDATE entries SET ended = ? WHERE id = ?", (self._last_time, entry))
+            sql.execute("UPDATE entries SET denied = denied + ? WHERE id = ?", (len(self._denied), entry))
         for entry in touched:
             tally.refresh(store, sql, entry)
         if touched:
@@ -117,25 +122,44 @@ class _Intake:
                 entries.add(entry)
         return entries
 
-    def _entry(self) -> int:
-        """The command's latest entry, or a new one that continues it."""
+    def _entries_for(self, changes: list[_Recorded]) -> Iterator[tuple[int, list[_Recorded]]]:
+        """The command's latest entry, or new ones that continue it, each with its part of the batch."""
         store, sql, root, began = self._store, self._sql, self._batch.entry, self._batch.began_us / 1e6
         own = "kind = 'command' AND id >= ?1 AND (id = ?1 OR subject = ?1)"
         found = store.select(f"entries NOT INDEXED WHERE {own} ORDER BY id DESC LIMIT 1", root)
-        if found and not (latest := found[0]).undone:
-            is_fresh = began - (store.column(latest.id, "ended") or latest.time) < PAUSE_SECONDS
-            others = f"entries NOT INDEXED WHERE id > ? AND time < ? AND {IS_CHANGING} LIMIT 1"
-            if (
-                is_fresh
-                and began - latest.time < ENTRY_SECONDS
-                and not store.select(others, latest.id, began)
-            ):
-                return latest.id
+        outlines = [self._outline(*change) for change in changes]
+        cutter = Cutter(self._gate, store, outlines, lambda at: self._state(changes[at][0]))
+        latest = found[0].id if found and self._can_go_on(found[0], began) else None
+        if latest and cutter.can_follow(sql, latest):
+            yield latest, changes
+            return
+        # The first cut falls at the start of the batch, which is a pause and not halfway through `rm -r`.
+        unused = latest if latest and not store.column(latest, "ended") else None
         source, line = (found[0].source, found[0].summary) if found else ("sandbox", "a command")
-        when = max(began, sql.execute("SELECT coalesce(max(time), 0) FROM entries").fetchone()[0])
-        return store.add(sql, "command", source, line, time=when, subject=root, note=f"continues {root}")
+        for part in cutter.parts():
+            start = changes[part.start][0].time if part.start else began
+            when = max(start, sql.execute("SELECT coalesce(max(time), 0) FROM entries").fetchone()[0])
+            columns = {"time": when, "subject": root, "note": f"continues {root}"}
+            yield unused or store.add(sql, "command", source, line, **columns), changes[part]
+            unused = None
 
-    def _steps(self, changes: list[tuple[Record, Record | None]]) -> Iterator[Step]:
+    def _can_go_on(self, latest: Entry, began: float) -> bool:
+        is_fresh = began - (self._store.column(latest.id, "ended") or latest.time) < PAUSE_SECONDS
+        others = f"entries NOT INDEXED WHERE id > ? AND time < ? AND {IS_CHANGING} LIMIT 1"
+        return (
+            is_fresh
+            and not latest.undone
+            and began - latest.time < ENTRY_SECONDS
+            and not self._store.select(others, latest.id, began)
+        )
+
+    def _outline(self, record: Record, end: Record | None) -> Change:
+        """Without contents or a true category."""
+        origin = os.fsdecode(self._state(record).data or b"") if record.type == Type.MOVE else None
+        before, after = State(record.mode, record.digest), State(end.mode, end.digest) if end else UNKNOWN
+        return Change(os.fsdecode(record.path), before, after, origin, Category.SOURCE)
+
+    def _steps(self, changes: list[_Recorded]) -> Iterator[Step]:
         for record, end in changes:
             path, before, origin = os.fsdecode(record.path), self._state(record), None
             is_folder = stat.S_ISDIR(record.mode or (end.mode if end else 0))

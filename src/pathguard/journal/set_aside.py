@@ -35,6 +35,18 @@ def since(store: Store, entry: int) -> dict[str, int]:
     return {store.canonical(os.fsencode(each.summary)): each.id for each in found}
 
 
+def latest(store: Store) -> Entry | None:
+    found = store.select("entries WHERE kind = 'set aside' AND undone = 0 ORDER BY id DESC LIMIT 1")
+    return found[0] if found else None
+
+
+def undo_command(store: Store, aside_store: AsideStore, entry: int) -> str:
+    """What the user can type to put it in place, as the project is now."""
+    path = aside_store.origin(slot := store.column(entry, "subject"))
+    is_taken = path is not None and aside_store.is_in_the_way(slot, path)
+    return f"pathguard undo {'--force ' * is_taken}{entry}"
+
+
 def undo(store: Store, aside_store: AsideStore, entry: Entry, *, force: bool) -> int:
     """Put back what was set aside, or set aside again what was put back. Returns the new entry."""
     slot = store.column(entry.id, "subject")
@@ -55,10 +67,13 @@ def undo(store: Store, aside_store: AsideStore, entry: Entry, *, force: bool) ->
     except Changed:
         raise JournalError(f"A folder above {quoted(path)} has become a link.") from None
     take_in(store, aside_store)
+    taken = displaced.id if is_taken and (displaced := latest(store)) else 0
     with store.database.writing() as sql:
         store.update(sql, entry.id, undone=1)
         if entry.kind == "restore":
-            return int(sql.execute("SELECT max(id) FROM entries WHERE kind = 'set aside'").fetchone()[0])
-        restored = store.add(sql, "restore", "undo", f"put back {entry.summary}", subject=slot)
+            return taken
+        note = f"What was there is now set aside. To swap them again: pathguard undo --force {taken}"
+        summary = f"put back {entry.summary}"
+        restored = store.add(sql, "restore", "undo", summary, subject=slot, note=note if taken else None)
         store.index_paths(sql, restored, [path])
     return restored

@@ -5,8 +5,9 @@ import stat
 from collections import Counter
 
 from pathguard.git.layout import is_index
-from pathguard.journal.history import Passage, passages
+from pathguard.journal import net
 from pathguard.journal.model import Category
+from pathguard.journal.net import Change
 from pathguard.journal.store import Store
 from pathguard.sandbox.keeping import UNKNOWN, State
 
@@ -37,7 +38,9 @@ class Tally:
         self._has_lost_index = False
         self._lost = 0
 
-    def add(self, path: str, before: State, after: State, origin: str | None, category: int) -> None:
+    def add(self, change: Change) -> None:
+        path, before, after, origin, category = change[:5]
+        self._lost += change.is_lost
         is_folder = (
             not origin and (before.is_folder or not before.mode) and (after.is_folder or not after.mode)
         )
@@ -53,12 +56,6 @@ class Tally:
                 moved = f"{self._store.relative(origin)} to " if origin else ""
                 self._names.setdefault(key, []).append(moved + self._store.relative(path) + "/" * is_folder)
 
-    def add_passage(self, passage: Passage) -> None:
-        first, before, after = passage.steps[0], passage.before, passage.after
-        if passage.origin or not before.equals(after):
-            self.add(passage.path, before, after, passage.origin, first.category)
-            self._lost += any(step.is_lost for step in passage.steps)
-
     @property
     def destroyed(self) -> int:
         """The files removed or overwritten that no command made. Git tidies its own folder all the time."""
@@ -66,20 +63,22 @@ class Tally:
         return self._destroyed[Category.SOURCE] + self._destroyed[Category.IGNORED] + in_git
 
     def line(self, *, denied: int = 0, dropped: int = 0) -> str:
-        ignored = self._number_of(Category.IGNORED, Category.OUTPUT)
+        ignored, ignored_noun = self._number_of(Category.IGNORED, Category.OUTPUT)
+        in_git, noun_in_git = self._number_of(Category.GIT)
         others = (
-            (ignored, f"{ignored:,} ignored"),
-            (self._number_of(Category.GIT), f"{self._number_of(Category.GIT):,} in git's folder"),
-            (self._lost + dropped, f"{self._lost + dropped:,} not kept"),
-            (denied, f"{denied:,} denied and so not kept"),
+            (ignored, counted(ignored, f"ignored {ignored_noun}")),
+            (in_git, f"{counted(in_git, noun_in_git)} in git's folder"),
+            (self._lost + dropped, f"{counted(self._lost + dropped, 'file')} not kept"),
+            (denied, f"{counted(denied, 'denied file')} not kept"),
         )
         parts = [*map(self._phrase, _VERBS), ", ".join(text for number, text in others if number)]
         return "; ".join(filter(None, parts))
 
-    def _number_of(self, *categories: Category) -> int:
-        return sum(self._files[each] for each in categories) or sum(
-            self._folders[each] for each in categories
-        )
+    def _number_of(self, *categories: Category) -> tuple[int, str]:
+        """With its noun. Folders are counted only where no file is."""
+        if files := sum(self._files[each] for each in categories):
+            return files, "file"
+        return sum(self._folders[each] for each in categories), "folder"
 
     def _phrase(self, verb: str) -> str:
         """Folders are named only where no file is."""
@@ -94,8 +93,8 @@ class Tally:
 def of_entry(store: Store, sql: sqlite3.Connection, entry: int) -> Tally:
     (kind,) = sql.execute("SELECT kind FROM entries WHERE id = ?", (entry,)).fetchone()
     tally = Tally(store, goes_back=kind in ("undo", "rewind"))
-    for passage in passages(store, sql, [entry]):
-        tally.add_passage(passage)
+    for change in net.of_entries(store, sql, [entry]):
+        tally.add(change)
     return tally
 
 
@@ -103,4 +102,6 @@ def refresh(store: Store, sql: sqlite3.Connection, entry: int) -> None:
     """After its steps have changed."""
     tally = of_entry(store, sql, entry)
     line = tally.line(denied=store.column(entry, "denied"), dropped=store.column(entry, "dropped"))
+    if not line and net.MovedNames(sql, [entry]):  # a rewind needs these, if others' steps lie between
+        line = "moved files, and left all as it was"
     store.update(sql, entry, changes=line or None, destroyed=tally.destroyed)

@@ -96,8 +96,57 @@ def test_looking_at_the_damage_does_not_stand_in_the_way(repository):
 def test_what_the_user_has_staged_since_is_a_conflict(repository):
     repository.ok("git reset -q")
     repository.unconfined("git add src/new.py")
-    with pytest.raises(JournalError, match=r"\.git/index"):
+    with pytest.raises(JournalError, match="what is staged in git has changed"):
         repository.journal.rewind()
+
+
+def test_the_users_commits_on_the_agents_branch_are_spoken_of_in_gits_terms(repository):
+    repository.ok("git switch -qc feat; git commit -qm agent; git tag v1; git stash drop -q")
+    mine = repository.unconfined("git commit -qam mine; git stash -qu; git rev-parse HEAD")[:10]
+    refusal = repository.says("rewind", status=2)
+    assert all(f"{term} has changed since" in refusal for term in ("branch 'feat'", "the stash"))
+    for text in (refusal, *(repository.says("rewind", "--force", *more) for more in (["--dry-run"], []))):
+        assert f"deletes branch 'feat' (was {mine})" in text
+        assert "deletes tag 'v1'" in text and "moves HEAD from branch 'feat' to branch 'main'" in text
+        assert ".git/" not in text and (text != refusal or "reflog" not in text)
+
+
+def test_a_branch_is_named_only_if_its_value_changes(repository):
+    repository.ok("git pack-refs --all")
+    assert repository.journal.rewind().note is None
+    repository.unconfined("git pack-refs --all")
+    repository.ok("git branch -qD side; git reset -q --soft HEAD~")
+    note = repository.journal.rewind().note
+    assert "restores branch 'side'" in note and "moves branch 'main' from" in note
+
+
+def test_odd_names_among_the_packed_refs_do_not_stop_a_rewind(repository):
+    before = repository.tree()
+    repository.ok(
+        r"printf '%040d refs/%b\n' 1 ../../notes.local 2 'a\0b' 3 $(seq -s- 200) >> .git/packed-refs"
+    )
+    assert "notes.local" not in repository.journal.rewind().note
+    assert repository.tree() == before
+
+
+def test_a_later_commit_message_is_no_conflict_and_stays(repository):
+    repository.ok("git commit -qm agent")
+    repository.unconfined("! GIT_EDITOR=false git commit -q --allow-empty")
+    message = (repository.root / ".git/COMMIT_EDITMSG").read_text()
+    repository.journal.rewind()
+    assert (repository.root / ".git/COMMIT_EDITMSG").read_text() == message != "three\n"
+
+
+def test_a_conflict_is_named_as_the_file_is_today(repository):
+    """While a slow hook runs, the next index waits as index.lock."""
+    repository.unconfined(
+        "printf '#!/bin/sh\nsleep .4' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"
+    )
+    repository.ok("git commit -qam agent; echo agent > a; sleep .4; mv a b")
+    repository.unconfined("git add src/new.py; echo mine > b")
+    refusal = repository.says("rewind", "1", status=2)
+    assert "'b' has changed" in refusal and "what is staged in git has changed" in refusal
+    assert "index.lock" not in refusal
 
 
 def test_a_later_commit_keeps_the_objects_that_it_shares(repository):
@@ -133,7 +182,7 @@ def test_a_ref_that_was_packed_before_and_after_does_not_pass_for_rewound(reposi
     repository.unconfined("git pack-refs --all")
     repository.ok("git reset -q --soft HEAD~")
     repository.unconfined("git pack-refs --all")
-    with pytest.raises(JournalError, match=r"git has packed '\.git/refs/heads/main'"):
+    with pytest.raises(JournalError, match="git has packed branch 'main'"):
         repository.journal.rewind()
     assert "not complete" in repository.journal.rewind(force=True).note
 

@@ -16,7 +16,9 @@ def test_log_names_source_files_and_counts_the_rest(kept):
     kept.build(f"{SOURCES}\n.gitignore = build/\nREADME = old\nbuild/old.o = 1")
     kept.unconfined("git init -q")
     kept.ok("rm -r src; echo new > README; touch build/a.o build/b.o; git tag -l; git add README")
-    line = "deleted src/00.py, src/01.py and 10 more; changed README; 2 ignored, 2 in git's folder"
+    line = (
+        "deleted src/00.py, src/01.py and 10 more; changed README; 2 ignored files, 2 files in git's folder"
+    )
     assert kept.says("log").splitlines()[1].strip() == line
     assert json.loads(kept.says("log", "--json"))[0]["changes"] == line
 
@@ -25,11 +27,38 @@ def test_a_cache_that_ignores_itself_is_only_counted(kept):
     kept.build("mine/a = 1")
     fill = "mkdir {0}; echo '*' > {0}/.gitignore; touch {0}/data".format
     kept.ok(f"{fill('.cache')}; {fill('passing')}; mv passing .other_cache; touch new.py")
-    assert kept.last().changes == "created new.py; 5 ignored"
+    assert kept.last().changes == "created new.py; 4 ignored files"
     kept.ok("mv mine .cache/")
     assert kept.last().changes == "moved mine to .cache/mine"
     kept.says("rewind", "1")
     assert [path.name for path in kept.root.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("command", "changes", "rewound"),
+    [
+        ("mv a a~; echo new > a; rm a~", "changed a", "restored a"),
+        ("mv a b; mv b c; echo new >> c", "changed c; moved a to c", "moved c to a; restored a"),
+        ("mv d e; rm -r e", "deleted d/f", "restored d/f"),
+        (
+            "mv d e; mv e/f e/g; echo new > e/f; rm e/g",
+            "changed e/f; moved d to e",
+            "moved e to d; restored d/f",
+        ),
+        ("mkdir t; echo new > t/f; rm -r d; mv t d", "changed d/f", "restored d/f"),
+        ("mv a b; mv b a", "moved files, and left all as it was", "moved files, and left all as it was"),
+    ],
+)
+def test_a_summary_tells_the_net_effect(kept, command, changes, rewound):
+    kept.build(".gitignore = *~\na = old\nd/f = old")
+    before = kept.tree()
+    kept.ok(command)
+    assert kept.last().changes == changes
+    diff = kept.journal.diff()
+    assert ("-old" in diff and "new\n" in diff) == ("changed" in changes)
+    assert "new file" not in diff
+    assert kept.journal.rewind(dry_run=True).changes == (rewound if diff else None)
+    assert (kept.journal.rewind().changes, kept.tree()) == (rewound, before)
 
 
 def test_log_finds_commands_by_path(kept):
@@ -45,7 +74,7 @@ def test_diff_of_one_command_and_since_a_time(kept):
     kept.ok("echo two > a; rm gone; touch x.o")
     kept.ok("echo three > a")
     first = kept.says("diff", "1").splitlines()
-    assert {"-one", "+two", "-bye", "Not shown: 1 ignored"} <= set(first)
+    assert {"-one", "+two", "-bye", "Not shown: 1 ignored file"} <= set(first)
     both = kept.says("diff", "--since", "1h").splitlines()
     assert {"-one", "+three"} <= set(both)
     assert "+two" not in both

@@ -61,6 +61,7 @@ def history(bench, chance):
             done = bench.run(bench.python(PROGRAM, chance.random(), chance.choice([2, 8, 30])), cwd="work")
             assert (done.returncode, done.denials) == (0, ()), done
         (bench.root / chance.choice(["mine.txt", f"mine-{turn}.txt"])).write_text(str(turn))
+    assert "continues" not in str(bench.journal.log(limit=None))  # nobody else wrote the agent's files
     return points
 
 

@@ -103,7 +103,7 @@ def test_a_file_too_large_to_copy_is_reported_at_once(kept):
     text = kept.says("run", "--", "sh", "-c", "echo x > huge; rm a")
     assert "'huge'" in text
     assert "cannot bring it back" in text
-    assert "1 not kept" in kept.journal.log()[0].changes
+    assert "1 file not kept" in kept.journal.log()[0].changes
     assert "does not have what 'huge' held" in kept.says("rewind", status=2)
     assert "not complete" in kept.says("rewind", "--force")
     assert [(kept.root / name).read_text() for name in ("a", "huge")] == ["1", "x\n"]

@@ -112,7 +112,7 @@ class Carrier:
 
     def _to_record(self, operation: Operation, wanted: State) -> bytes | None:
         """New contents serve only `diff`, and the comparing of git's index."""
-        if operation.category == Category.GIT and is_index(operation.path):
+        if operation.category == Category.GIT and is_index(operation.path.removesuffix(".lock")):
             return (
                 self._store.vault.look(wanted.kept, inline=MAX_HASHED_BYTES).data
                 if wanted.kept

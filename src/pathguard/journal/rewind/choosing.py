@@ -18,20 +18,16 @@ OF_TOOLS = "+kind IN ('change', 'undo')"
 _TAKING_BACK = ("undo", "rewind")
 
 
-def _journal(store: Store) -> str:
-    """By name, since the user may be in another project's folder without knowing."""
-    return f"The journal of {quoted(store.project)}"
+def lacking(store: Store, what: str, hint: str = "") -> JournalError:
+    """It names the project, since the user may be in another one's folder without knowing."""
+    return JournalError(f"The journal of {quoted(store.project)} has no {what}.{hint}")
 
 
-def latest_of_tools(store: Store) -> Entry:
+def latest_of_tools(store: Store) -> Entry | None:
     found = store.select(
         "entries WHERE kind = 'change' AND undone = 0 AND writer IS NULL ORDER BY id DESC LIMIT 1"
     )
-    if not found:
-        aside = store.select("entries WHERE kind = 'set aside' AND undone = 0 ORDER BY id DESC LIMIT 1")
-        hint = f" To put back {quoted(aside[0].summary)}: pathguard undo {aside[0].id}" if aside else ""
-        raise JournalError(f"{_journal(store)} has no change by a file tool that is not undone.{hint}")
-    return found[0]
+    return found[0] if found else None
 
 
 def beyond_tools(store: Store, after: int) -> Entry | None:
@@ -45,7 +41,7 @@ def latest(gate: Gate, store: Store) -> Entry:
     for entry in _newest_first(store):
         if not _is_idle(gate, store, entry):
             return entry
-    raise JournalError(f"{_journal(store)} has no change that is not undone.")
+    raise lacking(store, "change that is not undone")
 
 
 def _newest_first(store: Store) -> Iterator[Entry]:
@@ -93,7 +89,7 @@ def since(store: Store, start: int, condition: str = IS_CHANGING) -> list[Entry]
             chosen.append(entry)
             _flip(store, entry.id, flags)
     if not chosen:
-        raise JournalError(f"{_journal(store)} has no change since then that is not undone.")
+        raise lacking(store, "change since then that is not undone")
     return chosen
 
 

@@ -9,17 +9,20 @@ from typing import Literal
 from pathguard.base.display import describe, quoted
 from pathguard.guard.gate import Gate
 from pathguard.guard.refusal import Denied
-from pathguard.journal import pruning, recovery, tally
+from pathguard.journal import net, pruning, recovery, tally
 from pathguard.journal.disk import Disk
 from pathguard.journal.errors import Conflicts, JournalError
 from pathguard.journal.model import Entry
-from pathguard.journal.rewind import choosing, refs
+from pathguard.journal.net import Change
+from pathguard.journal.rewind import choosing, git_terms, refs
 from pathguard.journal.rewind.carrying import Carrier, Progress
 from pathguard.journal.rewind.plan import Operation, Plan
 from pathguard.journal.rewind.planning import Conflict, Planner
 from pathguard.journal.store import Store
+from pathguard.sandbox.keeping import MAX_HASHED_BYTES
 
 _NAMED = 3
+_NAMED_REFS = 6
 
 
 class Course:
@@ -33,6 +36,7 @@ class Course:
         self._nothing = f"Nothing was {'undone' if kind == 'undo' else 'rewound'}"
         self._entries = [entry for entry in entries if store.column(entry.id, "kept")]
         self._gaps = list(filter(None, map(self._gap_in, entries)))  # what the journal lacks
+        self._remarks: list[str] = []  # what else the user should know that it does
         if not self._entries or (kind == "undo" and len(self._entries) < len(entries)):
             unkept = next(entry for entry in entries if entry not in self._entries)
             cure = "Other changes can be, by id." if kind == "undo" else "`rewind ID --force` goes past it."
@@ -50,12 +54,16 @@ class Course:
     def rehearse(self, show: Callable[[Operation], None]) -> Entry:
         """Returns the entry that it would make, with an id of 0."""
         changes = tally.Tally(self._store, goes_back=True)
-        with self._explained(), Disk(self._gate) as disk:
-            for _, operation in self._plan(disk):
-                path, current, wanted = operation[:3]
-                changes.add(path, current, wanted, operation.origin, operation.category)
+
+        def shown(plan: Plan) -> Iterator[Change]:
+            for _, operation in plan:
                 show(operation)
-        entry = Entry(0, time.time(), self._kind, self._kind, self._summary(), None, self._left_out(), False)
+                yield Change(*operation[:3], operation.origin, operation.category)
+
+        with self._explained(), Disk(self._gate) as disk, self._store.database.reading():
+            for change in net.of_changes(shown(self._plan(disk))):
+                changes.add(change)
+        entry = Entry(0, time.time(), self._kind, self._kind, self._summary(), None, self._note(), False)
         entry.changes = changes.line() or None
         return entry
 
@@ -94,6 +102,7 @@ class Course:
         with self._store.database.scratch() as sql:
             planner = Planner(self._gate, self._store, sql, disk)
             plan = planner.plan([entry.id for entry in self._entries])
+            self._remarks = [*self._on_refs(disk, planner, plan), *self._on_interim_versions(planner.interim)]
         conflicts = list(planner.conflicts.values())
         if not self._force and (conflicts or self._gaps):
             raise self._objection(conflicts)
@@ -107,7 +116,7 @@ class Course:
     def _check_refs(self, disk: Disk, plan: Plan) -> None:
         """Only afterwards can git be asked, since the plan may bring back the objects too."""
         if ref := refs.first_dangling(self._gate, disk, plan.restored_in_git()):
-            name, gone = quoted(self._store.relative(ref)), "a commit that git has since removed"
+            name, gone = self._name(ref), "a commit that git has since removed"
             if not self._force:
                 raise Conflicts(
                     f"{self._nothing}: {name} would lead to {gone}. "
@@ -115,41 +124,75 @@ class Course:
                 )
             self._gaps.append(f"{name} leads to {gone}")
 
+    def _name(self, path: str) -> str:
+        return git_terms.term_for(self._gate, path) or quoted(self._store.relative(path))
+
     def _words(self, conflict: Conflict) -> str:
-        return conflict.fault.value.format(quoted(self._store.relative(conflict.path)), conflict.entry)
+        return conflict.fault.value.format(self._name(conflict.path), conflict.entry)
+
+    def _on_refs(self, disk: Disk, planner: Planner, plan: Plan) -> Iterator[str]:
+        def now(path: str) -> bytes | None:
+            return disk.look(path, inline=MAX_HASHED_BYTES).data
+
+        changes = list(refs.changed(self._gate, plan.names_in_git(), now, planner.contents_afterwards))
+        changes.sort(key=lambda change: (change.path not in planner.conflicts, change.new is not None))
+        if deeds := [git_terms.deed(self._name(path), old, new) for path, old, new in changes[:_NAMED_REFS]]:
+            more = [f"changes {tally.counted(len(changes) - len(deeds), 'more ref')}"] * (
+                len(changes) > len(deeds)
+            )
+            yield f"In git, the {self._kind} {'; '.join(deeds + more)}."
+
+    def _on_interim_versions(self, interim: dict[int, str]) -> Iterator[str]:
+        for entry, path in sorted(interim.items(), reverse=True)[:_NAMED]:
+            yield (
+                f"Entry {entry} began with a version of {self._name(path)} that you or another program had "
+                f"saved. `pathguard diff {entry}` shows it, and `pathguard rewind {entry}` goes back to it."
+            )
+        if rest := sorted(interim, reverse=True)[_NAMED:]:
+            yield f"More such versions are in {', '.join(f'entry {entry}' for entry in rest)}."
 
     def _objection(self, conflicts: list[Conflict]) -> Conflicts:
-        lines = [*self._gaps, *map(self._words, conflicts)]
+        # Git writes its reflogs with each move of a ref, so beside one they are no news.
+        logs = [each for each in conflicts if git_terms.is_reflog(self._gate, each.path)]
+        others = [each for each in conflicts if not git_terms.is_reflog(self._gate, each.path)]
+        has_ref = any(git_terms.is_ref(self._gate, each.path) for each in others)
+        named = {self._name(each.path): each for each in others + logs[: not has_ref]}
+        lines = [*self._gaps, *map(self._words, named.values())]
         overwrites = [conflict for conflict in conflicts if not conflict.fault.is_gap]
         effects = ["keeps what it replaces in the journal"] * bool(overwrites)
-        effects += ["goes on without what the journal lacks"] * (len(overwrites) < len(lines))
+        effects += ["goes on without what the journal lacks"] * bool(
+            self._gaps or len(overwrites) < len(conflicts)
+        )
         later = self._later_change(overwrites[0]) if overwrites and self._kind == "undo" else None
         cure = f"Undo entry {later} first, or pass" if later else f"To {self._kind} it all the same, pass"
         cure += f" --force, which {' and '.join(effects)}."
         if len(lines) == 1:
-            return Conflicts(f"{self._nothing}: {lines[0]}. {cure}")
-        return Conflicts("\n".join([f"{self._nothing}, since:", *(f"  {line}" for line in lines), cure]))
+            return Conflicts("\n".join([f"{self._nothing}: {lines[0]}. {cure}", *self._remarks]))
+        heading = f"{self._nothing}, since:"
+        return Conflicts("\n".join([heading, *(f"  {line}" for line in lines), cure, *self._remarks]))
 
     def _later_change(self, conflict: Conflict) -> int | None:
         since = self._store.search(refusals=False, path=conflict.path, after=self._entries[0].id, limit=None)
         later = [each.id for each in since if each.kind in ("change", "edit", "command") and not each.undone]
         return later[-1] if later else None
 
-    def _left_out(self) -> str | None:
+    def _note(self) -> str | None:
         more = f"; and {len(self._gaps) - _NAMED:,} more" * (len(self._gaps) > _NAMED)
-        return f"It is not complete: {'; '.join(self._gaps[:_NAMED])}{more}." if self._gaps else None
+        left_out = [f"It is not complete: {'; '.join(self._gaps[:_NAMED])}{more}."] * bool(self._gaps)
+        return " ".join(left_out + self._remarks) or None
 
     def _summary(self) -> str:
         entries, verb = self._entries, "undid" if self._kind == "undo" else "rewound"
         if len(entries) == 1:
             return f"{verb} {entries[0].id}: {entries[0].summary}"
-        named = "; ".join(entry.summary for entry in entries[:_NAMED])
-        return f"{verb} {len(entries):,} changes ({named}{'; ...' * (len(entries) > _NAMED)})"
+        summaries = list(dict.fromkeys(entry.summary for entry in entries))  # a long command has many entries
+        named = "; ".join(summaries[:_NAMED]) + "; ..." * (len(summaries) > _NAMED)
+        return f"{verb} {len(entries):,} changes ({named})"
 
     def _finish(self, entry: int) -> None:
         store = self._store
         with store.database.writing() as sql:
-            note = " ".join(filter(None, (self._left_out(), store.column(entry, "note"))))
+            note = " ".join(filter(None, (self._note(), store.column(entry, "note"))))
             store.update(sql, entry, writer=None, note=note or None)
             tally.refresh(store, sql, entry)
             choosing.mark_undone(store, sql, self._entries, entry)

@@ -13,7 +13,9 @@ from pathguard.sandbox.keeping import MAX_HASHED_BYTES, State
 
 
 def is_of_an_index(passage: Passage) -> bool:
-    return passage.steps[0].category == Category.GIT and not passage.origin and is_index(passage.path)
+    """Or of the next one, which waits under the lock's name while a commit's hooks run."""
+    is_gits = passage.steps[0].category == Category.GIT
+    return is_gits and not passage.origin and is_index(passage.path.removesuffix(".lock"))
 
 
 class Staged:

@@ -150,6 +150,14 @@ class Plan:
         with self._store.database.reading() as sql:
             return [os.fsdecode(path) for (path,) in sql.execute(files) if b".git/objects/" not in path]
 
+    def names_in_git(self) -> set[str]:
+        """All that it touches there, other than objects."""
+        names = f"SELECT path, origin FROM plan WHERE category = {Category.GIT} AND NOT instr(path, ?)"
+        with self._store.database.reading() as sql:
+            return {
+                os.fsdecode(name) for row in sql.execute(names, (b".git/objects/",)) for name in row if name
+            }
+
     def __iter__(self) -> Iterator[tuple[int, Operation]]:
         """Each with its round. No query stays open, since the reader commits as it goes."""
         for start in range(0, self.length, _PAGE):

@@ -18,6 +18,7 @@ from pathguard.journal.errors import JournalError
 from pathguard.journal.history import Passage, passages
 from pathguard.journal.model import Category, Clearance
 from pathguard.journal.restoring import can_be_made
+from pathguard.journal.rewind.git_terms import is_scratch
 from pathguard.journal.rewind.indexes import Staged, is_of_an_index
 from pathguard.journal.rewind.overlay import Found, Overlay
 from pathguard.journal.rewind.plan import Draft, Operation, Plan
@@ -55,6 +56,7 @@ class Planner:
 
     def __init__(self, gate: Gate, store: Store, sql: sqlite3.Connection, disk: Disk) -> None:
         self.conflicts: dict[str, Conflict] = {}
+        self.interim: dict[int, str] = {}  # entries that begin with someone else's version of a file
         self._gate = gate
         self._store = store
         self._sql = sql
@@ -75,6 +77,16 @@ class Planner:
                     self._round(filter(None, map(self._restoration, some)))
         return self._draft.finish(self._store)
 
+    def contents_afterwards(self, path: str) -> bytes | None:
+        """Of a small file, once the plan is carried out."""
+        found = self._overlay.find(path)
+        if found.source and found.state.digest:
+            state = self._store.contents_before(found.source, found.state)
+            return (
+                self._store.vault.look(state.kept, inline=MAX_HASHED_BYTES).data if state.kept else state.data
+            )
+        return self._disk.look(found.real, inline=MAX_HASHED_BYTES).data if found.real else None
+
     def _round(self, operations: Iterable[Operation]) -> None:
         self._draft.next_round()
         self._draft.add(operations)
@@ -88,6 +100,12 @@ class Planner:
         if fault.is_gap or path not in self.conflicts:
             self.conflicts[path] = Conflict(fault, path, entry)
 
+    def _note_interim(self, row: int, category: int, after: int) -> None:
+        """Force keeps only what is on disk. A version from between two entries stays in the later one."""
+        found = self._sql.execute("SELECT entry, path FROM steps WHERE id = ?", (row,)).fetchone()
+        if found[0] != after and category in (Category.SOURCE, Category.IGNORED):
+            self.interim.setdefault(found[0], self._store.canonical(found[1]))
+
     def _behind_link(self, path: str) -> JournalError:
         return JournalError(f"A folder above {quoted(self._store.relative(path))} has become a link.")
 
@@ -98,14 +116,18 @@ class Planner:
         )
         if found.is_behind_link and last.after not in (NOTHING, UNKNOWN):
             raise self._behind_link(path)
-        current, (wanted, source, conflict) = found.state, self._trace(passage, found)
+        current, (wanted, source, conflict, interim) = found.state, self._trace(passage, found)
         wanted = wanted if can_be_made(wanted.mode) else NOTHING
         if first.category == Category.GIT and last.after.digest and not current.mode and found.real:
             if (packed := self._packed.digest_as_loose(found.real)) and not wanted.mode:
                 self._note(Fault.PACKED, path, last.entry)
             elif packed == last.after.digest:  # a loose ref overrides it
                 conflict = trace(last.after, passage.steps).conflict
+        for row in interim:
+            self._note_interim(row, first.category, first.entry)
         if self._is_object_to_leave(passage, current, wanted) or current.equals(wanted):
+            return None
+        if conflict and first.category == Category.GIT and is_scratch(self._gate, path):
             return None
         # What a command made may go again, even if its name has come to be protected.
         is_own = not (wanted.mode or conflict) and first.clearance == Clearance.COMMAND
@@ -127,15 +149,17 @@ class Planner:
             fault = (
                 Fault.UNFINISHED if step.after == UNKNOWN else Fault.CHANGED if state.mode else Fault.REMOVED
             )
-            self._note(fault, path, step.entry)
+            self._note(
+                fault, (state.mode and found.real) or path, step.entry
+            )  # by the name that it has today
         real = (found.real or "") if is_chmod else None
-        row = source.row if source else found.source
+        kept_in = source.row if source else found.source
         return Operation(
-            path, current, wanted, row, real, None, first.category, clearance, bool(conflict), last.entry
+            path, current, wanted, kept_in, real, None, first.category, clearance, bool(conflict), last.entry
         )
 
     def _trace(self, passage: Passage, found: Found) -> Trace:
-        traced = trace(found.state, passage.steps)
+        traced = trace(found.state, passage.steps, found.source)
         if not (traced.conflict and is_of_an_index(passage)):
             return traced
         staged = Staged(self._gate, self._store, passage.path)
@@ -193,7 +217,10 @@ class Planner:
     def _clearing(self, top: str, cause: Operation) -> Iterator[Operation]:
         for below, mode in self._overlay.tree(top):
             self._judge.check(top + below, mode, "delete", cause.clearance)
-            yield _beside(cause, top + below, self._overlay.find(top + below).state, NOTHING)
+            found = self._overlay.find(top + below)
+            if found.source and found.state.digest:
+                self._note_interim(found.source, cause.category, cause.entry)
+            yield _beside(cause, top + below, found.state, NOTHING)
 
     def _move_back(self, passage: Passage) -> None:
         path, origin, step = passage.path, passage.origin or "", passage.steps[0]

@@ -12,19 +12,23 @@ class Trace(NamedTuple):
     wanted: State
     source: Past | None  # whose earlier contents are wanted. None if only the mode has changed
     conflict: tuple[Past, State] | None  # the last step after which something else was found, and what
+    interim: tuple[int, ...] = ()  # the steps whose earlier contents were someone else's, and are passed over
 
 
-def trace(current: State, steps: list[Past]) -> Trace:
-    state, source, conflict = current, None, None
+def trace(current: State, steps: list[Past], kept_in: int | None = None) -> Trace:
+    """`kept_in` is the step that has the contents of `current`, if they are not on disk."""
+    state, source, conflict, interim = current, None, None, []
     for run in reversed(_overlapping(steps)):
         first = run[0]
         if not any(_explains(step, state) for step in run):
             conflict = conflict or (run[-1], state)
+            if kept_in and state.digest not in (None, run[-1].after.digest):
+                interim.append(kept_in)
         if not first.before.is_mode_alone:
-            state, source = first.before, first
+            state, source, kept_in = first.before, first, first.row
         elif stat.S_ISREG(state.mode):
             state = State(first.before.mode, state.digest)
-    return Trace(state, source, conflict)
+    return Trace(state, source, conflict, tuple(interim))
 
 
 def _overlapping(steps: list[Past]) -> list[list[Past]]:
