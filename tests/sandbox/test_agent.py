@@ -76,6 +76,13 @@ def test_a_command_of_the_agents_is_told_why_it_was_refused(keyed, stream):
     assert "pathguard: '.envrc' is protected, so what the command wrote there was set aside" in said
 
 
+def test_without_a_broker_the_summary_does_not_say_that_nothing_changed(keyed):
+    if keyed.bench.backend == "landlock":
+        assert "needs the broker" in keyed.runs("claude", "true", "--no-broker", status=125).stderr
+    else:
+        assert "cannot be rewound" in keyed.runs("claude", "touch new", "--no-broker").stderr
+
+
 def test_nothing_is_told_on_the_agents_own_stream_or_in_the_project(keyed):
     keyed.bench.build(".mcp.json = {}")
     done = keyed.runs("claude", "rm -f .mcp.json; rm -f .mcp.json 2>said; echo ended >&2")

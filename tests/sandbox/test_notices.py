@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 from support.command import pathguard
 
 
@@ -59,3 +61,22 @@ def test_clean_keeps_a_work_tree_that_a_command_made_in_its_tmp(either):
     (where,) = re.findall(r"Kept the git work tree .*?(/\S+)\n", pathguard("clean").stdout)
     assert Path(where, "new").read_text() == "work\n" and not Path(where, "../junk").exists()
     assert either.cli("run", "sh", "-c", 'git -C "$TMPDIR/wt" status -s').stdout == "?? new\n"
+
+
+@pytest.mark.parametrize("name", [".envrc", ".vscode/tasks.json"])
+def test_what_a_command_swaps_after_the_user_has_read_it_is_not_put_back(kept, name):
+    plant = (
+        f"mkdir -p $(dirname {name}); echo {{}} > {name}; touch {{}}; until rm go 2>&-; do sleep .01; done"
+    )
+    process = kept.sandbox.start(f"{plant.format('harmless', 'one')}; {plant.format('harmful', 'two')}")
+    kept.until((kept.root / "one").exists)
+    entry = str(kept.journal.log(refusals=True)[0].id)
+    assert "+harmless" in kept.says("diff", entry)
+    (kept.root / "go").touch()
+    kept.until((kept.root / "two").exists)
+    assert "has changed" in kept.says("undo", entry, status=2)
+    assert not (kept.root / name).exists()
+    assert "+harmful" in kept.says("diff", entry)
+    kept.says("undo", entry)
+    assert (kept.root / name).read_text() == "harmful\n"
+    kept.resume(process)

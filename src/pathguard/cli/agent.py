@@ -30,7 +30,8 @@ def run(options: Namespace) -> int:
             notify(f"process.timeout ends the whole agent after {limit:g} s. --timeout gives it longer")
         ending = command.wait(session)
         outcome = command.record.outcome() if command.record else None
-        lines = [*summary.refusals(arrival, ending.denials, outcome), *arrival.changed_settings()]
+        offers = command.record.set_aside() if command.record else {}
+        lines = [*summary.refusals(arrival, ending.denials, offers), *arrival.changed_settings()]
         if os.isatty(0) and os.isatty(1):
             lines.append(summary.way_to_resume(arrival.profile, command.streams.outputs[0].progress.tail))
         for line in (*lines, *session.notices, *summary.changes(outcome)):

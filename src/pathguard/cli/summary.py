@@ -11,11 +11,11 @@ from pathguard.agents.inside.model import Profile
 from pathguard.base.cures import Grantable, cure, cure_in
 from pathguard.base.display import quoted, shell_word, without_escape_sequences
 from pathguard.base.paths import contains, upward
-from pathguard.cli.run.foreground import undo_command
 from pathguard.guard.refusal import Verdict
 
 if TYPE_CHECKING:
     from pathguard.journal.outcome import Outcome
+    from pathguard.journal.set_aside import Offer
 
 _MOST_WARNINGS = 8
 _MOST_REFUSALS = 5
@@ -28,7 +28,7 @@ _FOR_THE_AGENT = (
 )
 
 
-def refusals(arrival: Arrival, denials: list[Verdict], outcome: "Outcome | None") -> Iterator[str]:
+def refusals(arrival: Arrival, denials: list[Verdict], offers: dict[str, "Offer"]) -> Iterator[str]:
     project = arrival.layers.project
     own = [os.path.realpath(folder) for folder in arrival.places.folders.values()]
     warnings, refused, idle, its_own = [], [], [], []
@@ -39,8 +39,8 @@ def refusals(arrival: Arrival, denials: list[Verdict], outcome: "Outcome | None"
             idle.append(_from_home(denial.path.removesuffix(":443").removeprefix(f"{project}/")))
         elif denial.kind == "refused":
             refused.append(denial)
-        elif outcome and denial.kind == "set aside" and (entry := outcome.set_aside.get(denial.path)):
-            warnings.append(_set_aside(denial, entry, project))
+        elif denial.kind == "set aside" and (offer := offers.get(denial.path)):
+            warnings.append(_set_aside(denial, offer.command, project))
         elif _kind_of_cure(denial) is not Grantable.PUBLISH:  # the server has ended with the agent
             warnings.append(_shortened(denial, project))
     if its_own:
@@ -72,8 +72,8 @@ def _outermost(refused: list[Verdict]) -> Iterator[Verdict]:
             yield denial
 
 
-def _set_aside(denial: Verdict, entry: int, project: str) -> str:
-    name, command = quoted(os.path.relpath(denial.path, project)), undo_command(denial.path, entry)
+def _set_aside(denial: Verdict, command: str, project: str) -> str:
+    name = quoted(os.path.relpath(denial.path, project))
     if denial.message.startswith("WARNING") and os.path.lexists(denial.path):
         return (
             f"WARNING: git could not update the protected {name}. The old file stays and shows as modified, "
@@ -119,7 +119,7 @@ def way_to_resume(profile: Profile, output: bytes) -> str:
 
 def changes(outcome: "Outcome | None") -> Iterator[str]:
     if outcome is None:
-        yield "no journal was kept, so this run cannot be rewound"
+        yield "the journal did not keep the agent's changes, so this run cannot be rewound"
     elif not outcome.changes:
         yield "the agent changed no files"
     else:

@@ -126,9 +126,9 @@ class Journal:
             else:
                 entries = [self._latest_to_undo() if id is None else self._undoable(id)]
             if entries[0].kind in ("set aside", "restore"):
-                return self._store.entry(
-                    set_aside.undo(self._store, self._ledger.aside_store, entries[0], force=force)
-                )
+                with self._gate.names.alone():  # or a command could swap a link in, to be copied through
+                    new = set_aside.undo(self._store, self._ledger.aside_store, entries[0], force=force)
+                return self._store.entry(new)
             return Course(self._gate, self._store, "undo", entries, force=force).run(progress)
 
     def _latest_to_undo(self) -> Entry:

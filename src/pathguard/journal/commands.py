@@ -39,6 +39,7 @@ class CommandRecord:
         self._source = source
         self._line = words if isinstance(words, str) else shlex.join(map(os.fsdecode, words))
         self._entry = 0
+        self._has_broker = False
         self._has_ended = threading.Event()
         self._refusals: deque[Verdict] = deque()
         self._recording = threading.Lock()
@@ -63,6 +64,7 @@ class CommandRecord:
 
     def note_running(self, *, has_broker: bool) -> None:
         threading.Thread(target=self._follow, name="pathguard-journal", daemon=True).start()
+        self._has_broker = has_broker
         if has_broker:
             return
         try:
@@ -100,14 +102,14 @@ class CommandRecord:
         except (OSError, ValueError) as error:
             warn(f"a command's end was not recorded: {describe(error)}")
 
-    def outcome(self) -> "Outcome":
-        """Once it has ended."""
+    def outcome(self) -> "Outcome | None":
+        """Once it has ended. None if its changes were not kept."""
         from pathguard.journal.outcome import outcome_of
 
-        return outcome_of(self._store, self._entry)
+        return outcome_of(self._store, self._entry) if self._has_broker else None
 
-    def set_aside(self) -> dict[str, int]:
-        return set_aside.since(self._store, self._entry)
+    def set_aside(self) -> dict[str, set_aside.Offer]:
+        return set_aside.since(self._store, self._ledger.aside_store, self._entry)
 
     def _note_the_damage(self) -> None:
         totals = """SELECT total(destroyed * NOT undone), total(dropped), total(denied), max(id)
@@ -119,8 +121,8 @@ class CommandRecord:
         if denied:
             self.notices.append("this command changed denied files, which the journal never keeps")
         start = self._entry
-        if destroyed >= MANY_FILES and last != start:  # its entries may each count the same file
-            outcome = self.outcome()
+        # Its entries may each count the same file.
+        if destroyed >= MANY_FILES and last != start and (outcome := self.outcome()):
             start, destroyed = outcome.entry, outcome.destroyed
         if destroyed >= MANY_FILES:
             self.notices.append(

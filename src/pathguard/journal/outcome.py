@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pathguard.journal import net, set_aside
+from pathguard.journal import net
 from pathguard.journal.model import Entry
 from pathguard.journal.rewind import choosing
 from pathguard.journal.store import Store
@@ -14,7 +14,6 @@ _NAMED = 7
 class Outcome(NamedTuple):
     entry: int  # from which a rewind takes back all that is not undone
     changes: str  # in one line
-    set_aside: dict[str, int]  # each name, with the entry that puts it in place
     shares_its_time: bool  # with other changes, which that rewind would take back too
     destroyed: int  # see `Tally.destroyed`
 
@@ -24,7 +23,7 @@ def outcome_of(store: Store, entry: int) -> Outcome:
     own = store.select(f"entries NOT INDEXED WHERE {its_own} ORDER BY id", entry)
     live = [each.id for each in own if each.changes and not each.undone]
     if not live:
-        return Outcome(entry, "", set_aside.since(store, entry), False, 0)
+        return Outcome(entry, "", False, 0)
     tally = Tally(store, _NAMED)
     with store.database.reading() as sql:
         for change in net.of_entries(store, sql, live):
@@ -32,7 +31,7 @@ def outcome_of(store: Store, entry: int) -> Outcome:
     # Meanwhile the user may have rewound to before the command. Going back past that would undo it.
     start = min(own[0].id, live[0], key=lambda start: len(_others(store, start, live)))
     is_shared = bool(_others(store, start, live))
-    return Outcome(start, tally.line(), set_aside.since(store, entry), is_shared, tally.destroyed)
+    return Outcome(start, tally.line(), is_shared, tally.destroyed)
 
 
 def _others(store: Store, start: int, own: list[int]) -> list[Entry]:

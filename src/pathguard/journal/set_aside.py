@@ -2,13 +2,14 @@
 
 import os
 import sqlite3
+from typing import NamedTuple
 
 from pathguard.base.display import quoted
 from pathguard.guard.beneath import Changed
 from pathguard.journal.errors import JournalError
 from pathguard.journal.model import Entry
 from pathguard.journal.store import Store
-from pathguard.sandbox.aside_store import AsideStore
+from pathguard.sandbox.aside_store import AsideStore, ChangedSinceShown
 
 
 def take_in(store: Store, aside_store: AsideStore) -> None:
@@ -29,10 +30,18 @@ def _unknown(sql: sqlite3.Connection, aside_store: AsideStore) -> list[tuple[str
     return [(slot, path) for slot in slots if slot not in known and (path := aside_store.origin(slot))]
 
 
-def since(store: Store, entry: int) -> dict[str, int]:
+class Offer(NamedTuple):
+    entry: int
+    command: str  # which puts it in place
+
+
+def since(store: Store, aside_store: AsideStore, entry: int) -> dict[str, Offer]:
     """Each name that is still set aside, with the latest entry that would put it in place."""
     found = store.select("entries NOT INDEXED WHERE id >= ? AND kind = 'set aside' AND NOT undone", entry)
-    return {store.canonical(os.fsencode(each.summary)): each.id for each in found}
+    return {
+        store.canonical(os.fsencode(each.summary)): Offer(each.id, undo_command(store, aside_store, each.id))
+        for each in found
+    }
 
 
 def latest(store: Store) -> Entry | None:
@@ -43,7 +52,10 @@ def latest(store: Store) -> Entry | None:
 def undo_command(store: Store, aside_store: AsideStore, entry: int) -> str:
     """What the user can type to put it in place, as the project is now."""
     path = aside_store.origin(slot := store.column(entry, "subject"))
-    is_taken = path is not None and aside_store.is_in_the_way(slot, path)
+    try:
+        is_taken = path is not None and aside_store.is_in_the_way(slot, path)
+    except OSError:  # `undo` will say why
+        is_taken = False
     return f"pathguard undo {'--force ' * is_taken}{entry}"
 
 
@@ -60,10 +72,15 @@ def undo(store: Store, aside_store: AsideStore, entry: Entry, *, force: bool) ->
     with store.database.writing():
         pass  # a locked journal must say so before anything moves
     try:
-        if is_taken:
+        if entry.kind == "restore":
             aside_store.take(path)
-        if entry.kind == "set aside":
-            aside_store.put_back(slot, path)
+        else:
+            aside_store.put_back(slot, path, replace=is_taken)
+    except ChangedSinceShown:
+        raise JournalError(
+            f"A command has changed what entry {entry.id} set aside since it was shown, so nothing was put "
+            f"back. Read it again: pathguard diff {entry.id}"
+        ) from None
     except Changed:
         raise JournalError(f"A folder above {quoted(path)} has become a link.") from None
     take_in(store, aside_store)

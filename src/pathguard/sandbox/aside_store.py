@@ -3,14 +3,22 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pathguard.base.paths import contains
+from pathguard.base.settings_files import read_or_empty
+from pathguard.base.state import digest
 from pathguard.sandbox.hostfiles import parent_of, read_entry
 
 FORMAT = 1
 ITEM = "item"
+_SHOWN = "shown"
 _LARGEST_SHOWN = 1024 * 1024
+_Entry = tuple[str, os.stat_result, bytes | None]
+
+
+class ChangedSinceShown(Exception):
+    """A running command can still write what it has had set aside, also after the user has read that."""
 
 
 class AsideStore:
@@ -69,41 +77,65 @@ class AsideStore:
             return None
         return self._project + path[len(project) :] if contains(project, path) else path
 
-    def _entries(self, slot: str) -> Iterator[tuple[str, os.stat_result, bytes | None]]:
-        """All that a slot holds, outermost first, each by its path below the item."""
-        item, paths = self._item(slot), [""]
-        for path in paths:
-            status, data = read_entry(item + path, _LARGEST_SHOWN)
-            if stat.S_ISDIR(status.st_mode):
-                paths += sorted(f"{path}/{name}" for name in os.listdir(item + path))
-            yield path, status, data
-
-    def contents(self, slot: str) -> Iterator[tuple[str, int, bytes]]:
-        """The original path, mode and bytes of each small file and each link in a slot."""
-        origin = self.origin(slot)
-        for path, status, data in self._entries(slot) if origin else ():
-            if data is not None:
-                yield f"{origin}{path}", status.st_mode, data
+    def contents(self, slot: str) -> list[tuple[str, int, bytes]]:
+        """The original path, mode and bytes of each small file and each link in a slot, to be shown."""
+        if not (origin := self.origin(slot)):
+            return []
+        entries = list(_entries(self._item(slot)))
+        with open(f"{self._folder}/{slot}/{_SHOWN}", "w") as note:
+            note.write(_digest_of(entries))
+        return [(origin + path, status.st_mode, data) for path, status, data in entries if data is not None]
 
     def is_in_the_way(self, slot: str, origin: str) -> bool:
         """Whether putting it back would replace something. Folders merge."""
         return any(
             os.path.lexists(path := origin + below)
             and not (stat.S_ISDIR(status.st_mode) and stat.S_ISDIR(os.lstat(path).st_mode))
-            for below, status, _ in self._entries(slot)
+            for below, status, _ in _entries(self._item(slot))
         )
 
-    def put_back(self, slot: str, origin: str) -> None:
-        """As a copy, since the command that wrote it may still hold it open."""
+    def put_back(self, slot: str, origin: str, *, replace: bool) -> None:
+        """From a copy, which no command holds open. With `replace`, what is there is set aside first."""
         import shutil
 
-        item = self._item(slot)
-        with parent_of(origin, changing=True) as (parent, name):
-            path = f"/proc/self/fd/{parent}/{name}"
-            if stat.S_ISDIR(os.lstat(item).st_mode):
-                shutil.copytree(item, path, symlinks=True, dirs_exist_ok=True)
-                os.rename(item, spent := f"{item}.restored")
-                shutil.rmtree(spent, ignore_errors=True)
-            else:
-                shutil.copy2(item, path, follow_symlinks=False)
-                os.remove(item)
+        item, private = self._item(slot), f"{self._folder}/{slot}/{os.urandom(4).hex()}"
+        os.mkdir(private)
+        try:
+            _copy(item, copy := f"{private}/copy")
+            shown = read_or_empty(f"{self._folder}/{slot}/{_SHOWN}").decode(errors="replace")
+            if shown and shown != _digest_of(_entries(copy)):
+                raise ChangedSinceShown
+            if replace:
+                self.take(origin)
+            with parent_of(origin, changing=True) as (parent, name):
+                _copy(copy, f"/proc/self/fd/{parent}/{name}")
+        finally:
+            shutil.rmtree(private, ignore_errors=True)
+        if stat.S_ISDIR(os.lstat(item).st_mode):
+            os.rename(item, spent := f"{item}.restored")
+            shutil.rmtree(spent, ignore_errors=True)
+        else:
+            os.remove(item)
+
+
+def _copy(source: str, target: str) -> None:
+    import shutil
+
+    if stat.S_ISDIR(os.lstat(source).st_mode):
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+    else:
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _entries(item: str) -> Iterator[_Entry]:
+    """All that it holds, outermost first, each by its path below the item."""
+    paths = [""]
+    for path in paths:
+        status, data = read_entry(item + path, _LARGEST_SHOWN)
+        if stat.S_ISDIR(status.st_mode):
+            paths += sorted(f"{path}/{name}" for name in os.listdir(item + path))
+        yield path, status, data
+
+
+def _digest_of(entries: Iterable[_Entry]) -> str:
+    return digest([(path, status.st_mode, data) for path, status, data in entries])

@@ -149,6 +149,15 @@ def test_a_conflict_is_named_as_the_file_is_today(repository):
     assert "index.lock" not in refusal
 
 
+def test_looking_does_not_stand_in_the_way_after_a_commit_with_a_slow_hook(repository):
+    repository.unconfined("cd .git/hooks; printf '#!/bin/sh\\nsleep .4' > pre-commit; chmod +x pre-commit")
+    look = repository.unconfined(LOOK)
+    repository.ok("git commit -qam agent")
+    repository.unconfined("touch -d @1 src/m5.py; git status")
+    repository.journal.rewind()
+    assert repository.unconfined(LOOK) == look
+
+
 def test_a_later_commit_keeps_the_objects_that_it_shares(repository):
     repository.ok("echo shared > shared.txt; git hash-object -w shared.txt")
     repository.unconfined("echo shared > mine.txt; git add mine.txt; git commit -qm mine")

@@ -66,10 +66,9 @@ class Foreground:
     def ways_to_put_back(self, ending: Ending) -> Iterator[str]:
         """The broker tells of what it sets aside at once, before the journal has given that a number."""
         paths = dict.fromkeys(denial.path for denial in ending.denials if denial.kind == "set aside")
-        entries = self.record.set_aside() if paths and self.record else {}
-        for path in [path for path in paths if path in entries][:_MOST_NAMED]:
-            name, entry = quoted(os.path.relpath(path, self.gate.project)), entries[path]
-            command = undo_command(path, entry)
+        offers = self.record.set_aside() if paths and self.record else {}
+        for path in [path for path in paths if path in offers][:_MOST_NAMED]:
+            name, (entry, command) = quoted(os.path.relpath(path, self.gate.project)), offers[path]
             yield f"for {name}, that is `{command}`. `pathguard diff {entry}` shows it first"
 
     def exit_status(self, ending: Ending) -> int:
@@ -88,11 +87,6 @@ class Foreground:
             self._job.die_by(-ending.returncode)
             return 128 - ending.returncode  # a container's first process outlives its own signals
         return ending.returncode
-
-
-def undo_command(path: str, entry: int) -> str:
-    """What puts in place the file that an entry has set aside. With --force, the one there is kept too."""
-    return f"pathguard undo {entry}{' --force' * os.path.lexists(path)}"
 
 
 @contextmanager

@@ -125,7 +125,7 @@ class Steps:
     def _end_one(self, parent: int, path: str, is_forced: bool) -> None:
         name = path.rpartition("/")[2]
         # With an index's bytes, the journal can tell git's refreshing it from a change to what is staged.
-        has_to_stay = is_index(path)
+        has_to_stay = is_index(path.removesuffix(".lock"))  # the next one waits there while hooks run
         try:
             if not is_forced and keeping.is_being_written(parent, name, if_unknown=True):
                 return
