@@ -427,6 +427,14 @@ def test_a_work_tree_outlasts_ageing_until_git_forgets_it(used, top, cleaner):
 
 
 @needs("git")
+def test_a_work_tree_stays_while_its_repository_cannot_be_found(used):
+    root, state = used()
+    add_work_tree(root, tree := state / "tmp/wt")
+    (root / ".git").rename(root / "elsewhere")
+    assert clean()["projects"][0]["work_trees"] == [str(tree)] and (tree / "work").exists()
+
+
+@needs("git")
 def test_a_repository_that_lies_in_tmp_goes_with_its_work_trees(used):
     _, state = used()
     (repository := state / "tmp/repository").mkdir()

@@ -633,7 +633,7 @@ def test_changes_queue_behind_a_waiting_move(name_lock, monkeypatch):
             with pytest.raises(WouldWait), name_lock.shared():
                 pass
 
-    monkeypatch.setattr(name_lock, "_room", Room())
+    monkeypatch.setattr(name_lock, "_exclusive", Room())
     with name_lock.shared(), name_lock.alone():
         pass
 

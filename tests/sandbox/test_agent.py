@@ -181,7 +181,7 @@ def test_the_printed_command_takes_gits_version_of_a_protected_file(keyed, words
     )
     said = keyed.bench.cli(*words, "git checkout feat").stderr
     assert "The old file stays" in said and (keyed.bench.root / ".envrc").read_text() == "old\n"
-    keyed.bench.cli(*re.findall(r"pathguard (undo \d+[ a-z-]*)", said)[-1].split())
+    keyed.bench.cli(*re.findall(r"pathguard (undo (?:--force )?\d+)", said)[-1].split())
     assert (keyed.bench.root / ".envrc").read_text() == "new\n"
 
 
@@ -192,7 +192,7 @@ def test_the_summary_keeps_a_warning_and_leaves_out_an_unpublished_server(keyed)
         Caution(False, "network", "localhost:80", None, f"To show it there, {cure(Grantable.PUBLISH, 80)}"),
         Verdict(False, "special", "/run/a b", None, way_out),
     ]
-    assert list(summary.refusals(arrival, denials, None)) == [
+    assert list(summary.refusals(arrival, denials, {})) == [
         "It is closed. To allow it: `pathguard allow socket '/run/a b'`. That would be a way out."
     ]
 

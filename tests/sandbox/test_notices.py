@@ -80,3 +80,12 @@ def test_what_a_command_swaps_after_the_user_has_read_it_is_not_put_back(kept, n
     kept.says("undo", entry)
     assert (kept.root / name).read_text() == "harmful\n"
     kept.resume(process)
+
+
+def test_a_set_aside_file_that_is_too_large_to_show_is_named_and_cannot_be_swapped(kept):
+    kept.run("head -c 2000000 /dev/zero > .envrc")
+    entry = str(kept.journal.log(refusals=True)[0].id)
+    assert "Not shown: '.envrc', which is unreadable or too large" in kept.says("diff", entry)
+    with open(kept.set_aside()[".envrc"], "r+b") as held_open:
+        held_open.write(b"swapped")
+    assert "has changed" in kept.says("undo", entry, status=2)

@@ -52,10 +52,11 @@ def of_set_aside(gate: Gate, store: Store, aside_store: AsideStore, slot: str, *
     """Against what the project has under those names, so that it shows what putting them in place changes."""
     steps, remarks = [], []
     for path, mode, data in aside_store.contents(slot):
-        name, after = (
-            quoted(store.relative(path)),
-            of_bytes(stat.S_IFLNK if stat.S_ISLNK(mode) else mode, data),
-        )
+        name = quoted(store.relative(path))
+        if data is None:
+            remarks.append(f"Not shown: {name}, which is unreadable or too large")
+            continue
+        after = of_bytes(stat.S_IFLNK if stat.S_ISLNK(mode) else mode, data)
         if gate.rulebook.for_reading.place(path, False).denied:
             remarks.append(f"Not shown: {name}, which is denied")
         elif (before := _in_its_place(gate, path)) is None:

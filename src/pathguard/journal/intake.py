@@ -27,11 +27,19 @@ from pathguard.sandbox.keeping import UNKNOWN, State
 PAUSE_SECONDS = 10  # a command's changes after such a pause get an entry of their own
 ENTRY_SECONDS = 300  # and so do those of a command that never pauses
 _ABANDONED_SECONDS = 3600
-_IS_NEW = "entry = :entry AND origin IS NULL AND NOT before_mode"
+# The rows from the making of a folder to its move, if it has not been moved or removed between them.
+_MADE_AND_MOVED = """
+    SELECT made.id, moved.id FROM steps AS moved, steps AS made
+    WHERE moved.entry = :entry AND moved.origin = :origin AND moved.path = :path
+    AND made.origin IS NULL AND NOT made.before_mode AND made.id = (
+        SELECT max(id) FROM steps WHERE entry = :entry AND id < moved.id AND :origin IN (path, origin)
+        AND NOT (before_mode AND after_mode)
+    )"""
 _IGNORE_WHAT_IT_MADE = f"""
-    UPDATE steps SET category = {Category.IGNORED} WHERE entry = :entry AND category = {Category.SOURCE} AND (
-        {_IS_NEW} AND (path = :origin OR substr(path, 1, length(:inside)) = :inside)
-        OR origin = :origin AND path = :path
+    UPDATE steps SET category = {Category.IGNORED}
+    WHERE entry = :entry AND category = {Category.SOURCE} AND id BETWEEN :made AND :moved AND (
+        id IN (:made, :moved)
+        OR origin IS NULL AND NOT before_mode AND substr(path, 1, length(:inside)) = :inside
     )"""
 _Recorded = tuple[Record, Record | None]  # a step's beginning and its end
 
@@ -184,8 +192,8 @@ class _Intake:
             return
         old, new = self._store.stored(origin), self._store.stored(path)
         names = {"entry": entry, "origin": old, "inside": old + b"/", "path": new}
-        if self._sql.execute(f"SELECT 1 FROM steps WHERE {_IS_NEW} AND path = :origin", names).fetchone():
-            self._sql.execute(_IGNORE_WHAT_IT_MADE, names)
+        for made, moved in self._sql.execute(_MADE_AND_MOVED, names).fetchall():
+            self._sql.execute(_IGNORE_WHAT_IT_MADE, names | {"made": made, "moved": moved})
 
     def _state(self, record: Record) -> State:
         data = self._content[record.data_at : record.data_at + record.data_length]

@@ -9,6 +9,7 @@ import sqlite3
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from pathguard.journal.history import Passage, passages
@@ -85,6 +86,9 @@ class MovedNames:
 def of_entries(store: Store, sql: sqlite3.Connection, entries: Sequence[int]) -> Iterator[Change]:
     """Build output is vast and only counted, so it is not followed through the moves of folders."""
     moved = MovedNames(sql, entries)
+    if moved and _may_hide_source(sql, entries):
+        yield from (change for change in changes_in(store, sql, entries) if not change.is_idle)
+        return
     with closing(Net()) as net:
         for change in changes_in(store, sql, entries):
             if moved and (change.category != Category.OUTPUT or moved.may_have(change.path)):
@@ -92,6 +96,21 @@ def of_entries(store: Store, sql: sqlite3.Connection, entries: Sequence[int]) ->
             elif not change.is_idle:
                 yield change
         yield from net.changes()
+
+
+def _may_hide_source(sql: sqlite3.Connection, entries: Sequence[int]) -> bool:
+    """Whether ignored names changed in a source folder that was moved, as after `mv src src.bak`.
+
+    Those may be source files in the end. The moves are then the only sign of that, and must not cancel out.
+    """
+    steps = f"FROM steps WHERE entry IN ({', '.join(map(str, entries))})"
+    moves = f"SELECT path, origin, after_mode {steps} AND origin IS NOT NULL AND category = {Category.SOURCE}"
+    ends = {os.fsdecode(end) for *both, mode in sql.execute(moves) if stat.S_ISDIR(mode) for end in both}
+    ignored = f"SELECT path {steps} AND category IN ({Category.IGNORED}, {Category.OUTPUT})"
+    return bool(ends) and any(
+        not ends.isdisjoint(accumulate(os.fsdecode(path).split("/"), "{}/{}".format))
+        for (path,) in sql.execute(ignored)
+    )
 
 
 def of_changes(changes: Iterable[Change]) -> Iterator[Change]:

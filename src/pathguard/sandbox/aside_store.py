@@ -4,17 +4,21 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
+from pathguard.base.display import describe
+from pathguard.base.notices import warn
 from pathguard.base.paths import contains
 from pathguard.base.settings_files import read_or_empty
 from pathguard.base.state import digest
+from pathguard.guard.beneath import READ
 from pathguard.sandbox.hostfiles import parent_of, read_entry
 
 FORMAT = 1
 ITEM = "item"
 _SHOWN = "shown"
 _LARGEST_SHOWN = 1024 * 1024
-_Entry = tuple[str, os.stat_result, bytes | None]
+_Entry = tuple[str, int, bytes | None]  # with its mode
 
 
 class ChangedSinceShown(Exception):
@@ -77,21 +81,28 @@ class AsideStore:
             return None
         return self._project + path[len(project) :] if contains(project, path) else path
 
-    def contents(self, slot: str) -> list[tuple[str, int, bytes]]:
-        """The original path, mode and bytes of each small file and each link in a slot, to be shown."""
+    def contents(self, slot: str) -> list[_Entry]:
+        """The original path, mode and bytes of each file and link in a slot, which are about to be shown.
+
+        The bytes are None if it is large or unreadable.
+        """
         if not (origin := self.origin(slot)):
             return []
-        entries = list(_entries(self._item(slot)))
-        with open(f"{self._folder}/{slot}/{_SHOWN}", "w") as note:
-            note.write(_digest_of(entries))
-        return [(origin + path, status.st_mode, data) for path, status, data in entries if data is not None]
+        entries = list(_entries(item := self._item(slot)))
+        shown = _digest_of(item, entries)
+        try:
+            with open(f"{self._folder}/{slot}/{_SHOWN}", "w") as note:
+                note.write(shown)
+        except OSError as error:
+            warn(f"`undo` will not notice if a command changes this meanwhile: {describe(error)}")
+        return [(origin + path, mode, data) for path, mode, data in entries if not stat.S_ISDIR(mode)]
 
     def is_in_the_way(self, slot: str, origin: str) -> bool:
         """Whether putting it back would replace something. Folders merge."""
         return any(
             os.path.lexists(path := origin + below)
-            and not (stat.S_ISDIR(status.st_mode) and stat.S_ISDIR(os.lstat(path).st_mode))
-            for below, status, _ in _entries(self._item(slot))
+            and not (stat.S_ISDIR(mode) and stat.S_ISDIR(os.lstat(path).st_mode))
+            for below, mode, _ in _entries(self._item(slot))
         )
 
     def put_back(self, slot: str, origin: str, *, replace: bool) -> None:
@@ -103,7 +114,7 @@ class AsideStore:
         try:
             _copy(item, copy := f"{private}/copy")
             shown = read_or_empty(f"{self._folder}/{slot}/{_SHOWN}").decode(errors="replace")
-            if shown and shown != _digest_of(_entries(copy)):
+            if shown and shown != _digest_of(copy, _entries(copy)):
                 raise ChangedSinceShown
             if replace:
                 self.take(origin)
@@ -134,8 +145,20 @@ def _entries(item: str) -> Iterator[_Entry]:
         status, data = read_entry(item + path, _LARGEST_SHOWN)
         if stat.S_ISDIR(status.st_mode):
             paths += sorted(f"{path}/{name}" for name in os.listdir(item + path))
-        yield path, status, data
+        yield path, status.st_mode, data
 
 
-def _digest_of(entries: Iterable[_Entry]) -> str:
-    return digest([(path, status.st_mode, data) for path, status, data in entries])
+def _digest_of(item: str, entries: Iterable[_Entry]) -> str:
+    from hashlib import file_digest
+
+    def of_large(path: str) -> bytes | None:
+        with suppress(PermissionError), open(os.open(path, READ | os.O_NOFOLLOW), "rb") as file:
+            return file_digest(file, "sha256").digest()
+        return None
+
+    return digest(
+        [
+            (path, mode, of_large(item + path) if data is None and stat.S_ISREG(mode) else data)
+            for path, mode, data in entries
+        ]
+    )

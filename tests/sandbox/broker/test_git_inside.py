@@ -199,7 +199,7 @@ class TestCrossingAProtectedFile:
         "away_and_back",
         [
             "git stash -q && {} && git stash pop -q",
-            "git diff --binary > $TMPDIR/saved && git checkout -q . && {} && git apply $TMPDIR/saved",
+            "git -C . diff-index --binary HEAD >$TMPDIR/p && git checkout -q . && {} && git apply $TMPDIR/p",
         ],
         ids=["stash", "patch"],
     )
@@ -214,6 +214,19 @@ class TestCrossingAProtectedFile:
         assert [(bench.root / each).read_text() for each in (name, "work.txt")] == ["mine"] * 2
         bench.ok("git commit -qam all")
         assert bench.unconfined("git status --porcelain") == ""
+
+    @pytest.mark.parametrize(
+        "command", ["git diff --binary", "git diff-index --binary HEAD", "git stash -q; git stash pop -q"]
+    )
+    def test_the_users_git_still_sees_an_edit_that_keeps_the_size(self, bench, command):
+        bench.unconfined("echo 2 > .vscode/settings.json; touch -d @1000 .vscode/settings.json")
+        assert bench.run(command).returncode == 0
+        assert bench.unconfined("git status --porcelain") == " M .vscode/settings.json\n"
+
+    def test_a_commit_takes_the_users_edit_whatever_its_message(self, bench):
+        bench.unconfined("echo 2 > .vscode/settings.json")
+        bench.ok("git commit -qa -m diff-index -m --binary -m 'a diff-index --binary b'")
+        assert bench.unconfined("git show HEAD:.vscode/settings.json") == "2\n"
 
     def test_the_same_name_is_stashed_as_usual_where_it_is_not_protected(self, bench):
         edit = "echo 2 > .vscode/settings.json; chmod $mode .vscode/settings.json"

@@ -61,6 +61,22 @@ def test_a_summary_tells_the_net_effect(kept, command, changes, rewound):
     assert (kept.journal.rewind().changes, kept.tree()) == (rewound, before)
 
 
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("mv src src.bak; mkdir src; echo new > src/b", "created src/b"),
+        ("mv src src.bak; cp -r src.bak src; echo new > src/a; rm -r src.bak", "src/a"),
+        ("mv src src.bak; echo new > src.bak/a; mv src.bak src", "src.bak to src"),
+        ("mkdir new.bak; echo new > new.bak/a; rm -r src; mv new.bak src", "moved new.bak to src"),
+        ("mv src src.bak; rm -r src.bak", "moved src to src.bak"),
+    ],
+)
+def test_a_way_through_an_ignored_folder_does_not_hide_a_change_to_source_files(kept, command, named):
+    kept.build(".gitignore = *.bak\nsrc/a = old")
+    kept.ok(command)
+    assert named in kept.last().changes
+
+
 def test_log_finds_commands_by_path(kept):
     kept.build("src/a = 1\ndocs/b = 2")
     for command in ("rm src/a", "echo 3 > docs/b", "cat docs/b", "mv docs manual"):

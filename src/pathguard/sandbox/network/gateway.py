@@ -155,7 +155,7 @@ class Gateway:
         """The supervisor's end of a channel, on which it lends sockets of the sandbox's network."""
         return self._inside.supervisors_end
 
-    def open(self, started: Started, descriptors: list[int], *, is_attended: bool) -> None:
+    def open(self, started: Started, descriptors: list[int], *, is_attended: bool = False) -> None:
         """Serve the supervisor's listeners, which have queued connections since before the start.
 
         A command `is_attended` if it has a terminal. Only then may somebody mean to visit its servers.

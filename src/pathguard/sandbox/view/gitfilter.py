@@ -1,9 +1,12 @@
-"""Keeping the user's unstaged edits to protected files out of git's stashes and binary patches.
+"""Keeping the user's unstaged edits to protected files out of what `git stash` and pre-commit save.
 
-`git stash` and pre-commit save all unstaged edits, reset the files, and later apply what they saved. A
-protected file cannot be reset, so it still has its edit then. Git applies all or nothing, and so the edits to
-every other file would be lost too. With this clean filter, such a file seems unchanged while git saves. Any
-other git command, such as `add` or a plain `diff`, sees it as it is.
+Both save all unstaged edits, reset the files, and later apply what they saved. A protected file cannot be
+reset, so it still has its edit then. Git applies all or nothing, and so the edits to every other file would
+be lost too. With this clean filter, such a file seems unchanged while git saves.
+
+It must never seem so to a git that writes the real index, as even `git diff` does. The user's own git would
+then take the file for clean, and overwrite it. So the filter acts only on a stash's temporary index, and for
+`git diff-index --binary`, which writes none.
 
 The filter is an aid and no wall: a command that turns it off gains nothing.
 """
@@ -20,9 +23,14 @@ SCRIPT_NAME = "gitfilter"
 SCRIPT = rb"""
 git=$1 file=$2
 is_saving() {
-    case $GIT_INDEX_FILE in *.stash.*) return 0 ;; esac
-    case $(tr '\0' ' ' <"/proc/$git/cmdline") in *" diff"*" --binary "*) return 0 ;; esac
-    return 1
+    case ${GIT_INDEX_FILE##*/} in index*.stash.[0-9]*) return 0 ;; esac
+    tr '\0\n' '\n ' <"/proc/$git/cmdline" | {
+        read -r word
+        while read -r word; do
+            case $word in -c | -C) read -r word ;; -*) ;; *) break ;; esac
+        done
+        [ "$word" = diff-index ] && grep -qx -e --binary
+    }
 }
 if is_saving && [ ! -w "./$file" ] && [ -n "$(find "./$file" -prune -perm -u+w)" ] &&
     staged=$(git rev-parse -q --verify ":0:$file"); then

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 
 from pathguard.base.linux import memfd_create
 from pathguard.base.paths import upward
@@ -43,8 +44,8 @@ class Masks:
         self.add(host.masks)
 
     def add(self, order: CoverAgain) -> None:
-        if order.excludes:
-            with open(f"{self._own_folder}/{EXCLUDES}", "ab") as file:
+        if order.excludes:  # without them, `git add -A` only fails at the mask
+            with suppress(OSError), open(f"{self._own_folder}/{EXCLUDES}", "ab") as file:
                 file.write(order.excludes)
         self.covers |= dict(order.covers)
         self._stand_ins |= {file.path: file for file in order.stand_ins}
