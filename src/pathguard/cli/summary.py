@@ -76,8 +76,8 @@ def _set_aside(denial: Verdict, command: str, project: str) -> str:
     name = quoted(os.path.relpath(denial.path, project))
     if denial.message.startswith("WARNING") and os.path.lexists(denial.path):
         return (
-            f"WARNING: git could not update the protected {name}. The old file stays and shows as modified, "
-            f"so a commit may have reverted it. To take git's version: {command}"
+            f"WARNING: git could not update the protected {name}. The old file stays and shows as modified. "
+            f"Unless that is your own edit, a commit may have reverted it. To take git's version: {command}"
         )
     return f"set aside {name}, which is protected. To put it in place: {command}"
 
