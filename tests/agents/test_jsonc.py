@@ -1,8 +1,19 @@
+import pytest
+
 from pathguard.agents.setup.jsonc import Document
 
 
-def test_a_comma_on_the_line_below_a_comment_leaves_no_line_break_behind():
-    text = '{ "a": 1 // note\n,}\n'
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{ "a": 1 // note\n,}\n',
+        '{\n  "a": 1,\n  // note \n}',
+        '{\n  "a": "//" // note\t\r\n}',
+        "{ // note \n}",
+    ],
+    ids=["a comma below it", "a space after it", "a tab after it", "nothing else"],
+)
+def test_adding_and_removing_beside_a_line_comment_gives_the_text_back(text):
     document = Document(text)
     document.put(("b",), 2)
     document.remove(("b",))

@@ -79,8 +79,8 @@ class Document:
     def remove(self, route: Route) -> None:
         node, parent = self._at(route), self._at(route[:-1])
         siblings = list(parent.children.values())
-        start = len(self.text[: node.lead].rstrip(_SPACE))
-        gap = max([parent.start, *(each.end for each in siblings if each.end <= start)])
+        gap = max([parent.start, *(each.end for each in siblings if each.end <= node.lead)])
+        start = self._end_of_text(gap, node.lead)
         comments = _COMMENT.findall(self.text, gap, start)
         after = node.end + (node.comma == node.end)
         line_comment = comments[-1] if comments and comments[-1].startswith("//") else None
@@ -96,7 +96,8 @@ class Document:
 
     def _add(self, parent: Node, label: str, value: object) -> None:
         last = next(reversed(parent.children.values()), None)
-        at = len(self.text[: parent.end - 1].rstrip(_SPACE))  # after the comments, which stay with their line
+        gap = max([parent.start, *(each.end for each in parent.children.values())])
+        at = self._end_of_text(gap, parent.end - 1)  # after the comments, which stay with their line
         outer = self._indent_at(parent.start)
         if last and not re.search("[\r\n]", self.text[parent.start : parent.end]):
             added = f" {label}{_inline(value)}"
@@ -111,6 +112,11 @@ class Document:
             self._splice((last.end, last.end, ","), (at, at, added))
         else:
             self._splice((at, at, added + ","))
+
+    def _end_of_text(self, gap: int, end: int) -> int:
+        """Where the last spaces before `end` start. Those at the end of a line comment belong to it."""
+        comments = (match.end() for match in _COMMENT.finditer(self.text, gap, end))
+        return max([len(self.text[:end].rstrip(_SPACE)), *comments])
 
     def _indent_at(self, position: int) -> str:
         line = self.text[max(self.text.rfind(end, 0, position) for end in "\r\n") + 1 : position]
