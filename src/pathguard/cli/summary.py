@@ -12,6 +12,7 @@ from pathguard.base.cures import Grantable, cure, cure_in
 from pathguard.base.display import quoted, shell_word, without_escape_sequences
 from pathguard.base.paths import contains, upward
 from pathguard.guard.refusal import Verdict
+from pathguard.sandbox.refusals import MISSED_BY_GIT
 
 if TYPE_CHECKING:
     from pathguard.journal.outcome import Outcome
@@ -79,7 +80,8 @@ def _set_aside(denial: Verdict, command: str, project: str) -> str:
             f"WARNING: git could not update the protected {name}. The old file stays and shows as modified. "
             f"Unless that is your own edit, a commit may have reverted it. To take git's version: {command}"
         )
-    return f"set aside {name}, which is protected. To put it in place: {command}"
+    by_git = ", so git shows it as deleted" * denial.message.endswith(MISSED_BY_GIT)
+    return f"set aside {name}, which is protected{by_git}. To put it in place: {command}"
 
 
 def _shortened(denial: Verdict, project: str) -> str:

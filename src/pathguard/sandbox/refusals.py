@@ -18,6 +18,10 @@ LOCKED_WITHOUT_A_BROKER = (
     "git's settings and hooks can run programs on the host, and without the broker they are locked. The user "
     "can run that git command outside the sandbox."
 )
+MISSED_BY_GIT = (
+    "Until then git shows it as deleted. So `git commit -a` would delete it, and pre-commit would fail to "
+    "bring unstaged edits back."
+)
 UNREADABLE_CALLER = Verdict(
     False,
     "special",
@@ -113,6 +117,10 @@ def set_aside(place: Place, kept: str, refusal: str | None, is_gits: bool) -> Ve
             f"{start} the command wrote there was set aside as {quoted(kept)}. To put it back, {_PUT_BACK}."
         )
     return SetAside(False, "protected", place.path, _rule(place), message)
+
+
+def missed_by_git(set_aside: Verdict) -> Verdict:
+    return set_aside._replace(message=f"{set_aside.message} {MISSED_BY_GIT}")
 
 
 def not_kept(place: Place, refusal: str | None, error: OSError) -> Verdict:

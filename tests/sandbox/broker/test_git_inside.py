@@ -179,6 +179,9 @@ class TestCrossingAProtectedFile:
         result = bench.run("git rebase -q main")
         assert (result.returncode, len(result.denials)) == (0, 1), result
         assert not (bench.root / name).exists()
+        assert (
+            result.denials[0].kind == "set aside" and "git shows it as deleted" in result.denials[0].message
+        )
         self.take_gits_version(bench)
         assert bench.unconfined("git status --porcelain") == ""
 

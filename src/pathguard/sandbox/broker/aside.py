@@ -23,6 +23,7 @@ MAX_SET_ASIDE = 1000
 class Aside:
     def __init__(self, aside_store: AsideStore, names: Names, judge: Judge, recorder: Recorder) -> None:
         self.crossed: set[str] = set()  # the user's files that git believes it has removed
+        self.added_by_git: set[str] = set()  # and those that it believes it has added
         self._aside_store = aside_store
         self._names = names
         self._judge = judge
@@ -86,8 +87,10 @@ class Aside:
             except OSError as error:
                 self._judge.report(refusals.not_kept(place, cause, error))
             else:
-                self._judge.report(refusals.set_aside(place, f"{slot}/{ITEM}", cause, origin in self.crossed))
+                verdict = refusals.set_aside(place, f"{slot}/{ITEM}", cause, origin in self.crossed)
+                self._judge.report(refusals.missed_by_git(verdict) if path in self.added_by_git else verdict)
         self.crossed.discard(path)
+        self.added_by_git.discard(path)
 
     def follow_move(self, old: str, new: str) -> None:
         """A clone is often made under one name, and then given another."""

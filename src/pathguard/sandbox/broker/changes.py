@@ -127,6 +127,8 @@ class Changes:
 
     def _create(self, target: Target, flags: int, mode: int) -> int:
         ruling = self._judge.permit(Change.CREATE, target)
+        if ruling.outcome is Outcome.SET_ASIDE and not target.mode and self._caller.is_git():
+            self._aside.added_by_git.add(target.path)
         self._caller.adopt_umask()
         try:
             if ruling.outcome is not Outcome.ALLOW:
