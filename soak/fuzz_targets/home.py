@@ -6,6 +6,7 @@ from base64 import b64encode
 from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 from fuzz_targets.git import settings_of
 from fuzz_targets.harness import fields, target
@@ -13,7 +14,7 @@ from pathguard.policy import hosts
 from pathguard.sandbox.secrets import registries
 from pathguard.sandbox.secrets.roots import _certificates_in
 from pathguard.sandbox.secrets.wallet import Wallet
-from pathguard.sandbox.view.home import formats, redaction, variables
+from pathguard.sandbox.view.home import accounts, formats, redaction, variables
 from pathguard.sandbox.view.home.git import GitSieve
 from pathguard.sandbox.view.home.memo import Disk
 from pathguard.sandbox.view.home.settings import Sieve
@@ -177,5 +178,25 @@ def scripts_and_virtualenvs(folder):
             (home / name).write_bytes(data.replace(b"\x02", bytes(home)))
         for path in Programs(Disk(), str(home), [], [str(home)]).program(f"{home}/venv/bin/tool"):
             assert not home.is_relative_to(real := os.path.realpath(path)) and "/.ssh" not in real, path
+
+    return check
+
+
+@target(
+    ["127.0.0.1 localhost\n::1\tip6\n192.0.2.1 a # b\n", "root:x:0:0::/root:/bin/sh\n+::::\n"],
+    ["127.", "::1", "0.0.0.0", "ff02::", ":", "\r", "\n", "#", "\t"],
+)
+def system_lists(_):
+    """Whatever stands before them, loopback keeps its name, no other host does, and the user has one."""
+
+    def check(data):
+        text = data.replace(b"MARK", b"") + b"\n127.0.0.1 here\n 192.0.2.1 MARK\n2001:db8::1 MARK"
+        with mock.patch.object(accounts, "read_or_empty", lambda _: text):
+            copies = {each.path: each.content for each in accounts.system_lists(Disk())}
+        hosts_file, users = (
+            copies.get(os.path.realpath(f"/etc/{name}"), text) for name in ("hosts", "passwd")
+        )
+        assert b"\n127.0.0.1 here\n" in b"\n" + hosts_file and b"MARK" not in hosts_file, hosts_file
+        assert set(text.splitlines()) <= set(users.splitlines()) and b":%d" % os.geteuid() in users, users
 
     return check
