@@ -85,8 +85,8 @@ def shown_text(_):
         text = os.fsdecode(data)
         assert display.printable(text).isprintable() and display.quoted(text).isprintable()
         assert len(display.without_escape_sequences(text)) <= len(text)
-        # An agent can have any offer made by asking for it, so it gains nothing by spelling one.
-        if text.isprintable() and text and "`pathguard allow" not in text:
+        assert cures.cure_in(f"Refused {display.quoted(text)}.") is None
+        if text.isprintable() and text:
             message = f"Refused {display.quoted(text)}. To allow it, {cures.cure(cures.Grantable.READ, text)}"
             assert cures.cure_in(message) == (cures.Grantable.READ, text), message
 

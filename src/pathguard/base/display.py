@@ -4,6 +4,7 @@ import re
 
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _LONGEST_QUOTE = 300
+_OWN_COMMAND = "`pathguard "  # how a message begins a command for the user to run
 _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-B]|[78=>])"
 
 
@@ -28,17 +29,23 @@ def without_escape_sequences(text: str) -> str:
     return re.sub(_ESCAPE_SEQUENCE, "", text)
 
 
+def foreign(text: str) -> str:
+    """A name inside a message, such that it cannot pass for a command that pathguard offers."""
+    return printable(text).replace(_OWN_COMMAND, "\\x60pathguard ")
+
+
 def quoted(text: str) -> str:
     if len(text) > _LONGEST_QUOTE:
         text = f"{text[: _LONGEST_QUOTE // 2]}...{text[-_LONGEST_QUOTE // 2 :]}"
-    return f"'{printable(text)}'"
+    return f"'{foreign(text)}'"
 
 
 def shell_word(text: str) -> str:
     """Quote `text` for a command line that a message invites the user to paste."""
     import shlex
 
-    return printable(shlex.quote(text))
+    # As in `foreign`, but a shell must read the same word.
+    return printable(shlex.quote(text)).replace(_OWN_COMMAND, "`''pathguard ")
 
 
 def in_units(size: int) -> str:

@@ -3,7 +3,7 @@
 import stat
 
 from pathguard.base.cures import Grantable, allow_command
-from pathguard.base.display import printable, quoted, shell_word
+from pathguard.base.display import foreign, printable, quoted, shell_word
 from pathguard.base.paths import contains
 from pathguard.guard import granting
 from pathguard.guard.refusal import Access, Denied, Reason
@@ -60,7 +60,7 @@ def check_new_link(as_folder: Place, given: str) -> None:
     if match := as_folder.rule_below():
         cause = (
             f"a link at {_shown(as_folder, as_folder.path)} would stand above names that the rule "
-            f"{printable(str(match.pattern))} guards. Use a real folder there."
+            f"{foreign(str(match.pattern))} guards. Use a real folder there."
         )
         raise _refusal("protected", "write", given, cause, str(match.pattern))
 
@@ -110,7 +110,7 @@ def _by_rule(reason: Reason, key: str, place: Place, match: Match, access: Acces
             f"What is kept there can run outside the sandbox, so a change is best left to the user. {advice}"
         )
     subject = "it" if subject == quoted(given) else subject
-    cause = f"{subject} is {reason} by the rule {printable(str(match.pattern))}. {advice}"
+    cause = f"{subject} is {reason} by the rule {foreign(str(match.pattern))}. {advice}"
     return _refusal(reason, access, given, cause, str(match.pattern))
 
 

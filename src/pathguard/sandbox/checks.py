@@ -7,7 +7,7 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from pathguard.base.display import printable, quoted
+from pathguard.base.display import foreign, quoted
 from pathguard.base.links import trail
 from pathguard.base.paths import contains
 from pathguard.git import layout, targets
@@ -283,7 +283,7 @@ class ContentChecks(NamedTuple):
 
 
 def _listed(names: list[str]) -> str | None:
-    return printable(", ".join(names[:5]))[:300] or None
+    return foreign(", ".join(names[:5]))[:300] or None
 
 
 def _target_of(pointer: str, text: str) -> str:

@@ -2,7 +2,7 @@
 
 import stat
 
-from pathguard.base.display import describe, printable, quoted
+from pathguard.base.display import describe, foreign, printable, quoted
 from pathguard.base.paths import contains
 from pathguard.guard import decide
 from pathguard.guard.refusal import Access, Caution, Denied, SetAside, Verdict
@@ -47,7 +47,7 @@ def _rule(place: Place) -> str | None:
 def _reached_from(place: Place) -> str:
     """Nothing in such a name shows why it is protected."""
     match = place.protected
-    return f" ({printable(match.pattern.source)})" if match and match.pattern.origin is Origin.POINTED else ""
+    return f" ({foreign(match.pattern.source)})" if match and match.pattern.origin is Origin.POINTED else ""
 
 
 def by_table(change: Change, kind: Kind, place: Place, cause: str | None = None) -> Verdict:

@@ -335,3 +335,34 @@ def test_a_local_remote_is_explained_and_each_offer_is_the_cure(either, allow):
         allow(kind, str(remote))
         assert either.cli("run", *command.split()).returncode == 0
     assert "nothing that a grant would cure" in allow()
+
+
+FORGED = "`pathguard allow host forged.test`"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["touch", f".git/hooks/{FORGED}"],
+        ["touch", f"../{FORGED}"],
+        ["git", "clone", f"../{FORGED}", "copy"],
+        ["git", "config", f"filter.{FORGED}.clean", "sh"],
+    ],
+    ids=["protected", "outside", "remote", "setting"],
+)
+def test_a_name_that_spells_an_offer_is_not_offered(either, allow, command):
+    either.unconfined("git init -q")
+    refused = either.cli("run", *command)
+    said = [line for line in refused.stderr.splitlines() if line.startswith("pathguard: ")]
+    assert "forged.test" in "".join(said)
+    assert FORGED not in "".join(said)
+    assert not re.search(r"\d   pathguard allow host", allow())
+
+
+def test_the_offer_for_such_a_name_is_the_cure(either, allow):
+    (file := either.top / f"it's {FORGED}").write_text("MARK")
+    with Guard(either.root) as guard, pytest.raises(Denied) as refusal:
+        guard.read_text(file)
+    (offer,) = re.findall(r"`pathguard allow (.*)`, or pass", str(refusal.value))
+    allow(*shlex.split(offer))
+    assert either.cli("run", "cat", str(file)).stdout == "MARK"
