@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from pathguard.tools.api import Tools
     from pathguard.tools.results import ToolResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Completed",
     "Denied",
