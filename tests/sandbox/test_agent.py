@@ -67,13 +67,27 @@ def keyed(user, monkeypatch):
     return user
 
 
-@pytest.mark.parametrize("stream", ["2>&1 | cat", "2>$TMPDIR/said; cat $TMPDIR/said"])
+@pytest.mark.parametrize("stream", ["2>&1 | cat", "2>>$TMPDIR/said; cat $TMPDIR/said"])
 def test_a_command_of_the_agents_is_told_why_it_was_refused(keyed, stream):
     keyed.bench.build(".mcp.json = {}")
     commands = "sh -c 'rm -f .mcp.json; rm -f .mcp.json; echo > .envrc; mkdir done'"
     said = keyed.runs("claude", f"{commands} {stream}").stdout
     assert said.count("pathguard: Refused to delete '.mcp.json'") == 2
     assert "pathguard: '.envrc' is protected, so what the command wrote there was set aside" in said
+
+
+def test_a_socket_and_a_file_with_an_offset_are_told_too(keyed):
+    keyed.bench.build(".mcp.json = {}")
+    code = """
+        import os, socket, subprocess, tempfile
+        ours, theirs = socket.socketpair()
+        with tempfile.NamedTemporaryFile() as file:
+            for stream in (theirs, file):
+                subprocess.run(["rm", "-f", ".mcp.json"], stderr=stream)
+            print(ours.recv(9).decode(), open(file.name).read(9))
+    """
+    said = keyed.runs("claude", shlex.join(keyed.bench.python(code))).stdout
+    assert said == "pathguard pathguard\n"
 
 
 def test_without_a_broker_the_summary_does_not_say_that_nothing_changed(keyed):
@@ -85,7 +99,7 @@ def test_without_a_broker_the_summary_does_not_say_that_nothing_changed(keyed):
 
 def test_nothing_is_told_on_the_agents_own_stream_or_in_the_project(keyed):
     keyed.bench.build(".mcp.json = {}")
-    done = keyed.runs("claude", "rm -f .mcp.json; rm -f .mcp.json 2>said; echo ended >&2")
+    done = keyed.runs("claude", "rm -f .mcp.json; rm -f .mcp.json 2>>said; echo ended >&2")
     assert "Refused" not in done.stderr.partition("ended")[0]
     assert "pathguard" not in (keyed.bench.root / "said").read_text()
 
@@ -107,12 +121,12 @@ def test_a_stream_that_is_full_or_not_for_writing_holds_nothing_up(keyed):
             os.write(pipe, bytes(65536)); refused_with(pipe); os._exit(0)
         os.wait()
         if not os.fork():
-            ours, theirs = socket.socketpair(); refused_with(theirs.fileno()); os.write(1, ours.recv(18))
-            os._exit(0)
+            log = os.open(os.environ["TMPDIR"] + "/log", os.O_RDONLY | os.O_APPEND | os.O_CREAT)
+            refused_with(log); print(os.read(log, 99), flush=True); os._exit(0)
         os.wait()
     """
     said = keyed.runs("claude", shlex.join(keyed.bench.python(code)))
-    assert said.stdout == "empty\npathguard: Refused"
+    assert said.stdout == "empty\nb''\n"
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ MECHANISMS = (
     "test_the_view_outlives_the_command_that_mounted_it",
 )
 NEEDING_NAMESPACES = [name for names in (*DIFFERENCES.values(), MECHANISMS) for name in names]
-# Left out as in a container, where their own set-up cannot work.
+# Left out as in a container, where they cannot work.
 NEEDING_A_HOST = (
     # These call `unshare`, `mknod` or `chown`.
     "test_the_broker_agrees_with_the_kernel", "test_every_trapped_call_both_works_and_fails_in_the_sequences",
@@ -60,6 +60,8 @@ NEEDING_A_HOST = (
     "test_run_leaves_nothing_to_a_containers_first_process", "test_system_secrets_are_hidden_even_from_root",
     "test_one_outside_is_read_and_written_but_not_changed", "test_a_closed_folder_is_explained",
     "test_a_procfs_inside_a_root_is_not_read", "test_a_file_of_the_systems_gives_its_stand_in",
+    # This needs `pidfd_getfd`.
+    "test_a_socket_and_a_file_with_an_offset_are_told_too",
     # These need native reads, and there the broker is set to make every open.
     "test_reads_reach_the_broker_only_beside_a_denied_file",
     "test_landlock_says_that_it_cannot_hide_a_new_secret_while_reads_are_native",

@@ -5,18 +5,34 @@ commands that the agent starts, so that is where it learns why one failed, and w
 """
 
 import os
+import re
 import stat
 from _socket import MSG_DONTWAIT, MSG_NOSIGNAL, socket
 from contextlib import suppress
 from fcntl import F_GETFL, fcntl
+from typing import NamedTuple
 
-from pathguard.base.linux import pidfd_getfd, pidfd_open
+from pathguard.base.linux import pidfd_getfd, pidfd_open, pidfd_send_signal
 from pathguard.guard.beneath import Owned
 from pathguard.guard.refusal import Verdict
 from pathguard.sandbox.broker.caller import Caller
 from pathguard.sandbox.broker.names import Names
+from pathguard.sandbox.supervisor.processes import read_proc
 
 _MOST_FOR_ONE_PROCESS = 3
+
+
+class _OpenFile(NamedTuple):
+    flags: int
+    inode: tuple[bytes, bytes]  # the mount's ID and the inode's number
+
+
+def _open_file(pid: int, descriptor: int) -> _OpenFile:
+    """From one read, so that a process cannot lend one file the flags of another."""
+    text = read_proc(f"/proc/{pid}/fdinfo/{descriptor}")
+    if not (found := re.search(rb"(?m)^flags:\t(\d+)\nmnt_id:\t(\d+)\nino:\t(\d+)$", text)):
+        raise ProcessLookupError
+    return _OpenFile(int(found[1], 8), (found[2], found[3]))
 
 
 class CallersStderr:
@@ -58,8 +74,24 @@ class CallersStderr:
             self._last_told, self._told = pid, set()
         if verdict not in self._told and len(self._told) < _MOST_FOR_ONE_PROCESS:
             self._told.add(verdict)
-            with Owned(pidfd_getfd(process, 2)) as stream:
+            try:
+                stream = pidfd_getfd(process, 2)
+            except PermissionError:  # as in a container
+                stream = self._reopen(pid, process)
+            with Owned(stream):
                 self._write(stream, os.fsencode(f"pathguard: {verdict.message}\n"))
+
+    def _reopen(self, pid: int, process: int) -> int:
+        """Through /proc. That opens no socket and shares no offset, so only pipes and logs are told."""
+        with Owned(os.open(f"/proc/{pid}/fd/2", os.O_PATH)) as pinned:
+            theirs, link = _open_file(pid, 2), f"/proc/self/fd/{pinned}"
+            pidfd_send_signal(process, 0)  # so the pid was still this process's
+            path, is_a_file = os.readlink(link), stat.S_ISREG(os.fstat(pinned).st_mode)
+            is_a_log = is_a_file and theirs.flags & os.O_APPEND and self._names.is_writable_outside(path)
+            may_write = theirs.flags & os.O_ACCMODE and theirs.inode == _open_file(os.getpid(), pinned).inode
+            if not (may_write and (is_a_log or path.startswith("pipe:"))):
+                raise PermissionError
+            return os.open(link, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
 
     def _write(self, stream: int, line: bytes) -> None:
         """Only where the process could write itself, never into the project, and without waiting."""
