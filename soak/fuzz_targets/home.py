@@ -132,7 +132,8 @@ def registry_logins(_):
     wallet = Wallet()
 
     def check(data):
-        data = re.sub(rb"(?<![A-Za-z0-9])\x02", token, data.replace(token[4:], b""))
+        # A prefix counts only where it starts a word.
+        data = re.sub(rb"(?<![A-Za-z0-9\x02\x03])\x02", token, data.replace(token[4:], b""))
         data = data.replace(b"\x03", b64encode(b"u:" + token))
         for format, kind in kinds.items():
             wallet.secrets = ()
