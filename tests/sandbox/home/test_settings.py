@@ -328,6 +328,13 @@ def test_any_bytes_are_a_tree_or_malformed(format, data):
 
 
 @pytest.mark.parametrize(
+    "value", ['"' + "\\" * 200, '"C:\\a;b\\"', '"a\\";b"'], ids=["open", "last", "inner"]
+)
+def test_backslashes_in_a_quoted_value_of_npms(value):
+    assert formats.parse(Format.NPMRC, f"key = {value} ; remark".encode()).entries == [("key", value)]
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         (".config/uv/uv.toml", 'token = "MARK', "is malformed"),

@@ -54,7 +54,7 @@ def _parse_npmrc(text: str) -> Table:
             section = header[1] + "."
             continue
         key, has_value, value = map(str.strip, line.partition("="))
-        quoted = re.match(r""""(?:\\.|[^"])*"|'[^']*'""", value)
+        quoted = re.match(r""""(?:\\.|[^"\\])*\\?"|'[^']*'""", value)
         value = quoted[0] if quoted else re.split(r"(?<!\\)[;#]", value)[0].strip()
         # Any other word alone is no switch, but may be a token. With a bracket, the copy could be a header.
         if (has_value or re.fullmatch(r"[a-z-]+", key)) and not (section + key).startswith("["):
