@@ -16,6 +16,7 @@ from pathguard.agents.inside.providers import Providers
 from pathguard.agents.inside.settings import Loaded
 from pathguard.agents.inside.shown import Shown
 from pathguard.agents.inside.tokens import Tokens
+from pathguard.agents.setup.errors import SettingsError
 from pathguard.guard.api import gate_of
 from pathguard.policy.hosts import Endpoint
 from pathguard.sandbox.secrets.wallet import Call, Wallet
@@ -153,7 +154,7 @@ def agent_settings_flag(folder):
 
     def check(data):
         words = os.fsdecode(data.replace(b"\0", b"").replace(b"/", b"")).split("\x01")
-        with suppress(AgentError):
+        with suppress(AgentError, SettingsError):
             given, others = flagged.take(flag, words, layers)
             joined = flagged.argument(flag, given.document)
             assert json.loads(joined.partition("=")[2])["sandbox"]["enabled"] is False

@@ -513,6 +513,11 @@ class TestClaudesSettingsFlag:
         done = keyed.bench.cli("agent", "claude", "--settings", value, 'echo "$@"')
         assert (done.returncode, done.stdout) == (125, "") and "--settings" in done.stderr
 
+    def test_a_folder_runs_nothing(self, keyed):
+        done = keyed.bench.cli("agent", "claude", "--settings", keyed.home / "bin", 'echo "$@"')
+        assert (done.returncode, done.stdout) == (125, "")
+        assert done.stderr.endswith("bin is not a regular file\n") and done.stderr.count("\n") == 1
+
 
 def test_a_key_that_comes_from_a_helper(user):
     user.has(".claude/settings.json", {"apiKeyHelper": "pass key"})
