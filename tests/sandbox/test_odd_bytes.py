@@ -19,6 +19,12 @@ def test_a_config_that_ends_in_a_bare_cr_is_as_invalid_as_for_git():
     assert [config.is_valid for config in configs] == [False, True]
 
 
+@needs("git")
+def test_a_config_with_two_byte_order_marks_is_as_invalid_as_for_git():
+    configs = Configs(Git([])).parse([(marks + "[a]\nk\n").encode() for marks in ("\ufeff" * 2, "\ufeff")])
+    assert [config.is_valid for config in configs] == [False, True]
+
+
 def test_a_socket_with_a_line_break_in_its_name_is_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with socket.create_server(" a\nb ", family=socket.AF_UNIX):

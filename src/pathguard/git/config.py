@@ -76,7 +76,8 @@ class Configs:
         while pending := [data for data in dict.fromkeys(contents) if data not in known]:
             # After a file's last CR, a bare LF would make a line's end of what git alone rejects.
             end = f"\r\n\n[{mark}]\n{mark}\n".encode()
-            joined = b"".join(data.removeprefix(codecs.BOM_UTF8) + end for data in pending)
+            # The first LF keeps git from skipping a second byte order mark.
+            joined = b"\n" + b"".join(data.removeprefix(codecs.BOM_UTF8) + end for data in pending)
             listing = self.git.ask("config", "--file", "-", "--no-includes", "--null", "--list", stdin=joined)
             *whole, cut_short = listing.output.split(f"{mark}.{mark}\0")
             for data, part in zip(pending, whole, strict=False):
