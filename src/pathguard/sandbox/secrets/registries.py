@@ -122,10 +122,12 @@ class _Logins:
         if not password or (holds_credential(user) and len(password) < SHORTEST):
             return (token := self._stand_in(user, endpoint)) and token + colon + password
         hidden = self._stand_in(password, endpoint)
-        return hidden and f"{self._user(user, endpoint)}:{hidden}"
+        shown = hidden and self._user(user, endpoint)
+        return None if hidden is None or shown is None else f"{shown}:{hidden}"
 
     def _user(self, user: str, endpoint: Endpoint) -> str | None:
-        return self._stand_in(user, endpoint) if holds_credential(user) else user
+        is_plain = clean_addresses(user) == user and not holds_credential(user)
+        return user if is_plain else self._stand_in(user, endpoint)
 
     def _stand_in(self, value: str, endpoint: Endpoint) -> str | None:
         if objection_to(value):

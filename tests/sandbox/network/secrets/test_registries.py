@@ -105,6 +105,14 @@ def test_a_password_that_no_header_can_carry_is_left_out_beside_a_token(either, 
     assert either.ok("printenv PIP_INDEX_URL") == "https://good.test/simple\n"
 
 
+@pytest.mark.parametrize("user", [f"https://a.test/{TOKEN}", f"ada:{HIDDEN}@good.test"])
+def test_a_credential_in_a_users_name_stays_outside(either, home, user):
+    (home / ".npmrc").write_text(f"//good.test/:username={user}\n//good.test/:_authToken={TOKEN}\n")
+    either.open(hosts="good.test")
+    copy = either.run("cat ~/.npmrc").stdout
+    assert "_authToken=ghp_" in copy and HIDDEN not in copy
+
+
 def test_no_login_is_stored_and_none_is_for_plain_text(either, site, home):
     written(
         home, ".npmrc", f"//HOST/:_authToken={TOKEN}\nregistry=http://ada:{TOKEN}@HOST/\n", server := site()
