@@ -196,7 +196,7 @@ def git_index(folder):
     index, blob = folder / ".git/index", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 
     def check(data):
-        name, other = (each.replace("\0", "")[:200] for each in fields(data, 2))
+        name, other = (each[:200] for each in fields(data.replace(b"\0", b""), 2))
         index.write_bytes(data)
         assert set(Indexes(Git([])).tracked([f"{folder}/a"])) <= {f"{folder}/a"}
         if {"", ".", "..", ".git"} & {*name.split("/"), *other.split("/")}:
