@@ -104,6 +104,8 @@ def ignore_files(folder):
         text, name = fields(re.sub(rb"[^\x01-\x7f]", b"", data), 2)
         if (name := name.replace("/", "")[:100]) in ("", ".", "..", *os.listdir(guard.root)):
             return
+        if re.search(r"(?m)(?!^!)[^/*\n]\*\*+\\?/", text):
+            return  # git reads the stars of "a**/b" as "**" by accident, against its own manual
         (folder / "proj/.gitignore").write_bytes(text.encode())
         is_hidden = (
             Ignores(gate_of(guard)).inside(str(guard.root)).match(str(guard.root), name, is_folder=False)

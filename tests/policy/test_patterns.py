@@ -22,7 +22,8 @@ def some_pattern(rng):
     def segment():
         text = "".join(rng.choices(PIECES, k=rng.choice([1, 1, 2, 3])))
         # Git reads the stars of "a**/b" as "**" by accident, against its own manual.
-        return "**" if rng.random() < 0.15 or "**" in text else text
+        text = "**" if rng.random() < 0.15 or "**" in text else text
+        return rf"**\/{text}" if rng.random() < 0.05 else text
 
     body = "/".join(segment() for _ in range(rng.choice([1, 1, 2, 2, 3, 4])))
     return rng.choice(["", "", "!"]) + rng.choice(["", "", "/"]) + body + rng.choice(["", "", "/", " "])

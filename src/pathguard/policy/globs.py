@@ -44,7 +44,9 @@ def segments(pattern: str) -> list[str]:
         return pattern.split("/")
     found = [""]
     for token in _each_token(pattern):
-        if token in ("/", "\\/"):
+        if token == "\\/" and len(found[-1]) > 1 and not found[-1].strip("*"):
+            found[-1:] = ["*", ANY_DEPTH, ""]  # git then wants at least one folder
+        elif token in ("/", "\\/"):
             found.append("")
         else:
             found[-1] += token
