@@ -33,6 +33,11 @@ def is_literal(segment: str) -> bool:
     return not ("*" in segment or "?" in segment or "[" in segment or "\\" in segment)
 
 
+def is_any_depth(segment: str) -> bool:
+    """Git reads any longer run of stars as two."""
+    return len(segment) > 1 and not segment.strip("*")
+
+
 def escape(text: str) -> str:
     """A pattern that matches exactly `text`."""
     return "".join(f"\\{char}" if char in "*?[\\ {" else char for char in text)
@@ -44,7 +49,7 @@ def segments(pattern: str) -> list[str]:
         return pattern.split("/")
     found = [""]
     for token in _each_token(pattern):
-        if token == "\\/" and len(found[-1]) > 1 and not found[-1].strip("*"):
+        if token == "\\/" and is_any_depth(found[-1]):
             found[-1:] = ["*", ANY_DEPTH, ""]  # git then wants at least one folder
         elif token in ("/", "\\/"):
             found.append("")

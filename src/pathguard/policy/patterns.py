@@ -39,12 +39,12 @@ class Pattern:
             raise GlobError("it has an empty name")
         if "/" not in body:
             segments.insert(0, ANY_DEPTH)
-        if len(segments[-1]) > 1 and not segments[-1].strip("*"):
+        if globs.is_any_depth(segments[-1]):
             segments[-1:] = [ANY_DEPTH, "*"]
         self.segments = [self._normal(segment) for segment in segments]
 
     def _normal(self, segment: str) -> str:
-        if len(segment) > 1 and not segment.strip("*"):
+        if globs.is_any_depth(segment):
             return ANY_DEPTH
         if globs.is_literal(segment):
             return fold(segment) if self.folded else segment

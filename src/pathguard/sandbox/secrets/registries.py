@@ -14,7 +14,7 @@ from pathguard.sandbox.secrets.wallet import Wallet
 from pathguard.sandbox.view.home import settings
 from pathguard.sandbox.view.home.formats import Node, Table
 from pathguard.sandbox.view.home.model import Home
-from pathguard.sandbox.view.home.redaction import clean_addresses, holds_credential
+from pathguard.sandbox.view.home.redaction import clean_addresses, holds_credential, is_clean
 from pathguard.sandbox.view.home.settings import Concealed, normalised
 from pathguard.sandbox.view.standins import StandIn
 
@@ -98,7 +98,7 @@ class _Logins:
     def in_addresses(self, text: str) -> str:
         """Only if the logins are all that the text hides."""
         bare = re.sub(_LOGIN_IN_ADDRESS, r"\g<scheme>\g<host>", text)
-        if bare == text or clean_addresses(bare) != bare or holds_credential(bare):
+        if bare == text or not is_clean(bare):
             return text
         made = re.sub(_LOGIN_IN_ADDRESS, self._in_address, text)
         return text if made == bare else Concealed(made)
@@ -126,8 +126,7 @@ class _Logins:
         return None if hidden is None or shown is None else f"{shown}:{hidden}"
 
     def _user(self, user: str, endpoint: Endpoint) -> str | None:
-        is_plain = clean_addresses(user) == user and not holds_credential(user)
-        return user if is_plain else self._stand_in(user, endpoint)
+        return user if is_clean(user) else self._stand_in(user, endpoint)
 
     def _stand_in(self, value: str, endpoint: Endpoint) -> str | None:
         if objection_to(value):

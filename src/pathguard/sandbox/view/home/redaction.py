@@ -59,6 +59,11 @@ def holds_credential(text: str) -> bool:
     return any(re.search(shape, rest) for shape in (_IN_ARGUMENTS, _TOKEN))
 
 
+def is_clean(text: str) -> bool:
+    """It holds no credential, in an address or outside one."""
+    return clean_addresses(text) == text and not holds_credential(text)
+
+
 def with_tokens_replaced(text: str, replace: Callable[[str], str]) -> str:
     """Those that a well-known prefix gives away."""
     return re.sub(rf"(?<![A-Za-z0-9])(?:{_PREFIXED_TOKEN})", lambda match: replace(match[0]), text)

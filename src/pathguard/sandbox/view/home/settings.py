@@ -14,6 +14,7 @@ from pathguard.sandbox.view.home.redaction import (
     REMOVED,
     clean_addresses,
     holds_credential,
+    is_clean,
     is_credential_key,
     surely_names_credential,
 )
@@ -57,7 +58,7 @@ class Sieve:
         return self._sift_value(node, key)
 
     def _sift_entry(self, above: str, name: str, value: Node) -> Node | None:
-        if clean_addresses(name) != name or holds_credential(name) or re.match(r"//[^/]*@", name):
+        if not is_clean(name) or re.match(r"//[^/]*@", name):
             self.had_credentials = True
             return None
         if isinstance(value, Table) and value.is_section:
