@@ -56,6 +56,34 @@ def test_chosen_keys_and_no_others(either, ending):
     either.stops("echo VITE_X=1 >> .env")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'A="unclosed\nKEY=MARK\nOTHER="x"',
+        "A='unclosed\n  export KEY = MARK\n# it's old",
+        "A='unclosed\n# KEY=MARK\nOTHER='x'",
+        "A=`unclosed\nKEY: MARK\nOTHER=`date`",
+        "?='\nA='\nKEY=MARK\n'",
+    ],
+)
+def test_a_runaway_quote_shows_no_other_key(either, text):
+    (either.root / ".env").write_text(f"B=1\n{text}\n")
+    either.open(dotenv=["A", "B"])
+    done = either.run("cat .env")
+    assert done.stdout == "B=1\n"
+    assert "without A, whose quoted value" in done.denials[0].message
+
+
+@pytest.mark.parametrize(
+    "value",
+    ['"-----BEGIN KEY-----\nMIIB\nAQ==\n-----END KEY-----"', "'MIIB\nAQA='", """'{\n  "a": "b=c"\n}'"""],
+)
+def test_an_allowed_value_may_have_several_lines(either, value):
+    (either.root / ".env").write_text(f"A={value}\nKEY=MARK\n")
+    either.open(dotenv=["A"])
+    assert either.ok("cat .env") == f"A={value}\n"
+
+
 def test_a_linked_one_gives_keys_only_from_within_the_roots(either):
     either.build(".env = A=1\napp/.env -> ../.env\nbad/.env -> ../../out/.env\n../out/.env = A=MARK")
     either.open(dotenv=["A"])

@@ -22,6 +22,8 @@ _ENTRY = (
     rb"""(?m)^[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.-]*)[ \t]*(?:=|: )[ \t]*"""
     rb"""("(?:\\[\s\S]|[^"\\])*"|'[^']*'|`[^`]*`|(?:(?![ \t]#)[^\r\n])*)"""
 )
+# A later line of a value that could be an entry, or one commented out. Base64's padding is no entry.
+_INNER_ENTRY = rb"(?m)\n[ \t#]*+(?:export[ \t]+)?[\w.-]+[ \t]*(?:=(?!=*[ \t]*$)|: )"
 # Bundlers put these in front of every visitor.
 _PUBLIC = (
     "VITE_",
@@ -108,18 +110,26 @@ def stand_in_for(
         message = f"The command read {_name(rules, path)} as empty, since env files are denied."
         return StandIn(path, b"", (Remark(When.ALWAYS, message),))
     entries = _entries(content)
-    withheld, lines = [], []
+    withheld, lines, remarks = [], [], []
     for key, value in entries:
         if (stand_in := secrets.in_env_file(key.decode(), _unquoted(value))) is not None:
             lines.append(b"%b=%b\n" % (key, stand_in.encode()))
-        elif any(fnmatchcase(key.decode(), pattern) for pattern in patterns):
-            lines.append(b"%b=%b\n" % (key, value.rstrip()))
-        else:
+        elif not any(fnmatchcase(key.decode(), pattern) for pattern in patterns):
             withheld.append(key.decode())
+        elif _may_hold_other_entries(value):
+            remarks.append(_remark_on_a_runaway_quote(_name(rules, path), key.decode()))
+        else:
+            lines.append(b"%b=%b\n" % (key, value.rstrip()))
     if not entries:
         return None
-    shown = os.fsencode(secrets.conceal(os.fsdecode(b"".join(lines))))
-    return StandIn(path, shown, (_remark(_name(rules, path), withheld, bool(lines)),) if withheld else ())
+    if withheld:
+        remarks.append(_remark(_name(rules, path), withheld, bool(lines)))
+    return StandIn(path, os.fsencode(secrets.conceal(os.fsdecode(b"".join(lines)))), tuple(remarks))
+
+
+def _may_hold_other_entries(value: bytes) -> bool:
+    """A quote that was never closed runs on to the next one, and readers differ on where a value ends."""
+    return re.search(_INNER_ENTRY, value[1:-1]) is not None
 
 
 def keys_in(path: str) -> set[str]:
@@ -136,6 +146,14 @@ def _entries(content: bytes) -> list[tuple[bytes, bytes]]:
 
 def _name(rules: Rules, path: str) -> str:
     return quoted(os.path.relpath(path, rules.project) if contains(rules.project, path) else path)
+
+
+def _remark_on_a_runaway_quote(name: str, key: str) -> Remark:
+    return Remark(
+        When.ALWAYS,
+        f"The command read {name} without {key}, whose quoted value runs over lines that look like other "
+        "keys. The user can close the quote, or write the value's line breaks as \\n.",
+    )
 
 
 def _remark(name: str, withheld: list[str], has_some: bool) -> Remark:
