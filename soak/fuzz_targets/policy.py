@@ -103,7 +103,9 @@ def url_hosts(_):
     def check(data):
         if (endpoint := hosts.endpoint_of(url := os.fsdecode(data))) and not re.search(r"\s", url):
             try:
-                host, port = (parts := urlsplit(url)).hostname, parts.port
+                # `lower()` makes a last capital sigma the final one. UTS 46, which browsers follow, does not.
+                parts = urlsplit(url.replace("\u03a3", "\u03c3"))
+                host, port = parts.hostname, parts.port
             except ValueError:
                 return
             assert endpoint.host == hosts.canonical_host(host) and port in (None, endpoint.port)

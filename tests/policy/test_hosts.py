@@ -7,7 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pathguard import Policy
-from pathguard.policy.hosts import PRESETS, HostError, address_of, canonical_host, parse_endpoint, parse_rules
+from pathguard.policy.hosts import (
+    PRESETS,
+    HostError,
+    address_of,
+    canonical_host,
+    endpoint_of,
+    parse_endpoint,
+    parse_rules,
+)
 
 NAMES = st.lists(st.text("abcyz", min_size=1, max_size=8), min_size=1, max_size=4).map(".".join)
 PIECES = [*"aZ019.:-_*[]/@%# \n\0ßü\u3002\uff11\u200d\ud800", "0x", "::", "ffff", "xn--", "https://", ":80"]
@@ -120,3 +128,17 @@ def test_any_text_is_an_error_or_has_one_safe_spelling(text):
     assert set(endpoint.host) <= set("abcdefghijklmnopqrstuvwxyz0123456789-_.:")
     assert parse_endpoint(str(endpoint)) == endpoint
     assert allows(str(endpoint), str(endpoint))
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        ("Git+HTTP://ada@A.test/x", "a.test:80"),
+        ("//a.test:8443/", "a.test:8443"),
+        ("9git+http://a.test/", "None"),
+        ("my_git+http://a.test/", "None"),
+        ("http\u017f://a.test/", "None"),
+    ],
+)
+def test_where_a_url_leads(url, expected):
+    assert str(endpoint_of(url)) == expected

@@ -136,7 +136,7 @@ def parse_endpoint(authority: str, default_port: int | None = None) -> Endpoint:
 
 def endpoint_of(url: str) -> Endpoint | None:
     """Where an http or https URL leads. `//host/path` is taken for https."""
-    match = re.match(r"(?i)(?:(?:\w+\+)?(https?):)?//(?:[^/?#]*@)?([^/?#\s]+)", url)
+    match = re.match(r"(?ai:(?:[a-z][a-z0-9]*\+)?(https?):)?//(?:[^/?#]*@)?([^/?#\s]+)", url)
     try:
         return match and parse_endpoint(match[2], _URL_PORTS[(match[1] or "https").lower()])
     except HostError:
