@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 ANY_DEPTH = "**"
 _FOLDERS = "(?:[^/]+/)*"
+_MEMBER = r"(?:\\.|[^\]\\])"  # one character in brackets
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
     "alpha": "a-zA-Z",
@@ -82,7 +83,8 @@ def _each_token(pattern: str) -> Iterator[str]:
 
 
 def _bracket_end(segment: str, start: int) -> int:
-    match = re.compile(r"(?s)\[[!^]?+\]?+(?:\[:[a-z]+:\]|\\.|[^\]\\])*+\]").match(segment, start)
+    members = rf"(?:\](?:-{_MEMBER})?)?+(?:\[:[a-z]+:\]|{_MEMBER}(?:-{_MEMBER})?)*+"
+    match = re.compile(rf"(?s)\[[!^]?+{members}\]").match(segment, start)
     if match is None:
         raise GlobError("a [ is never closed (write \\[ for the character itself)")
     return match.end()
@@ -135,7 +137,12 @@ def _join(pieces: list[str], wildcard: str) -> str:
 def _bracket_regex(token: str) -> str:
     negated = token[1] in "!^"
     members = ""
-    for name, low, high in re.findall(r"(?s)\[:([a-z]+):\]|(\\?.)(?:-(\\?.))?", token[1 + negated : -1]):
+    for member in re.compile(r"(?s)\[:([a-z]+):\]|(\\?.)(?:-(\\?.))?").finditer(
+        token, 1 + negated, len(token) - 1
+    ):
+        name, low, high = member.groups()
+        if low == "[" and _opens_a_class(token, member.start()):
+            return "(?!)"  # git matches nothing with a malformed class, such as [:Alpha:]
         if name:
             if name not in _CLASSES:
                 raise GlobError(f"[:{name}:] is not a character class")
@@ -145,3 +152,7 @@ def _bracket_regex(token: str) -> str:
         else:
             members += re.escape(low[-1])
     return f"[^/{members}]" if negated else f"(?!/)[{members}]"
+
+
+def _opens_a_class(token: str, at: int) -> bool:
+    return token.startswith("[:", at) and token.endswith(":]", at + 2, token.index("]", at) + 1)
