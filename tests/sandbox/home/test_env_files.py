@@ -74,6 +74,14 @@ def test_a_runaway_quote_shows_no_other_key(either, text):
     assert "without A, whose quoted value" in done.denials[0].message
 
 
+def test_only_a_grant_that_would_help_is_offered(either):
+    (either.root / ".env").write_text('API_KEY=x\nAPI_URL="unclosed\nKEY=MARK\nOTHER="x"\n')
+    either.open(dotenv=["API_URL"])
+    done = either.run("echo API_KEY is not set >&2; echo API_URL is not set >&2; exit 1")
+    told = " ".join(denial.message for denial in done.denials)
+    assert "allow dotenv API_KEY" in told and "allow dotenv API_URL" not in told
+
+
 @pytest.mark.parametrize(
     "value",
     ['"-----BEGIN KEY-----\nMIIB\nAQ==\n-----END KEY-----"', "'MIIB\nAQA='", """'{\n  "a": "b=c"\n}'"""],

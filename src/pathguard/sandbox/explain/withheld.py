@@ -152,7 +152,8 @@ def _variables(plan: Plan, text: str) -> Iterator[Verdict]:
         cause = f"The variable {printable(name)} is not passed to commands"
         yield Verdict(False, "denied", "", None, f"{cause}. To allow it, {cure(Grantable.ENV, name)}")
     for file in plan.env_files if names else ():
-        missing = envfiles.keys_in(file.path) - envfiles.keys_of(file.content) if file.remarks else set()
+        grantable = envfiles.grantable_keys_in(file.path) if file.remarks else set()
+        missing = grantable - envfiles.keys_of(file.content)
         for name in [name for name in names if name in missing][:_MOST]:
             cause = f"The key {name} of {quoted(os.path.basename(file.path))} is not given to commands"
             yield Verdict(False, "denied", "", None, f"{cause}. To allow it, {cure(Grantable.DOTENV, name)}")

@@ -132,8 +132,9 @@ def _may_hold_other_entries(value: bytes) -> bool:
     return re.search(_INNER_ENTRY, value[1:-1]) is not None
 
 
-def keys_in(path: str) -> set[str]:
-    return keys_of(_content(path) or b"")
+def grantable_keys_in(path: str) -> set[str]:
+    entries = _entries(_content(path) or b"")
+    return {key.decode() for key, value in entries if not _may_hold_other_entries(value)}
 
 
 def keys_of(content: bytes) -> set[str]:
