@@ -20,6 +20,7 @@ from pathguard.guard import atomic, beneath, bulk, decide, files, locks, nameloc
 from pathguard.guard.api import gate_of
 from pathguard.guard.contents import ListedFiles
 from pathguard.guard.gate import Gate, Permit
+from pathguard.guard.ignoring import Hidden
 from pathguard.guard.listing import folders
 from pathguard.guard.transaction import Transaction
 from support.trees import build, snapshot
@@ -211,6 +212,12 @@ def test_a_path_that_the_kernel_would_not_finish_opens_nothing(guard, path):
             operation(path)
 
 
+def test_a_name_below_a_missing_folder_is_not_looked_up_beside_it(project, secret, guard):
+    (project / "link").symlink_to(secret)
+    with fails(errno.ENOENT):
+        guard.read_text("missing/link")
+
+
 def test_a_walk_that_gets_lost_outside_tells_nothing(guard):
     with refused("outside"):
         guard.read_bytes("../outside/missing/../../proj/f")
@@ -283,6 +290,15 @@ def test_a_write_works_without_proc(project, guard, monkeypatch):
     monkeypatch.setattr(os, "link", failing(errno.ENOENT))
     guard.write_text("f", "new")
     assert (project / "f").read_text() == "new"
+
+
+@pytest.mark.parametrize("has_proc", [True, False])
+def test_creating_takes_only_a_free_name(project, top, monkeypatch, has_proc):
+    monkeypatch.setattr(atomic, "has_proc", lambda: has_proc)
+    atomic.create(top, "new", lambda file: os.write(file, b"new"), 0o640)
+    with fails(errno.EEXIST):
+        atomic.create(top, "f", lambda file: os.write(file, b"new"), 0o640)
+    assert [(project / name).read_text() for name in ("new", "f")] == ["new", "old"]
 
 
 def test_a_disk_error_while_keeping_the_mode_stops_the_write(project, guard, monkeypatch):
@@ -485,6 +501,12 @@ def test_a_listed_file_is_readable_only_if_not_denied(project, gate):
 
 
 # Transactions
+
+
+def test_only_what_the_ignore_rules_match_is_hidden(project, gate):
+    (project / ".gitignore").write_text("*.log\n")
+    hidden = Hidden.above(gate, folder := f"{gate.project}/d")
+    assert [hidden.includes(folder, name, is_folder=False) for name in ("a.log", "a.py")] == [True, False]
 
 
 def test_a_transaction_spares_a_file_that_changed_since_it_was_read(project, gate):

@@ -48,3 +48,17 @@ def test_no_write_is_suggested_where_the_host_obeys(advice, path):
 )
 def test_a_grant_stops_short_of_such_a_place(advice, home, path, granted):
     assert f"`pathguard allow write {home}/{granted}`" in advice(path, "write")
+
+
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("~/.ssh/id_ed25519", "through ssh's agent"),
+        ("~/.gnupg/", "The keys stay closed"),
+        ("~/.config/pathguard/config.toml", "pathguard's own files"),
+        ("~/.local/state/pathguard", "pathguard's own files"),
+    ],
+)
+def test_no_read_is_suggested_of_keys_or_pathguards_own_files(advice, path, words):
+    assert words in advice(path, "read")
+    assert "allow read" not in advice(path, "read")

@@ -14,7 +14,7 @@ from pathguard.base.programs import find_program
 from pathguard.git import layout
 from pathguard.git.config import Configs
 from pathguard.git.program import Git
-from pathguard.policy import hosts
+from pathguard.policy import enclosure, hosts
 from pathguard.policy.layers import gather
 from pathguard.policy.rulebook import Rulebook
 from support.trees import build
@@ -114,3 +114,10 @@ def test_work_trees_are_noted_under_a_lock(project):
     rulebook._lock.__exit__.side_effect = lambda *_: seen.append(rulebook._nested)
     rulebook.note_nested([f"{project}/nested"])
     assert seen == [set(), {f"{project}/nested"}]
+
+
+def test_a_link_does_not_pass_for_the_mark_of_an_enclosed_agent(tmp_path, monkeypatch):
+    build(tmp_path, "mark = x\nlink -> mark")
+    for name, is_enclosed in (("mark", True), ("link", False)):
+        monkeypatch.setattr(enclosure, "FILE", str(tmp_path / name))
+        assert enclosure.is_enclosed() == is_enclosed

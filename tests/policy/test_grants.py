@@ -1,9 +1,16 @@
-"""Grants that were stored by a release open in every later one."""
+"""The file of grants. One that was stored by a release opens in every later one."""
 
+import fcntl
 import hashlib
+import os
 from pathlib import Path
 
-from pathguard import Policy
+import pytest
+
+from pathguard import Policy, PolicyError
+from pathguard.base.cures import Grantable
+from pathguard.guard.beneath import Owned
+from pathguard.policy import grants
 from pathguard.policy.layers import gather
 from support.trees import build
 
@@ -26,3 +33,25 @@ def test_format_1(tmp_path, home):
         set={"MODE": "a=b"},
         dotenv="VITE_*",
     )
+
+
+def test_a_later_format_is_not_read(tmp_path):
+    (file := tmp_path / "grants.json").write_text('{"version": 2, "grants": []}')
+    with pytest.raises(PolicyError, match="a newer pathguard"):
+        grants.read(str(file))
+
+
+@pytest.mark.parametrize(
+    ("tree", "doubt"),
+    [("data/", None), ("other/", "is missing"), ("other/\ndata -> other", "now leads elsewhere")],
+)
+def test_a_grant_is_only_for_the_place_that_it_named(tmp_path, tree, doubt):
+    path = f"{build(tmp_path.resolve(), tree)}/data"
+    assert grants.Grant(Grantable.READ, path, path).doubt == doubt
+
+
+def test_one_editor_keeps_others_out(project):
+    with grants.editing(str(project)):
+        folder = os.path.dirname(grants.file_for(str(project)))
+        with Owned(os.open(folder, os.O_RDONLY)) as rival, pytest.raises(BlockingIOError):
+            fcntl.flock(rival, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,9 +1,10 @@
-"""The `[process]` table."""
+"""The `[process]` and `[secrets]` tables."""
 
 import pytest
 
 from pathguard import Policy, PolicyError
 from pathguard.policy.layers import Layer, gather
+from support.secret_site import HIDDEN, TOKEN
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,44 @@ def test_a_bad_limit_names_its_key(key, given):
 def test_a_bad_variable_name(given):
     with pytest.raises(PolicyError, match=r"process\.env"):
         Policy(env=[given])
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ("A=b", "expected a table"),
+        *(({name: "b"}, "not a variable's name") for name in (1, "", "A=b", "A\0")),
+        *(({"A": value}, "must be a string") for value in (["b"], "b\0")),
+    ],
+)
+def test_a_bad_assignment(given, cause):
+    with pytest.raises(PolicyError, match=rf"process\.set: .*{cause}"):
+        Policy(set=given)
+
+
+def test_a_cache_is_named_by_its_full_path():
+    with pytest.raises(PolicyError, match=r"process\.caches: 'cache' must start with / or ~/"):
+        Policy(caches=["cache"])
+
+
+@pytest.mark.parametrize(
+    ("secrets", "cause"),
+    [
+        ({"T": "*"}, "cannot be for every host"),
+        ({"T": ["a.example", "*:8443"]}, "cannot be for every host"),
+        ({"T": "*.com"}, "cannot be for every host"),
+        ({"T": []}, "needs a list of hosts"),
+        ({"T": TOKEN}, "needs a list of hosts"),
+        ({"T": f"{TOKEN}/x.y"}, "needs a list of hosts"),
+        ({"T": "@nowhere"}, "@github"),
+        ({f"{TOKEN}-": "a.example"}, "named by its variable"),
+        (["T"], "expected a table"),
+    ],
+)
+def test_a_bad_rule_for_a_secret_is_refused_and_not_quoted(secrets, cause):
+    with pytest.raises(PolicyError, match=cause) as caught:
+        Policy(secrets=secrets)
+    assert HIDDEN not in str(caught.value)
 
 
 def test_the_lowest_limit_of_any_file_holds_unless_the_caller_sets_one(project, home):

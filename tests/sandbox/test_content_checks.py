@@ -99,6 +99,7 @@ def require_answer(objection, words):
         ("GIT_GITDIR", ".git/worktrees/w/gitdir", "{P}/file\n", "not guarded"),
         ("GIT_GITDIR", ".git/worktrees/w/gitdir", "{P}/link/.git\n", "not guarded"),
         ("GIT_POINTER", "sub/.git", "", None),
+        ("GIT_POINTER", "sub/.git", "\0gitdir: ../store", "not guarded"),
         ("GIT_POINTER", "sub/.git", "gitdir: ../.git/modules/m\n", None),
         ("GIT_POINTER", "sub/.git", "gitdir: ../store", "not guarded"),
         ("GIT_POINTER", "sub/.git", "gitdir: ../.git/modules/m\r\n", "not guarded"),

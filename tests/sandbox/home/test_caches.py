@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from pathguard import Guard, PolicyError, Sandbox
+from pathguard import Guard, Sandbox
 from pathguard.sandbox.view.home.places import Places
 from pathguard.sandbox.view.home.table import TOOLS
 from support import needs
@@ -198,11 +198,6 @@ def test_the_users_config_adds_a_tool(either, home, write):
     assert (home / ".zed/cache/a").read_text() == "2"
     either.stops("touch ~/.zed/sdk/new")
     either.stops("cat ~/.zed/token")
-
-
-def test_a_relative_addition_is_refused(either):
-    with pytest.raises(PolicyError, match=r"process\.caches: 'cache' must start with / or ~/"):
-        either.open(caches=["cache"])
 
 
 def test_a_home_that_is_a_read_only_root_still_has_caches(either, cached):

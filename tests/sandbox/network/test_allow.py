@@ -295,8 +295,6 @@ def test_a_refusal_behind_a_redirection_is_explained(either, line):
             "once it exists, the user can run `pathguard allow write {home}/notes.txt`",
         ),
         ("~/.config/", "read", "give one file or folder"),
-        ("~/.ssh/id_ed25519", "read", "The keys stay closed"),
-        ("~/.gnupg/", "read", "The keys stay closed"),
         ("~/.aws/credentials", "read", "usually holds credentials"),
     ],
 )
@@ -304,7 +302,6 @@ def test_the_advice_is_the_narrowest(either, home, path, access, advice):
     with Guard(either.root) as guard:
         message = guard.check(os.path.expanduser(path), access).message
     assert advice.format(home=home) in message
-    assert not re.search(r"allow.read \S*\.(ssh|gnupg)", message)
 
 
 def test_only_what_can_be_granted_is_offered(either, allow):

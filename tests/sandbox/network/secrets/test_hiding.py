@@ -6,7 +6,7 @@ from base64 import b64encode
 
 import pytest
 
-from pathguard import Policy, PolicyError, SandboxError
+from pathguard import SandboxError
 from support import needs
 from support.authority import Authority
 from support.secret_site import HIDDEN, TOKEN
@@ -197,26 +197,6 @@ def test_an_unusable_value_runs_nothing(either, monkeypatch, value, cause):
     done = either.cli("run", "--secret", "SOME_TOKEN=@github", "--", "touch", "ran")
     assert (done.returncode, (either.root / "ran").exists()) == (125, False)
     assert cause in done.stderr and "SOME_TOKEN" in done.stderr and HIDDEN not in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("secrets", "cause"),
-    [
-        ({"T": "*"}, "cannot be for every host"),
-        ({"T": ["a.example", "*:8443"]}, "cannot be for every host"),
-        ({"T": "*.com"}, "cannot be for every host"),
-        ({"T": []}, "needs a list of hosts"),
-        ({"T": TOKEN}, "needs a list of hosts"),
-        ({"T": f"{TOKEN}/x.y"}, "needs a list of hosts"),
-        ({"T": "@nowhere"}, "@github"),
-        ({f"{TOKEN}-": "a.example"}, "named by its variable"),
-        (["T"], "expected a table"),
-    ],
-)
-def test_a_bad_rule_is_refused_and_not_quoted(secrets, cause):
-    with pytest.raises(PolicyError, match=cause) as caught:
-        Policy(secrets=secrets)
-    assert HIDDEN not in str(caught.value)
 
 
 def test_a_projects_file_gives_a_secret_only_once_it_is_trusted(either, monkeypatch):
