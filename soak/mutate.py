@@ -91,11 +91,15 @@ EXCUSED = {
     "guard/beneath.py birth_time: if statx(folder, os.fsencode(name), no_follow, wanted, found)": (
         "a second line of defence: a failed call leaves the mask at zero, which also means unknown"
     ),
+    "guard/scratch.py in_commands_tmp: if os.path.normpath(path) != path": (
+        "a second line of defence: the file's path must also equal its real path"
+    ),
     "sandbox/checks.py _is_sound_entry: if not stat.S_ISREG(status.st_mode)": (
         "a second line of defence: no link is opened, and only a regular file takes a lease"
     ),
     **dict.fromkeys(
         (
+            "guard/scratch.py in_commands_tmp: if '/tmp/' not in path",
             "sandbox/broker/judge.py _is_a_roots_git_folder: return place.path == place.git_folder",
             "sandbox/broker/judge.py _is_a_roots_git_folder: "
             "return commands.is_skeleton_of_a_root(place, kind)",
