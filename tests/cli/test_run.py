@@ -47,9 +47,9 @@ def run(script, *flags, **options):
 
 
 @contextmanager
-def started(script, **options):
+def started(script, program=PATHGUARD, **options):
     pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE}
-    with subprocess.Popen([*PATHGUARD, "run", "sh", "-c", script], **pipes | options) as process:
+    with subprocess.Popen([*program, "run", "sh", "-c", script], **pipes | options) as process:
         try:
             yield process
         finally:
@@ -150,6 +150,28 @@ def test_output_is_streamed():
 def test_merged_output_keeps_its_order():
     with started("for n in $(seq 200); do echo $n; echo $n >&2; done", stderr=STDOUT) as process:
         assert list(map(int, process.stdout)) == sorted([*range(1, 201)] * 2)
+
+
+REFUSED_MID_LINE = "printf 'half ' >&2; read go; touch ../new 2>/dev/null; "
+
+
+def test_a_notice_waits_for_the_end_of_the_commands_line():
+    patient = (
+        f"import pathguard.cli.run.lines as m; m.PATIENCE_SECONDS = {PATIENCE}; import pathguard.__main__"
+    )
+    script = REFUSED_MID_LINE + "sleep 0.2; echo rest >&2; read end"
+    with started(script, [sys.executable, "-I", "-c", patient]) as process:
+        assert process.stderr.read(5) == b"half "
+        os.write(process.stdin.fileno(), b"go\n")
+        assert process.stderr.readline() == b"rest\n"
+        assert process.stderr.readline().startswith(b"pathguard: Refused to write")
+
+
+def test_a_line_that_never_ends_holds_no_notice_back():
+    with started(REFUSED_MID_LINE + "read end") as process:
+        assert process.stderr.read(5) == b"half "
+        os.write(process.stdin.fileno(), b"go\n")
+        assert process.stderr.readline().startswith(b"pathguard: Refused to write")
 
 
 @pytest.mark.parametrize("stderr", [PIPE, STDOUT])

@@ -7,12 +7,15 @@ again with more rights, a socket can lead anywhere, and a terminal takes forged 
 import os
 import stat
 import sys
+import time
 from _queue import SimpleQueue
+from collections.abc import Callable
 from functools import partial
 from threading import Thread
 
 from pathguard.base.display import printable
 from pathguard.cli.run.feed import Feed
+from pathguard.cli.run.lines import SharedLines
 from pathguard.sandbox.io.pump import Pump, in_background, write_all
 
 TYPE_CHECKING = False
@@ -41,7 +44,8 @@ class Streams:
         self._output_pipes: dict[int, tuple[int, int]] = {}
         self._feed: Feed | None = None
         self.outputs: list[Pump] = []
-        self._notices: SimpleQueue[str | None] = SimpleQueue()
+        self._notices: SimpleQueue[tuple[str, float] | None] = SimpleQueue()
+        self._lines = SharedLines()
         self._speaker: Thread | None = None
         errors = self._stand_in(2)
         # One pipe for both keeps their order.
@@ -64,18 +68,22 @@ class Streams:
 
     def start(self) -> None:
         if self.terminal:
-            self.outputs.append(self.terminal.start())
+            self._relay(self.terminal.start(), self.terminal.show, gets_notices=os.isatty(2))
         self._speaker = in_background(self._speak)  # only now is it known whether the terminal is raw
         if self._input_pipe:
             self._feed = Feed(self._input_pipe)
         for number, (source, commands_end) in self._output_pipes.items():
             os.close(commands_end)
-            self.outputs.append(Pump(source, partial(write_all, number)))
+            self._relay(source, partial(write_all, number), gets_notices=number == 2)
+
+    def _relay(self, source: int, deliver: Callable[[bytes], None], *, gets_notices: bool) -> None:
+        self.outputs.append(Pump(source, partial(self._lines.relay, deliver) if gets_notices else deliver))
 
     def finish(self, patience: float | None) -> None:
         """Once the command has ended: leave its unread input, and deliver the last notices."""
         if self._feed:
             self._feed.finish()
+        self._lines.end()
         self._notices.put(None)
         if self._speaker:
             self._speaker.join(patience)
@@ -87,12 +95,13 @@ class Streams:
 
     def say(self, message: str) -> None:
         """`notify`, for when the terminal may be raw or the reader slow or gone. It never waits."""
-        self._notices.put(message)
+        self._notices.put((message, time.monotonic()))
 
     def _speak(self) -> None:
-        while (message := self._notices.get()) is not None:
-            end = "\r\n" if self.terminal and self.terminal.is_raw and os.isatty(2) else "\n"
-            try:
-                write_all(2, os.fsencode(f"pathguard: {printable(message)}{end}"))
-            except OSError:
-                pass
+        for message, said_at in iter(self._notices.get, None):
+            with self._lines.between(said_at):
+                end = "\r\n" if self.terminal and self.terminal.is_raw and os.isatty(2) else "\n"
+                try:
+                    write_all(2, os.fsencode(f"pathguard: {printable(message)}{end}"))
+                except OSError:
+                    pass

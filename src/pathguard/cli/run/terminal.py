@@ -15,7 +15,7 @@ import termios
 import threading
 import time
 
-from pathguard.sandbox.io.pump import Pump, in_background, read_some, write_all
+from pathguard.sandbox.io.pump import in_background, read_some, write_all
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,12 +56,13 @@ class Terminal:
     def is_raw(self) -> bool:
         return self._saved is not None
 
-    def start(self) -> Pump:
+    def start(self) -> int:
+        """Gives a new descriptor for what the command prints."""
         os.close(self.slave)
         self.take()
         if fcntl.fcntl(self._keyboard, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY:
             in_background(self._relay_keys)
-        return Pump(os.dup(self._master), self._show)
+        return os.dup(self._master)
 
     def resize(self) -> None:
         try:
@@ -158,7 +159,7 @@ class Terminal:
         except OSError:  # the command has ended
             pass
 
-    def _show(self, data: bytes) -> None:
+    def show(self, data: bytes) -> None:
         adds_returns = termios.OPOST | termios.ONLCR
         if _flags(self._screen, _OUTPUT) & adds_returns == adds_returns:
             data = data.replace(b"\r\n", b"\n")
