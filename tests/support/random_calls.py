@@ -15,6 +15,7 @@ import socket
 import stat
 import struct
 import sys
+import tempfile
 import threading
 
 THREADS = 3
@@ -32,6 +33,13 @@ def checks_attribute_names_first():
         (libc.fremovexattr, 999, b""),
     )
     return all(call(*arguments) and ctypes.get_errno() == errno.ERANGE for call, *arguments in calls)
+
+
+def checks_a_renames_slash_first():
+    """Of a slash after a file and a rename onto an ancestor, older kernels report the slash."""
+    with tempfile.TemporaryDirectory(b"") as folder:
+        os.mknod(folder + b"/file")
+        return libc.rename(folder + b"/file", folder + b"/") and ctypes.get_errno() == errno.ENOTDIR
 
 
 class Player:

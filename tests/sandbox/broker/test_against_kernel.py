@@ -1,9 +1,7 @@
 """Random calls give the same results, errors and tree through the broker as on an unconfined twin."""
 
-import errno
 import json
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -29,20 +27,11 @@ def play(bench, seed, count=CALLS):
     return expected, json.loads(bench.ok(program)), NUMBERS
 
 
-def checks_a_renames_slash_first():
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "file").touch()
-        with pytest.raises(OSError, match=r"Not a directory|not empty") as failure:
-            os.rename(f"{folder}/file", f"{folder}/")
-    return failure.value.errno == errno.ENOTDIR
-
-
 def agree(theirs, ours):
-    """Of a slash after a file and a rename onto an ancestor, older kernels report the slash."""
     name, paths, outcome = theirs
     if name.startswith("rename") and outcome == "ENOTDIR" and ours[2] in ("ENOTEMPTY", "EINVAL"):
         has_slash = any(path.endswith("/") for path in paths)
-        return ours[:2] == theirs[:2] and has_slash and checks_a_renames_slash_first()
+        return ours[:2] == theirs[:2] and has_slash and random_calls.checks_a_renames_slash_first()
     return ours == theirs
 
 
