@@ -104,6 +104,20 @@ def test_other_spellings_of_a_name_are_denied_too(reason, pattern, path):
     assert reason(path, policy=Policy(deny=pattern)) == "denied"
 
 
+@pytest.mark.parametrize("key", ["deny", "protect"])
+@pytest.mark.parametrize("pattern", ["[[:Alpha:]].key", "[a[::]].key", "**/[![:DIGIT:]].key"])
+def test_a_pattern_with_a_malformed_class_gets_a_warning(reason, caplog, key, pattern):
+    assert reason("a.key", "write", policy=Policy(**{key: pattern})) is None
+    (warning,) = caplog.messages
+    assert f"'{pattern}' matches nothing" in warning
+
+
+@pytest.mark.parametrize("pattern", ["[[:alpha:]].key", "[a[:].key", "[:a].key"])
+def test_brackets_that_can_match_get_no_warning(reason, caplog, pattern):
+    assert reason("a.key", policy=Policy(deny=pattern)) == "denied"
+    assert caplog.messages == []
+
+
 def test_an_escaped_invisible_character_is_a_valid_pattern(reason):
     assert reason("a\u200c", policy=Policy(deny="a\\\u200c")) == "denied"
 

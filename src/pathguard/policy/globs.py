@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 ANY_DEPTH = "**"
 _FOLDERS = "(?:[^/]+/)*"
+_NOTHING = "(?!)"
 _MEMBER = r"(?:\\.|[^\]\\])"  # one character in brackets
 _CLASSES = {
     "alnum": "a-zA-Z0-9",
@@ -37,6 +38,13 @@ def is_literal(segment: str) -> bool:
 def is_any_depth(segment: str) -> bool:
     """Git reads any longer run of stars as two."""
     return len(segment) > 1 and not segment.strip("*")
+
+
+def has_malformed_class(pattern: str) -> bool:
+    """Such as `[[:Alpha:]]`, which keeps the whole pattern from matching."""
+    return "[:" in pattern and any(
+        token[0] == "[" and _bracket_regex(token) == _NOTHING for token in _each_token(pattern)
+    )
 
 
 def escape(text: str) -> str:
@@ -142,7 +150,7 @@ def _bracket_regex(token: str) -> str:
     ):
         name, low, high = member.groups()
         if low == "[" and _opens_a_class(token, member.start()):
-            return "(?!)"  # git matches nothing with a malformed class, such as [:Alpha:]
+            return _NOTHING  # as in git
         if name:
             if name not in _CLASSES:
                 raise GlobError(f"[:{name}:] is not a character class")

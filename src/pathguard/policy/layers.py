@@ -10,7 +10,7 @@ from pathguard.base.errors import PolicyError
 from pathguard.base.locations import config_file
 from pathguard.base.paths import upward
 from pathguard.base.settings_files import read_settings_file
-from pathguard.policy import defaults, files, grants, trust, values
+from pathguard.policy import defaults, files, globs, grants, trust, values
 from pathguard.policy.model import Policy, dotted, from_settings, settings
 
 # The keys that only ever grant. An untrusted file loses these, and its "!" lines.
@@ -152,7 +152,7 @@ def gather(root: str | os.PathLike[str], extra: Layer | None = None, *, load: bo
     if extra is not None:
         stack.append(extra)
     layers = Layers(project, stack, above, [], notices, extra, grants_file=grants_file)
-    notices += _absolute_patterns(layers)
+    notices += _absolute_patterns(layers) + _malformed_patterns(layers)
     return _with_roots(layers, os.path.abspath(os.path.expanduser(os.fsdecode(root))))
 
 
@@ -204,6 +204,17 @@ def _absolute_patterns(layers: Layers) -> list[str]:
         for layer in layers.stack
         for line in (*layer.policy.deny, *layer.policy.protect)
         if line.startswith(start) and not os.path.isdir(layers.project + start)
+    ]
+
+
+def _malformed_patterns(layers: Layers) -> list[str]:
+    """These are no error, because stored policy files may hold them."""
+    return [
+        f"{layer.source}: the pattern {quoted(line)} matches nothing; "
+        "write a class in lower case, as in [[:alpha:]]"
+        for layer in layers.every
+        for line in (*layer.policy.deny, *layer.policy.protect)
+        if globs.has_malformed_class(line)
     ]
 
 
