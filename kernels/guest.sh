@@ -16,6 +16,7 @@ ln -s fd/2 /dev/stderr
 chown -R tester: /project /home/tester
 hostname guest
 ip link set lo up
+ip address add 192.0.2.1/32 dev lo  # with only 127.0.0.1, getaddrinfo may leave IPv4 out
 sysctl -q -p /usr/lib/sysctl.d/99-protect-links.conf
 
 . /job  # prepares the machine, and sets the arguments for pytest
