@@ -47,6 +47,11 @@ ROWS = {
     "Connecting": ["sandbox.network.dialer:CONNECT_SECONDS", "sandbox.network.dialer:_MOST_ADDRESSES"],
     "Silence": ["sandbox.network.peer:IDLE_SECONDS"],
     "A command's connections": ["sandbox.network.connections:MAX_CONNECTIONS"],
+    "Accepting": ["sandbox.network.gateway:_DRAIN_SECONDS"],
+    "Delivering": [
+        "sandbox.network.connections:_LINGER_SECONDS",
+        "sandbox.network.connections:_LONGEST_LINGER_SECONDS",
+    ],
     "Refused hosts": ["sandbox.protocol:MAX_REPORTED_HOSTS"],
     "Host ports": ["sandbox.network.gateway:_MOST_HOST_PORTS"],
     "A file tool's change": [
@@ -80,6 +85,6 @@ CELLS = [line.split(" | ")[:2] for line in (TOP / "docs/limits.md").read_text().
 @pytest.mark.parametrize(("what", "limit"), [(what[2:], limit) for what, limit in CELLS if limit != "Limit"])
 def test_a_stated_limit_is_the_one_in_the_code(what, limit):
     (names,) = (names for start, names in ROWS.items() if what.startswith(start))
-    numbers = re.findall(r"(\d+(?:,\d{3})*) ?([KMG]i|days)?", limit)
-    stated = [int(digits.replace(",", "")) * UNITS[unit] for digits, unit in numbers]
+    numbers = re.findall(r"(\d+(?:,\d{3})*(?:\.\d+)?) ?([KMG]i|days)?", limit)
+    stated = [float(digits.replace(",", "")) * UNITS[unit] for digits, unit in numbers]
     assert stated == [resolve_name(f"pathguard.{name}") for name in names]

@@ -4,10 +4,12 @@ import os
 import socket
 import subprocess
 import threading
+import time
 
 import pytest
 
 from pathguard import SandboxError
+from pathguard.sandbox.network.connections import Connections
 from support import needs
 
 pytestmark = needs("curl")
@@ -52,7 +54,17 @@ def test_a_host_port_with_no_server(either):
     assert (done.returncode in (7, 52, 55, 56), done.denials) == (True, ())  # refused, closed or reset
 
 
-def test_a_commands_last_words_arrive(either, serve):
+@pytest.mark.parametrize("slow_step", [None, "accept", "_reach_host"])
+def test_a_commands_last_words_arrive(either, serve, monkeypatch, slow_step):
+    if slow_step:
+        step, one_processor = getattr(Connections, slow_step), threading.Lock()
+
+        def slowly(*arguments):
+            with one_processor:
+                time.sleep(0.012)
+            step(*arguments)
+
+        monkeypatch.setattr(Connections, slow_step, slowly)
     server = serve(lambda line, server: server.requests.append(line.recv(9)), "127.0.0.1")
     either.open(host_ports=server.port)
     code = f"""

@@ -30,6 +30,7 @@ from pathguard.sandbox.secrets.wallet import Wallet
 MAX_CONNECTIONS = 1024  # more wait their turn
 _RESERVED_DESCRIPTORS = 128
 _LINGER_SECONDS = 0.5  # for what a command wrote just before it ended
+_LONGEST_LINGER_SECONDS = 5
 _GREETING_SECONDS = 5
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
@@ -55,6 +56,7 @@ class Connections:
         self._untrusted = untrusted
         self._stop = os.dup(stop)
         self._lock = threading.Lock()
+        self._thread_ended = threading.Condition(self._lock)
         self._reported: set[object] = set()
         self._threads: set[threading.Thread] = set()
         self._sockets: WeakSet[socket.socket] = WeakSet()
@@ -109,6 +111,7 @@ class Connections:
             self._slots.release()
             with self._lock:
                 self._threads.discard(threading.current_thread())
+                self._thread_ended.notify()
 
     def _proxy(self, client: socket.socket, dialer: Dialer, direct: Endpoint | None) -> None:
         ProxySession(client, dialer, self._opener, self._report_once, self._track).serve(direct)
@@ -173,22 +176,22 @@ class Connections:
                     self._others += (socket.socket(fileno=end.detach()) for end in (client, host))
 
     def close(self) -> None:
-        self._await_threads(_LINGER_SECONDS)
+        self._await_threads()
         with self._lock:
             self._is_closed = True
             for line in self._sockets:
                 _shut(line)
-        self._await_threads(_LINGER_SECONDS)
+        self._await_threads()
         os.close(self._stop)
         if self._others:
             _hand_over(self._others, self._untrusted)
 
-    def _await_threads(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
+    def _await_threads(self) -> None:
+        """For as long as they keep ending, since on a busy machine they wait for one another."""
+        deadline = time.monotonic() + _LONGEST_LINGER_SECONDS
         with self._lock:
-            threads = list(self._threads)
-        for thread in threads:
-            thread.join(max(0, deadline - time.monotonic()))
+            while self._threads and time.monotonic() < deadline and self._thread_ended.wait(_LINGER_SECONDS):
+                pass
 
 
 def _shut(line: socket.socket) -> None:

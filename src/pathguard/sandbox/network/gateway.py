@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 _OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0,.localhost"
 _MOST_HOST_PORTS = 100
-_DRAIN_SECONDS = 0.5
+_DRAIN_SECONDS = 5
 _LOOK_SECONDS = 0.1  # between looks at the grants, and for a server to publish
 _UNPUBLISHED_SECONDS = 2.0  # between looks for a server that is not published
 
@@ -198,9 +198,14 @@ class Gateway:
                 next_look = time.monotonic() + _LOOK_SECONDS
             if self._next_server_check and time.monotonic() >= self._next_server_check:
                 self._point_out_servers()
-        # Still queued may be the command's last words, or another command's connections to a host port.
+        self._drain()
+
+    def _drain(self) -> None:
+        """Still queued may be the command's last words, or another command's connections to a host port."""
         deadline = time.monotonic() + _DRAIN_SECONDS
-        while (ready := self._wait(0)) and time.monotonic() < deadline:
+        for _ in range(listening.BACKLOG + 1):  # a full queue; others may keep refilling it
+            if not (ready := self._wait(0)) or time.monotonic() > deadline:
+                return
             self._admit(ready)
 
     def _point_out_servers(self) -> None:

@@ -28,7 +28,7 @@ _STAND_INS, _STAND_IN_PREFIX = 0xC6120000, 15
 STAND_IN_PREFIXES = ("198.18.", "198.19.")
 BLOCK = 512  # addresses for one command: its resolver's, and then its names'
 _BLOCKS = (1 << (32 - _STAND_IN_PREFIX)) // BLOCK
-_BACKLOG = 1024
+BACKLOG = 1024
 _RTM_NEWADDR, _RTM_NEWROUTE, _REQUEST_ACK_CREATE = 20, 24, 0x405
 _RT_TABLE_LOCAL, _RTPROT_BOOT, _RT_SCOPE_HOST, _RTN_LOCAL = 255, 3, 254, 2
 _RTA_DST, _RTA_OIF, _IFA_LOCAL, _LOOPBACK_INDEX = 1, 4, 2, 1
@@ -86,7 +86,7 @@ def listen(make: MakeSocket, address: str, port: int) -> socket:
         if ":" in address:
             listener.setsockopt(0, 15, 1)  # IP_FREEBIND: in IPv6 a route does not make an address bindable
         listener.bind((address, port))
-        listener.listen(_BACKLOG)
+        listener.listen(BACKLOG)
     except OSError:
         listener.close()
         raise
@@ -105,7 +105,7 @@ def listen_at(path: str) -> int:
     try:
         with Owned(os.open(folder, SEARCH)) as parent:
             listener.bind(f"/proc/self/fd/{parent}/{name}")
-        listener.listen(_BACKLOG)
+        listener.listen(BACKLOG)
         return listener.detach()
     finally:
         listener.close()
