@@ -18,6 +18,8 @@ hostname guest
 ip link set lo up
 ip address add 192.0.2.1/32 dev lo  # with only 127.0.0.1, getaddrinfo may leave IPv4 out
 sysctl -q -p /usr/lib/sysctl.d/99-protect-links.conf
+# The stalled downloads of one test hold more than a small machine allows TCP, which then backs off for minutes.
+sysctl -q net.ipv4.tcp_mem='262144 262144 262144'
 
 . /job  # prepares the machine, and sets the arguments for pytest
 echo "guest: kernel $(uname -r)"
