@@ -47,6 +47,7 @@ ROWS = {
     "Connecting": ["sandbox.network.dialer:CONNECT_SECONDS", "sandbox.network.dialer:_MOST_ADDRESSES"],
     "Silence": ["sandbox.network.peer:IDLE_SECONDS"],
     "A command's connections": ["sandbox.network.connections:MAX_CONNECTIONS"],
+    "Reading what a server": ["sandbox.network.relay:_SLOW_READER_SECONDS"],
     "Accepting": ["sandbox.network.gateway:_DRAIN_SECONDS"],
     "Delivering": [
         "sandbox.network.connections:_LINGER_SECONDS",

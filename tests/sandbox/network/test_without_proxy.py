@@ -1,10 +1,13 @@
 """The wall's promises, for connections that go around the proxy's variables."""
 
+import fcntl
 import json
 import os
 import signal
 import socket
+import struct
 import subprocess
+import termios
 
 import pytest
 
@@ -34,6 +37,35 @@ def test_a_server_that_speaks_first_is_heard(either, serve):
     server = serve(lambda line, _: line.sendall(b"SSH-2") or line.recv(1))
     either.open(hosts=server.rules)
     assert either.ok(either.python(ECHO, "good.test", server.port, "")) == "b'SSH-2'\n"
+
+
+SLOW_READER = """
+    import socket, sys, time
+    line, count = socket.create_connection((sys.argv[1], int(sys.argv[2])), 60), 0
+    line.sendall(sys.argv[3].encode())
+    try:
+        while data := line.recv(1 << 15):
+            count += len(data)
+            time.sleep(0.005)
+        print(count, "end")
+    except ConnectionResetError:
+        print(count, "reset")
+"""
+
+
+@pytest.mark.parametrize("ending", ["end", "reset"])
+@pytest.mark.parametrize(("host", "request_"), [("127.0.0.1", "x"), ("127.0.0.2", "x"), ("127.0.0.2", "")])
+def test_a_download_ends_as_it_does_outside(either, serve, host, request_, ending):
+    def send(line, _):
+        line.recv(len(request_))
+        line.sendall(bytes(1 << 20))
+        either.until(lambda: fcntl.ioctl(line, termios.TIOCOUTQ, bytes(4)) == bytes(4))
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", ending == "reset", 0))
+
+    server = serve(send, host)
+    either.open(**{"host_ports": server.port} if host == "127.0.0.1" else {"hosts": server.rules})
+    program = either.python(SLOW_READER, host, server.port, request_)
+    assert either.ok(program) == either.unconfined(program) == f"{1 << 20} {ending}\n"
 
 
 @pytest.mark.parametrize("hosts", [[], ["good.test"]])

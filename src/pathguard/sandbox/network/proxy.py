@@ -1,12 +1,11 @@
 """The HTTP and CONNECT proxy, for one client's connection."""
 
 import re
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from socket import SHUT_RDWR, SHUT_WR, SO_LINGER, SOL_SOCKET, socket
+from socket import SHUT_RDWR, SHUT_WR, socket
 
 import h11
 
@@ -21,7 +20,7 @@ from pathguard.sandbox.network.forwarding import Forwarding
 from pathguard.sandbox.network.opener import Opener
 from pathguard.sandbox.network.origin import Origin, Unverified
 from pathguard.sandbox.network.peer import Peer
-from pathguard.sandbox.network.relay import relay
+from pathguard.sandbox.network.relay import relay, reset_on_close
 from pathguard.sandbox.network.tunnel import Tunnel, through_upstream
 from pathguard.sandbox.secrets.wallet import Call, Desk
 
@@ -219,7 +218,7 @@ class ProxySession:
         except (Refused, Failure) as error:
             warning = Caution(False, "network", str(endpoint), None, str(error))
             self._report(error.verdict if isinstance(error, Refused) else warning)
-            self._socket.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
+            reset_on_close(self._socket)
             return False
         return self._carry(tunnel, endpoint)
 

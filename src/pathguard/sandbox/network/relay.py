@@ -2,13 +2,16 @@
 
 import os
 import select
+import struct
 import sys
 import threading
-from socket import MSG_PEEK, SHUT_WR, socket
+from contextlib import suppress
+from socket import IPPROTO_TCP, MSG_PEEK, SHUT_WR, SO_LINGER, SOL_SOCKET, TCP_NOTSENT_LOWAT, socket
 
 from pathguard.sandbox.io.readiness import is_ready
 
 _CHUNK = 256 * 1024
+_SLOW_READER_SECONDS = 600
 
 
 class _Direction:
@@ -43,7 +46,7 @@ class _Direction:
 
 
 def relay(inner: socket, outer: socket, *, outward: bytes = b"", inward: bytes = b"", stop: int = -1) -> bool:
-    """Relay until both sides are done, or one fails.
+    """Relay until both sides are done, or one fails. Closing `inner` then resets it.
 
     Once the descriptor `stop` is readable it returns True, and holds no byte that it has read.
     """
@@ -66,8 +69,16 @@ def relay(inner: socket, outer: socket, *, outward: bytes = b"", inward: bytes =
                 if ready.get((way.sink if way.pending else way.source).fileno()):
                     way.move()
     except OSError:
-        pass
+        reset_on_close(inner)
     return False
+
+
+def reset_on_close(line: socket) -> None:
+    """So that a broken stream does not look complete. A reset discards unsent bytes, so those go first."""
+    with suppress(OSError):
+        line.setsockopt(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1)  # now it is writable only with nothing unsent
+        is_ready(line.fileno(), select.POLLOUT, _SLOW_READER_SECONDS)
+        line.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
 
 
 def has_hung_up(peer: socket) -> bool:

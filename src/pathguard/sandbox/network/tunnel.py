@@ -15,7 +15,7 @@ from pathguard.sandbox.network import peer, tls
 from pathguard.sandbox.network.decision import HostPolicy, Refused
 from pathguard.sandbox.network.dialer import Line
 from pathguard.sandbox.network.failure import unreachable, upstream_declined
-from pathguard.sandbox.network.relay import relay
+from pathguard.sandbox.network.relay import relay, reset_on_close
 
 _REQUEST_LINE = re.compile(rb"[\r\n]*[A-Z-]+ \S+ HTTP/1\.")
 # MySQL and MongoDB, whose first byte can by chance be that of a TLS record.
@@ -70,7 +70,12 @@ class Tunnel:
         self._client.sendall(self._inward)
         self._inward = b""
         while self._client.fileno() not in dict(waiting.poll()):
-            if not (greeting := self._server.recv(256 * 1024)):
+            try:
+                greeting = self._server.recv(256 * 1024)
+            except OSError:
+                reset_on_close(self._client)
+                raise
+            if not greeting:
                 raise ConnectionAbortedError
             self._client.sendall(greeting)
         return self._client.recv(tls.MAX_HELLO_BYTES)
