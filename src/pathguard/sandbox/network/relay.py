@@ -6,12 +6,13 @@ import struct
 import sys
 import threading
 from contextlib import suppress
-from socket import IPPROTO_TCP, MSG_PEEK, SHUT_WR, SO_LINGER, SOL_SOCKET, TCP_NOTSENT_LOWAT, socket
+from socket import IPPROTO_TCP, MSG_PEEK, SHUT_WR, SO_LINGER, SOL_SOCKET, socket
 
 from pathguard.sandbox.io.readiness import is_ready
 
 _CHUNK = 256 * 1024
 _SLOW_READER_SECONDS = 600
+_TCP_NOTSENT_LOWAT = 25  # a Python built for an old C library lacks the name
 
 
 class _Direction:
@@ -76,7 +77,7 @@ def relay(inner: socket, outer: socket, *, outward: bytes = b"", inward: bytes =
 def reset_on_close(line: socket) -> None:
     """So that a broken stream does not look complete. A reset discards unsent bytes, so those go first."""
     with suppress(OSError):
-        line.setsockopt(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 1)  # now it is writable only with nothing unsent
+        line.setsockopt(IPPROTO_TCP, _TCP_NOTSENT_LOWAT, 1)  # now it is writable only with nothing unsent
         is_ready(line.fileno(), select.POLLOUT, _SLOW_READER_SECONDS)
         line.setsockopt(SOL_SOCKET, SO_LINGER, struct.pack("ii", 1, 0))
 
