@@ -12,6 +12,7 @@ from _socket import AF_INET, AF_INET6, SO_REUSEADDR, SOL_SOCKET, socket
 from collections.abc import Callable, Iterable
 
 from pathguard.sandbox.errors import SandboxError
+from pathguard.sandbox.network.listening import BACKLOG
 from pathguard.sandbox.network.route import Route, Way
 
 _LISTENING = rb":([0-9A-F]{4}) [0:]+ 0A (?:\S+ +){5}([0-9]+)"  # the port, and the socket's inode
@@ -82,7 +83,7 @@ class _Publication:
         try:
             listener.setsockopt(SOL_SOCKET, SO_REUSEADDR, 1)
             listener.bind((address, port))
-            listener.listen(1024)
+            listener.listen(BACKLOG)
             self.listeners.append(listener.detach())
         finally:
             listener.close()
