@@ -106,6 +106,26 @@ def test_a_reader_waits_at_a_fifo_in_the_project(bench):
     assert bench.ok("mkfifo sub/f; timeout .3 cat sub/f; echo $?") == "124\n"
 
 
+@pytest.mark.parametrize("fifo", ["sub/fifo", "~/fifo"])
+def test_a_killed_reader_has_left_its_fifo_at_once(bench, fifo):
+    """Otherwise the next writer's open succeeds, and its bytes reach nobody."""
+    code = """
+        import errno, os, sys, time
+        os.mkfifo(fifo := os.path.expanduser(sys.argv[1]))
+        for _ in range(10):
+            if not (reader := os.fork()):
+                os._exit(os.open(fifo, os.O_RDONLY))
+            time.sleep(0.03)
+            os.kill(reader, 9)
+            os.wait()
+            try:
+                print(os.close(os.open(fifo, os.O_WRONLY | os.O_NONBLOCK)) or "opened")
+            except OSError as error:
+                print(errno.errorcode[error.errno])
+    """
+    assert bench.ok(bench.python(code, fifo)).split() == ["ENXIO"] * 10
+
+
 def test_no_device_in_a_root_is_read(bench):
     """Anyone may make device 0:0, which has no driver."""
     try:

@@ -113,6 +113,8 @@ class SharedHostCalls(Calls):
         return Reply.CONTINUE
 
     def _open(self, folder: int, path: str, flags: int, mode: int) -> Reply | Opened:
+        if flags & os.O_ACCMODE:  # it must not find the end of a FIFO that is held for a reader since killed
+            self._opens.fifos.drop_abandoned()
         reply = self._open_special(path, flags, mode) or super()._open(folder, path, flags, mode)
         # Landlock lets no root be written. So with such flags, a continued call cannot reach a denied file.
         could_read_a_denied_file = self._host.walls.traps_every_open and not flags & os.O_ACCMODE
